@@ -47,7 +47,7 @@ def describe_inputs(contract: Contract) -> tuple[str, ...]:
         if isinstance(argument, ScalarArgument):
             text = listing(map(repr, (argument.value, *argument.alternatives)), "or")
         elif isinstance(argument, SizeArgument):
-            text = str(argument.size)
+            text = listing(map(str, argument.choices), "or") or str(argument.size)
         else:
             text = f"({', '.join(batches.get(size, size) for size in argument.shape)})"
             text += f" {argument.dtype or listing(contract.dtypes, 'or')}" + ", optional" * argument.optional

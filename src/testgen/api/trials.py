@@ -41,8 +41,8 @@ class Trials:
         if not references or references[0].kind != "catalogue":
             return self._settled(next(iter(references), None))
         alone = workable_contract(self.writer.subject, None)
-        # A hint settles nothing that the operator's source leaves open.
-        is_open = alone is None or bool(alone.guessed)
+        # A hint settles no shape that the operator's source leaves open.
+        is_open = alone is None or any(tensor.name in alone.guessed for tensor in alone.tensors)
         fitting: list[Trial] = []
         for reference in references:
             trial = self._settled(reference, thorough=reference is references[0])

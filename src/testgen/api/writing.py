@@ -1,6 +1,7 @@
 """From an analysed operator to the text of its test."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +30,8 @@ from testgen.source.signature import signature_of
 from testgen.source.weights import holds_weights
 
 _FREE_TIES = {"topk", "sort", "argsort", "median", "mode", "kthvalue", "unique"}
+_SUMS = {"sum", "mean", "index_add", "index_add_", "embedding_bag", "segment_reduce"}
+_GUARD = re.compile(r"\beps|\de-\d|\.tiny\b|(==|!=|>) 0\b")
 
 
 @dataclass(frozen=True)
@@ -199,8 +202,11 @@ def _judge(reference: Reference | None) -> planning.Judge:
     reached = CallGraph(reference.definition.module).reached(reference.definition)
     called = {syntax.code(call.func).rpartition(".")[2] for definition in reached for call in definition.calls}
     epsilons = [name for name in signature_of(reference.definition).names if name.startswith("eps")]
+    is_users = reference.kind != "catalogue"
     return planning.Judge(
         exists=True,
+        guards_zero=is_users and any(_GUARD.search(syntax.code(definition.node)) for definition in reached),
+        allows_empty=is_users and bool(called & _SUMS),
         orders_ties_freely=bool(called & _FREE_TIES),
-        knows_epsilon=reference.kind != "catalogue" or (bool(epsilons) and set(epsilons) <= set(reference.binding)),
+        knows_epsilon=is_users or (bool(epsilons) and set(epsilons) <= set(reference.binding)),
     )

@@ -39,11 +39,9 @@ def describe_arguments(
         elif given.kind is Kind.TENSOR:
             found[name] = _tensor(name, given, options, dimensions, name in mutates, narrowing)
         elif given.kind is Kind.SIZE:
-            certainty = (
-                Certainty.GUESSED
-                if name in free_sizes(reading, index_limits(options.full).values())
-                else Certainty.INFERRED
-            )
+            is_free = name in free_sizes(reading, index_limits(options.full).values())
+            has_role = reader.reference and reader.reference.kind == "catalogue" and name in reader.binding.values()
+            certainty = Certainty.GUESSED if is_free and not has_role else Certainty.INFERRED
             found[name] = SizeArgument(name, dimensions.text(given.value), certainty)
         elif given.kind is Kind.LAST_SHAPE:
             found[name] = SizeArgument(name, tuple(map(dimensions.text, reading.arguments()[name])))
@@ -119,8 +117,9 @@ def _those_to_pass(reader: Reader, arguments: dict[str, Argument]) -> tuple[Argu
 
 
 def implied_constraints(arguments: tuple[Argument, ...]) -> list[Constraint]:
-    """What it takes for each tensor's values to exist."""
-    conditions = []
+    """The values of the options that are sizes, and what it takes for each tensor's values to exist."""
+    options = [argument for argument in arguments if isinstance(argument, SizeArgument) and argument.choices]
+    conditions = [" or ".join(f"{option.size} == {choice}" for choice in option.choices) for option in options]
     for tensor in (argument for argument in arguments if isinstance(argument, TensorArgument)):
         count = " * ".join(size if size.isidentifier() else f"({size})" for size in tensor.shape) or "1"
         if tensor.values is Values.DISTINCT_INDEX:

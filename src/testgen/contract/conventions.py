@@ -72,6 +72,10 @@ def another_value(default: float) -> float:
     return 0.1 if 0 < default < 0.01 else float(f"{default * (0.6 if abs(default) <= 1 else 1.5):.3g}")
 
 
+def is_axis_name(name: str) -> bool:
+    return usual_value(name) == -1
+
+
 def is_output_name(name: str) -> bool:
     return bool(_OUTPUT_WORDS.intersection(words(name))) and "grad" not in words(name)
 

@@ -85,6 +85,14 @@ class Dimensions:
                     found.setdefault(self.text(condition), Constraint(self.text(condition), Certainty.GUESSED, ""))
         return tuple(found.values())
 
+    def needs(self, walk: Walk) -> list[str]:
+        """What another walk asks of the sizes, results that aren't empty included."""
+        conditions = [demand.condition for demand in walk.trace.demands]
+        conditions += [symbols.apply("==", symbols.apply("%", *each.args), 0) for each in _exact_divisions(walk)]
+        conditions += [symbols.apply(">=", size, 1) for shape in walk.trace.allocated for size in shape]
+        known = {"True", *(constraint.condition for constraint in self.constraints())}
+        return [text for text in dict.fromkeys(map(self.text, filter(self._is_ours, conditions))) if text not in known]
+
     def branches(self) -> tuple[str, ...]:
         conditions = (c for c in self.walks[0].trace.branches if self._is_ours(c))
         return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))

@@ -6,12 +6,14 @@ from testgen.contract import conventions, outputs, starting
 from testgen.contract.arguments import describe_arguments, implied_constraints
 from testgen.contract.dimensions import Dimensions
 from testgen.contract.dtypes import choose_dtypes
+from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.notes import assumptions, gaps, risks
 from testgen.contract.options import Options, explore
 from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Kind, Reading
+from testgen.contract.reading import Kind, Reading, open_shape
 from testgen.contract.shapes import Shapes, tie
 from testgen.contract.tensor_values import index_limits, unknowable_values
+from testgen.contract.tracing import symbols
 from testgen.model.contract import Contract, Narrowing, ScalarArgument, Values
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
@@ -50,12 +52,17 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
     walk = _settle(reader)
     base = tie(reader, walk) if walk.accepted else Shapes(walk)
     questions = _questions(reader, base)
-    options = Options(base, [base.walk]) if questions or not walk.accepted else explore(reader, base)
+    is_settled = walk.accepted and not questions
+    integers = explore_integers(reader, walk.reading, base) if is_settled else Integers(base)
+    base = integers.base
+    options = explore(reader, base) if is_settled else Options(base, [base.walk])
+    options.values |= {name: list(walks) for name, walks in integers.walks.items()}
     sizes = [given.value for given in options.full.walk.reading.given.values() if given.kind is Kind.SIZE]
     dimensions = Dimensions(reader, options.full, options.walks, [*sizes, *index_limits(options.full).values()])
     writes = [name for name in base.walk.reading.shapes if name in base.walk.writes or name in narrowing.writes]
     mutates = outputs.meant_writes(reader, base.walk, writes)
     arguments = describe_arguments(reader, options, dimensions, mutates, narrowing)
+    arguments = tuple(integers.described(argument, dimensions) for argument in arguments)
     dtypes = choose_dtypes(reader, base.walk, narrowing)
     by_position = [p for p in reader.signature.parameters if p.positional_only or not (p.default or p.keyword_only)]
     constraints = [*dimensions.constraints(), *implied_constraints(arguments)]
@@ -76,7 +83,7 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
         explicit_cases=spec.cases,
         init_arguments=", ".join(map(repr, reader.init_arguments)) if reader.init_arguments else None,
         questions=questions,
-        gaps=gaps(base.walk, options.unvaried),
+        gaps=gaps(base.walk, [name for name in options.unvaried if name not in integers.walks]),
         risks=(*dtypes.gaps, *risks(base.walk)),
     )
     _check_names(contract, spec)
@@ -94,6 +101,7 @@ def _settle(reader: Reader) -> Walk:
             walk = settled
     if not walk.accepted:
         return replace(walk, reading=reader.decide(walk))
+    walk = _with_a_middle_axis(reader, walk)
     tensors = {name: walk.reading.given[name] for name in walk.reading.shapes}
     dtypes = {given.dtype for given in tensors.values()}
     if (
@@ -105,6 +113,23 @@ def _settle(reader: Reader) -> Walk:
         following = {name: replace(given, dtype=None) for name, given in tensors.items()}
         return reader.walk(Reading({**walk.reading.given, **following}, dtype))
     return walk
+
+
+def _with_a_middle_axis(reader: Reader, walk: Walk) -> Walk:
+    """In a matrix no axis has others on both sides. Only for a wrapper that tells its kernel of every size."""
+    reading = walk.reading
+    is_open = all(
+        shape == open_shape(name, 2) and not reading.given[name].role for name, shape in reading.shapes.items()
+    )
+    if not (reader.reference and is_open and any(map(conventions.is_axis_name, reader.binding.values()))):
+        return walk
+    for name in reading.shapes:
+        reading = reading.changed(name, shape=open_shape(name, 3), example=None)
+    deeper = reader.walk(reading)
+    told = {item for size in deeper.trace.sizes for item in symbols.unknowns(size, skip="stride")}
+    first = symbols.unknowns(symbols.product(next(iter(reading.shapes.values()), ())))
+    is_general = deeper.accepted and told.issuperset(first) and len(deeper.trace.launches) == len(walk.trace.launches)
+    return deeper if is_general and len(reading.shapes) == 1 else walk
 
 
 def _questions(reader: Reader, base: Shapes) -> dict[str, str]:

@@ -6,6 +6,7 @@ from testgen.model.naming import listing
 
 _HOLDS = {
     Values.POSITIVE: "positive values, as a logarithm, a root or a divisor needs",
+    Values.NONZERO: "integers other than 0, as a divisor needs",
     Values.PROBABILITIES: "probabilities",
     Values.LOG_PROBABILITIES: "log-probabilities",
     Values.INDEX: "indices",

@@ -35,27 +35,38 @@ def explore(reader: Reader, base: Shapes) -> Options:
         )
         if reader.reference is not None and parameter.name not in reader.binding.values() and not is_stated:
             options.unbound.append(parameter.name)
-        elif given.value is None:
+        elif given.value is None and not conventions.is_axis_name(parameter.name):
             _supply(reader, parameter, base, options)
         else:
-            _vary(reader, parameter, _alternatives(reader, parameter, given), base, options)
+            _vary(reader, parameter, _alternatives(reader, parameter, given, base.walk.reading), base, options)
         if parameter.name not in options.tensors and not options.values.get(parameter.name) and not given.chosen:
             options.unvaried.append(parameter.name)
     return options
 
 
-def _alternatives(reader: Reader, parameter: Parameter, given: Given) -> list[Value]:
+def _alternatives(reader: Reader, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
+    if conventions.is_axis_name(parameter.name) and (given.value is None or type(given.value) is int):
+        return _other_axes(given.value, max(map(len, reading.shapes.values()), default=0), reader)
     if type(given.value) is int:
-        is_axis = conventions.usual_value(parameter.name) == -1 and given.value == -1
-        return [0] if is_axis else [1] if conventions.is_sentinel_name(parameter.name) else []
+        return [1] if conventions.is_sentinel_name(parameter.name) else []
+    if isinstance(given.value, tuple) and given.value and all(isinstance(item, float) for item in given.value):
+        return [] if given.chosen else [tuple(map(conventions.another_value, given.value))]
     if isinstance(given.value, bool | str):
         return reader.other_values(parameter, given.value)[:_MAX_ALTERNATIVES]
     return [conventions.another_value(given.value)] if isinstance(given.value, float) and not given.chosen else []
 
 
+def _other_axes(default: int | None, rank: int, reader: Reader) -> list[Value]:
+    """The last, the first and a middle one. Without a reference, only -1 shows that `dim` is an axis and no size."""
+    if default != -1 and (reader.reference is None or not -rank <= (default or 0) < rank):
+        return []
+    axes = (-1, 0, 1)[: max(rank, 2)]
+    return [axis for axis in axes if default is None or (axis - default) % max(rank, 2)]
+
+
 def _vary(reader: Reader, parameter: Parameter, values: list[Value], base: Shapes, options: Options) -> None:
     for value in values:
-        if variant := _variant(reader, base.walk.reading.changed(parameter.name, value=value), base, base):
+        if variant := variant_of(reader, base.walk.reading.changed(parameter.name, value=value), base, base):
             options.values.setdefault(parameter.name, []).append(value)
             options.walks.append(variant.walk)
 
@@ -71,16 +82,18 @@ def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options
     if given.kind is Kind.VALUE and not given.guessed and not isinstance(given.value, int):
         _vary(reader, parameter, [given.value], base, options)
     elif (
-        given.kind is Kind.TENSOR and (variant := _variant(reader, settled, full, base)) and not variant.is_guess(name)
+        given.kind is Kind.TENSOR
+        and (variant := variant_of(reader, settled, full, base))
+        and not variant.is_guess(name)
     ):
         options.full = variant
         options.walks.append(variant.walk)
-        alone = _variant(reader, base.walk.reading.with_given(name, variant.walk.reading.given[name]), base, base)
+        alone = variant_of(reader, base.walk.reading.with_given(name, variant.walk.reading.given[name]), base, base)
         options.tensors[name] = alone is not None
         options.walks += [alone.walk] if alone else []
 
 
-def _variant(reader: Reader, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
+def variant_of(reader: Reader, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
     """The reading with its shapes tied, if it is accepted and leaves the other arguments as they were."""
     try:
         walk = reader.walk(reading)

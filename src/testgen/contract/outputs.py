@@ -18,6 +18,8 @@ _WIDE_RESULT = re.compile(r"(?i)(return|output|result)[^.]*(float32|fp32)|(float
 def meant_writes(reader: Reader, walk: Walk, writes: list[str]) -> list[str]:
     if reader.spec.outputs is not None:
         return list(reader.spec.outputs)
+    if walk.trace.result is None and walk.reference_result is None:  # a state that the operator forgets is compared too
+        return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
     if reader.reference is None or reader.reference.is_hint or walk.trace.result is None:
         return writes
     docstrings = f"{reader.entry.docstring}\n{reader.signature.function.docstring}"

@@ -10,7 +10,8 @@ from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Kind, Reading, open_shape
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Size
-from testgen.contract.tracing.trace import Access
+from testgen.contract.tracing.trace import Access, Demand
+from testgen.model.contract import Certainty
 
 _MAX_ROUNDS = 200
 
@@ -39,8 +40,8 @@ class Shapes:
         self.footprints.sort(key=lambda pair: -len(pair[1]))
         # A dimension that only reaches a kernel inside a stride tells it nothing about where to stop.
         self.used = {item for size in self.walk.trace.sizes for item in symbols.unknowns(size, skip="stride")}
-        # Those for which a check offers a choice, such as a batch that is either 1 or another tensor's.
-        choices = [demand.condition for demand in self.walk.trace.demands if symbols.lone(demand.condition, "or")]
+        # Those for which a check offers a choice: a batch that is 1 or another tensor's, a table that may be longer.
+        choices = [demand.condition for demand in self.walk.trace.demands if _offers_choice(demand)]
         self.offered = {item for choice in choices for item in symbols.unknowns(choice)}
 
     def covered(self, name: str) -> bool:
@@ -59,11 +60,18 @@ class Shapes:
         shared = {item for other in self.checked - {name} for size in shapes[other] for item in symbols.unknowns(size)}
         known = self.used | self.offered | shared
         understood = known.issuperset(symbols.unknowns(symbols.product(shapes[name])))
-        return not (understood and name in self.checked) if self.walk.trace.launches else not self._is_plain(name)
+        is_tied = name in self.checked or len(shapes) == 1
+        return not (understood and is_tied) if self.walk.trace.launches else not self._is_plain(name)
 
     def _is_plain(self, name: str) -> bool:
         """Without kernels, torch's own checks stand guard, and any shape that they accept will do."""
         return name in self.checked or name == next(iter(self.walk.reading.shapes))
+
+
+def _offers_choice(demand: Demand) -> bool:
+    order = symbols.lone(demand.condition, "<=", ">=")
+    is_open = order is not None and demand.certainty is Certainty.DECLARED and all(map(symbols.unknowns, order.args))
+    return is_open or bool(symbols.lone(demand.condition, "or"))
 
 
 def _reach(axes: list[Axis]) -> float:

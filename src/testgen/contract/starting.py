@@ -27,6 +27,8 @@ _GAVE_UP = (Rejected, Learned, OutOfSteps, *NOT_UNDERSTOOD)
 
 
 def is_literal(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return all(type(item) in (int, float) and is_literal(item) for item in value)
     return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 

@@ -55,7 +55,7 @@ def _cautious_limits(shapes: Shapes, name: str) -> list[Size]:
     """An index below every size that it might pick from is in range, whichever that is. Lengths have no such bound."""
     reading = shapes.walk.reading
     is_plain_index = name not in shapes.walk.trace.lengths and not conventions.is_length_name(name)
-    if not (is_plain_index and _is_index(shapes, name) and reading.given[name].dtype in ("int32", "int64")):
+    if not (is_plain_index and _is_index(shapes, name) and _is_wide_integer(shapes, name)):
         return []
     if picked := _picked_axes(shapes, name):
         return picked
@@ -105,7 +105,11 @@ def unknowable_values(shapes: Shapes) -> list[str]:
     """Tensors of lengths, offsets or indices whose valid values we can't tell."""
     given, limits = shapes.walk.reading.given, index_limits(shapes)
     indices = [name for name in shapes.walk.reading.shapes if not given[name].pinned and _is_index(shapes, name)]
-    return [name for name in indices if name not in limits or given[name].dtype not in ("int32", "int64")]
+    return [name for name in indices if name not in limits or not _is_wide_integer(shapes, name)]
+
+
+def _is_wide_integer(shapes: Shapes, name: str) -> bool:
+    return (shapes.walk.reading.given[name].dtype or shapes.walk.reading.dtype) in ("int32", "int64")
 
 
 def contents_of(shapes: Shapes, name: str, *, positive: bool, is_output: bool) -> tuple[Values, str | None]:
@@ -115,7 +119,8 @@ def contents_of(shapes: Shapes, name: str, *, positive: bool, is_output: bool) -
     if _is_index(shapes, name) and name in index_limits(shapes):
         return _steering_values(shapes, name)
     if "float" not in dtype:
-        return Values.BOOLEAN if dtype == "bool" else Values.INTEGER, None
+        integers = Values.NONZERO if name in walk.trace.divisors else Values.INTEGER
+        return Values.BOOLEAN if dtype == "bool" else integers, None
     scattered = any(a.tensor.owner == name and _loaded_by(a.offset) for a, _ in shapes.footprints)
     if is_output and name not in walk.reads and shapes.covered(name) and not scattered:
         return Values.BLANK, None
@@ -132,7 +137,7 @@ def _steering_values(shapes: Shapes, name: str) -> tuple[Values, str | None]:
     scatters = any(
         name in (axis.started_by for axis in axes) and not _has_own_row(shapes, name, axes) for axes in stores
     )
-    return Values.DISTINCT_INDEX if scatters else Values.INDEX, None
+    return Values.DISTINCT_INDEX if scatters and not shapes.walk.trace.accumulates else Values.INDEX, None
 
 
 def _has_own_row(shapes: Shapes, name: str, axes: list[Axis]) -> bool:

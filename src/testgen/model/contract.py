@@ -20,6 +20,7 @@ class Values(StrEnum):
     LOG_PROBABILITIES = "log_probabilities"
     BETWEEN = "between"
     INTEGER = "integer"
+    NONZERO = "nonzero"  # integers of both signs, fit for a divisor
     BOOLEAN = "boolean"
     INDEX = "index"
     DISTINCT_INDEX = "distinct_index"
@@ -71,6 +72,7 @@ class ScalarArgument:
     value: Scalar
     alternatives: tuple[Scalar, ...] = ()
     certainty: Certainty = Certainty.DECLARED
+    needs: tuple[tuple[Scalar, str], ...] = ()  # an alternative, and a condition that it puts on the sizes
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class SizeArgument:
     name: str
     size: str | tuple[str, ...]
     certainty: Certainty = Certainty.INFERRED
+    choices: tuple[int, ...] = ()  # where it is an option: its default, then the other values to try
 
 
 Argument = TensorArgument | ScalarArgument | SizeArgument

@@ -1,23 +1,22 @@
 """Put a plan together: shapes, dtypes, values, options, gradients, and the spec's own cases."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from testgen.model.contract import Contract, Narrowing, Scalar, ScalarArgument, Trait
+from testgen.model.contract import Contract, Narrowing, Scalar, Trait, Values
 from testgen.model.expressions import holds
 from testgen.model.findings import Code, FindingError
 from testgen.model.naming import listing
 from testgen.model.plan import Case, Plan
 from testgen.planning import values
 from testgen.planning.explicit import explicit_cases
+from testgen.planning.options import option_cases
 from testgen.planning.resizing import Resizer
 from testgen.planning.shapes import MODEST, SMALLEST, shaped_cases
 from testgen.planning.solver import Sizes
 from testgen.planning.tiles import Tiles
 
 MIN_CASES = 5
-_MAX_OPTION_CASES = 8
 _MAX_BRANCHES = 3
 _LONE_SCORES = 32  # enough for some to overflow, and some to underflow
 
@@ -41,15 +40,17 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     if values.LONE_LARGE.id not in narrowing.without_values and (lone := _lone_scores(contract, tiles, families)):
         families.append((values.LONE_LARGE, contract.dtypes[0]))
         sizes[values.LONE_LARGE.id] = dict(lone)
+    options, untried = option_cases(contract, tiles, base, [family.id for family, _ in families])
     cases = [
         *explicit_cases(contract, tiles),
         *shaped.values(),
         *_one_dimension_of_one(tiles, base),
         *_other_ranks(contract, base, modest),
         *(_in_dtype(hardest, dtype) for dtype in contract.dtypes[1:]),
-        *list(_options(contract, base, [family.id for family, _ in families]))[:_MAX_OPTION_CASES],
+        *options,
         *(Case(f.id, f.reason, dtype, sizes.get(f.id, base.sizes), values=f.id) for f, dtype in families),
         *_sentinels(contract, base),
+        *_empty_sequences(contract, judge, base),
         *_ends_of_ranges(contract, hardest),
         *_gradients(contract, base),
     ]
@@ -58,6 +59,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     for number in range(len(cases), MIN_CASES):
         cases.append(replace(base, id=f"values-{number}", reason="other values, since the sizes can hardly vary"))
     gaps = [f"no small case has {condition}, where the wrapper takes another path" for condition in unreached]
+    gaps += [f"no case has {listing(untried)}"] if untried else []
     if narrowing.resized or narrowing.largest:
         cases = [_resized(contract, case, narrowing) for case in cases]
     if "ragged" not in shaped and tiles.names:
@@ -108,6 +110,13 @@ def _sentinels(contract: Contract, base: Case) -> Iterator[Case]:
         yield replace(base, id="ignored", reason=f"some of {tensor} equal {marker}", values="ignored")
 
 
+def _empty_sequences(contract: Contract, judge: values.Judge, base: Case) -> Iterator[Case]:
+    """A sum of nothing is 0. A maximum of nothing isn't anything, so attention needn't take an empty sequence."""
+    has_sequences = any(tensor.values in (Values.LENGTHS, Values.OFFSETS) for tensor in contract.tensors)
+    if has_sequences and judge.allows_empty and not contract.traits & {Trait.TAKES_MAXIMUM, Trait.MULTIPLIES_MATRICES}:
+        yield replace(base, id="empty-sequence", reason="one sequence has no elements", values="empty")
+
+
 def _ends_of_ranges(contract: Contract, base: Case) -> Iterator[Case]:
     """Uniform gates between 0 and 1 forget everything within a few steps, and so hide a dropped carry."""
     for end in ("low", "high") if any(tensor.range for tensor in contract.tensors) else ():
@@ -146,26 +155,6 @@ def _other_ranks(contract: Contract, base: Case, modest: Sizes) -> Iterator[Case
 
 def _in_dtype(case: Case, dtype: str) -> Case:
     return replace(case, id=f"{case.id}-{dtype}", reason=f"the {case.id} case in {dtype}", dtype=dtype)
-
-
-def _options(contract: Contract, base: Case, families: list[str]) -> Iterator[Case]:
-    optional = [tensor for tensor in contract.tensors if tensor.optional]
-    everything: dict[str, Scalar] = {tensor.name: True for tensor in optional}
-    if len(optional) > 1:
-        yield replace(base, id="with-all", reason=f"{listing(everything)} are given together", options=everything)
-    for tensor in optional:
-        if not tensor.needs_others:
-            yield replace(base, id=f"with-{tensor.name}", reason=f"{tensor.name} is given", options={tensor.name: True})
-    for argument in contract.arguments:
-        for turn, value in enumerate(argument.alternatives if isinstance(argument, ScalarArgument) else ()):
-            label = re.sub(r"[^\w.-]+", "_", str(value).lower())[:24] or str(turn)
-            reason = f"another value of {argument.name}"
-            marks = "ignored" if argument.name in (contract.sentinel or ()) else "normal"
-            if argument.name.startswith("eps") and "tiny" in families:  # beside ordinary values, a floor never binds
-                marks = "tiny"
-            # A factor may well scale an optional tensor, and matter only when that is given.
-            options = (everything if isinstance(value, float) else {}) | {argument.name: value}
-            yield replace(base, id=f"{argument.name}-{label}", reason=reason, options=options, values=marks)
 
 
 def _cover_branches(contract: Contract, tiles: Tiles, base: Case, cases: list[Case]) -> list[str]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from testgen.model.contract import Contract, Tiling, Trait, Values
+from testgen.model.contract import Contract, SizeArgument, Tiling, Trait, Values
 from testgen.model.expressions import names_in
 from testgen.planning.solver import Sizes, solve
 
@@ -32,6 +32,7 @@ class Tiles:
             *(f"{size} >= 1" for size in sorted(sizes)),
             *(f"{volume} <= {MAX_ELEMENTS}" for volume in sorted(volumes) if names_in(volume)),  # a fixed one stays
         ]
+        self.defaults = {a.size: a.choices[0] for a in contract.arguments if isinstance(a, SizeArgument) and a.choices}
         self.most_outer = 5 if Trait.MULTIPLIES_MATRICES in contract.traits else MAX_ELEMENTS  # each program is slow
         # What distinct indices pick from is sized last, so that it grows to hold them, and they needn't shrink.
         self.pools = {tensor.limit for tensor in contract.tensors if tensor.values is Values.DISTINCT_INDEX}
@@ -73,6 +74,8 @@ class Tiles:
                 return (size > 1) == (wanted[name] > 1)  # where the choice is between broadcasting and not
             return (size > block and size % block != 0) == ragged
 
+        stated = {condition.partition(" == ")[0] for condition in also}
+        also = [*(f"{size} == {default}" for size, default in self.defaults.items() if size not in stated), *also]
         ordered = {name: wanted[name] for name in sorted(self.names, key=self.pools.__contains__)}
         unequal = solve(ordered, [*self.conditions, *also, *self.unequal], prefer) if self.unequal and ragged else None
         sizes = unequal or solve(ordered, [*self.conditions, *also], prefer)

@@ -15,6 +15,8 @@ class Judge:
     exists: bool = False
     orders_ties_freely: bool = False  # as topk and sort do
     knows_epsilon: bool = True  # False for a catalogue's, where the operator hides its own
+    guards_zero: bool = False  # it is the user's, and has a floor or a test that keeps it from dividing by 0
+    allows_empty: bool = False  # it is the user's, and reduces its sequences in a way that is defined for none
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class ValueFamily:
 
 def _normalises(traits: frozenset[Trait], judge: Judge) -> bool:
     return judge.exists and judge.knows_epsilon and {Trait.SUMS, Trait.TAKES_ROOT} <= traits
+
+
+def _divides_by_row(traits: frozenset[Trait], judge: Judge) -> bool:
+    reduces = bool(traits & {Trait.SUMS, Trait.TAKES_MAXIMUM}) and Trait.MULTIPLIES_MATRICES not in traits
+    return _normalises(traits, judge) or (judge.guards_zero and reduces)
 
 
 def _sums_plainly(traits: frozenset[Trait], judge: Judge) -> bool:
@@ -64,7 +71,7 @@ FAMILIES = (
     ValueFamily("large", "100 * x + 20 * x.sign()", _LARGE, lambda traits, _: Trait.HALF_EXPONENTIAL in traits, True),
     ValueFamily("tied", "x.round()", "many equal values and zeros", lambda traits, judge: not judge.orders_ties_freely),
     ValueFamily("tiny", "1e-4 * x", "tiny, so an epsilon matters", _normalises),
-    ValueFamily("zero-row", f"x * ({_POSITION} >= x.shape[-1])", "one row is all zero", _normalises),
+    ValueFamily("zero-row", f"x * ({_POSITION} >= x.shape[-1])", "one row is all zero", _divides_by_row),
     ValueFamily("offset", "x + 100", "a mean far from 0, so padding and cancellation show", _only_sums, True),
     ValueFamily(
         "minus-inf",

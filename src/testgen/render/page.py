@@ -114,6 +114,7 @@ def render(
         helpers=[source for name, source in _SPELLED_OUT.items() if any(f"{name}(" in line for line in inputs)],
         values={tensor.values for tensor in contract.tensors},
         draws=draws,
+        empties=any(case.values == "empty" for case in plan.cases),
         inputs=inputs,
         reshapings=[code.entry(name, f"lambda x: {body}") for name, body in plan.reshapings.items()],
         given=[code.table_entry(case.id, page.written_out(case)) for case in plan.cases if case.given],
@@ -156,8 +157,9 @@ class _Page:
         if self.batches:
             fields[self.dimensions.index(min(self.batches))] += "  # the leading dimensions"
         fields.append("why: str")
+        is_marked = any(case.values != "normal" for case in self.plan.cases)
         ranged = any(tensor.values is Values.BETWEEN for tensor in self.contract.tensors)
-        if self.plan.reshapings or self.contract.sentinel or self.contract.differentiable or ranged:
+        if self.plan.reshapings or self.contract.sentinel or self.contract.differentiable or ranged or is_marked:
             fields.append('values: str = "normal"')
         for argument in filter(self._varies, self.contract.arguments):
             name = self.local[argument.name]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from testgen.model.contract import Certainty, Values
+from testgen.model.contract import Argument, Certainty, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import Code
 from testgen.model.naming import listing
@@ -97,6 +97,19 @@ def _stretched(attempt: Attempt) -> Iterator[Repair]:
             yield Repair(Change.WITHOUT_CASE, row.id, f"the operator isn't prepared for it ({cause(error)})")
 
 
+def _integers_beyond_the_reference(attempt: Attempt) -> Iterator[Repair]:
+    """Only the reference could vouch for another value of an integer option."""
+    for row, error in attempt.showing(lambda finding: finding.code is Code.BAD_REFERENCE and bool(attempt.working)):
+        chosen = [a for a in attempt.contract.arguments if row.id.startswith(f"{a.name}-") and _has_other_integers(a)]
+        if chosen and attempt.is_new:
+            yield Repair(Change.WITHOUT_CASE, row.id, f"the reference doesn't take it ({cause(error)})")
+
+
+def _has_other_integers(argument: Argument) -> bool:
+    values = (*getattr(argument, "alternatives", ()), *getattr(argument, "choices", ()))
+    return any(type(value[0] if isinstance(value, tuple) and value else value) is int for value in values)
+
+
 def _is_our_idea(attempt: Attempt, row: Row) -> bool:
     """The user's own reference vouches for the options that it takes, and a known shape for an optional tensor."""
     options = {name.strip("_") for name in row.settings} - {"values"}
@@ -122,6 +135,7 @@ _RULES: tuple[Callable[[Attempt], Iterator[Repair]], ...] = (
     _unseen_writes,
     _dtypes,
     _stretched,
+    _integers_beyond_the_reference,
     _rejections,
     _next_guess,
     too_large,

@@ -51,7 +51,7 @@ def _argument(argument: Argument, case_dtype: str) -> str:
         return _value(argument.value) if is_plain else f"{{value: {_value(argument.value)}{also}}}"
     fields = {
         "shape": _list(argument.shape),
-        "dtype": argument.dtype or (argument.values in (Values.INTEGER, Values.BOOLEAN) and case_dtype),
+        "dtype": argument.dtype or (argument.values in (Values.INTEGER, Values.NONZERO, Values.BOOLEAN) and case_dtype),
         "values": argument.values is not Values.NORMAL and argument.values,
         "of" if argument.values is Values.STARTS else "limit": argument.limit and _text(argument.limit),
         "range": argument.range and _value(argument.range),

@@ -117,14 +117,19 @@ def _layout() -> None:
     answer("gather", lambda x, index, dim: x.take_along_dim(index, dim), x=X, index=anywhere)
     answer("pick", lambda x, index: x[torch.arange(4), index], x=X[0], index=rows[:4])
     answer("take", lambda x, index: x.flatten()[index], x=X, index=below(72, 2, 5))
-    added = {"x": X[0], "index": rows, "y": normal(5, 6)}
-    answer("index_add", lambda x, index, y, dim: x + F.one_hot(index, 4).double().T @ y, **added)
+    added = {"x": X[0], "index": rows, "source": normal(5, 6)}
+    answer("index_add", lambda x, index, source, dim: x + F.one_hot(index, 4).double().T @ source, **added)
+    answer("bincount", lambda x, bins: F.one_hot(x, bins).sum(0), x=rows, bins=6)
+    looked_up = {"grad": normal(5, 6), "index": rows, "num_embeddings": 7}
+    answer("embedding_backward", lambda grad, index, **_: F.one_hot(index, 7).double().T @ grad, **looked_up)
     answer(
         "scatter_add",
-        lambda x, index, y, dim: x + (F.one_hot(index, x.shape[dim]) * y[..., None]).sum(dim % 3).movedim(-1, dim),
+        lambda x, index, source, dim: (
+            x + (F.one_hot(index, x.shape[dim]) * source[..., None]).sum(dim % 3).movedim(-1, dim)
+        ),
         x=X,
         index=anywhere,
-        y=Y,
+        source=Y,
     )
     answer("one_hot", lambda index, num_classes: torch.eye(4).long()[index], index=rows, num_classes=4)
 
@@ -198,4 +203,34 @@ def _quantisation() -> None:
     )
 
 
-FAMILIES = (_products, _fused, _layout, _positions, _quantisation)
+def _windows_of(x: Any, axes: int, kernel_size: int, stride: int | None, padding: int, fill: float) -> torch.Tensor:
+    windows = F.pad(x, [padding] * 2 * axes, value=fill)
+    for _ in range(axes):
+        windows = windows.unfold(-axes, kernel_size, stride or kernel_size)
+    return windows.flatten(-axes)
+
+
+def _windows() -> None:
+    image = normal(2, 4, 5, 7)
+    for axes, x in (1, image[0]), (2, image):
+
+        def largest(x: Any, axes: int = axes, **how: Any) -> torch.Tensor:
+            return _windows_of(x, axes, fill=-torch.inf, **how).amax(-1)
+
+        def mean(x: Any, count_include_pad: bool, axes: int = axes, **how: Any) -> torch.Tensor:
+            return _windows_of(x, axes, fill=0 if count_include_pad else torch.nan, **how).nanmean(-1)
+
+        answer(f"max_pool{axes}d", largest, x=x, kernel_size=3, padding=1)
+        answer(f"avg_pool{axes}d", mean, x=x, kernel_size=3, padding=1)
+    answer("global_avg_pool", lambda x, keepdim: by_numpy(np.mean)(x, dim=(2, 3), keepdim=keepdim), x=image)
+    answer(
+        "pixel_shuffle",
+        lambda x, factor: x.view(2, 2, 2, 5, 7).permute(0, 3, 1, 4, 2).reshape(2, 1, 10, 14),
+        x=image,
+        factor=2,
+    )
+    answer("upsample_nearest", lambda x, factor: F.interpolate(x, scale_factor=factor), x=image)
+    answer("diff", by_numpy(np.diff), x=X)
+
+
+FAMILIES = (_products, _fused, _layout, _windows, _positions, _quantisation)

@@ -278,7 +278,7 @@ class Interpreter(Evaluator):
                 turn = self.language.index("loop", symbols.apply("cdiv", symbols.apply("-", ends[1], ends[0]), ends[2]))
                 position = symbols.apply("+", ends[0], symbols.apply("*", ends[2], turn))
                 self.assign(node.target, position, frame)
-                if ends[2] != 1:  # a loop over blocks, or one that strides across the grid
+                if ends[2] != 1 or symbols.atoms(ends[0], "loaded"):  # over blocks, across the grid, or over a segment
                     operators.compare("<", position, ends[1], self.trace, in_kernel=True)
         self._loop_once(node.body, frame, turn)
         return None

@@ -46,6 +46,9 @@ def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
         learn(a, "tensor")
         learn(b, "tensor")
         return tensors.matmul(trace, a, b)
+    if op in ("/", "//", "%"):
+        loaded = symbols.lone(b, "loaded")
+        trace.divisors.add(tensors.loaded_from(loaded) if loaded else getattr(b, "owner", None) or "")
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         if op == "/" and isinstance(b, Tensor) and b.owner:
             trace.positive.add(b.owner)

@@ -29,6 +29,8 @@ _POINTWISE = _NEED_POSITIVE | {
     *("leaky_relu", "softplus", "mish", "square", "pow", "clamp", "clamp_min", "clamp_max", "clip", "round", "sign"),
     *("add", "sub", "mul", "div", "maximum", "minimum", "where", "lerp", "addcmul", "masked_fill", "mse_loss"),
 }
+_ACCUMULATING = {"index_add", "scatter_add", "scatter_reduce", "index_reduce", "bincount"}
+_DIVISIONS = {"div", "divide", "true_divide", "floor_divide", "remainder", "fmod"}
 _ALONG_AN_AXIS = {"softmax", "log_softmax", "cumsum", "cumprod", "flip"}
 _REDUCTIONS = {"sum", "mean", "amax", "amin", "var", "std", "prod", "logsumexp", "argmax", "argmin", "norm"}
 
@@ -125,11 +127,14 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
     if name == "randint":
         return _allocate(trace, Tensor(dtype=DType("int64")), args[-1:], kwargs)
     plain = name.removesuffix("_")
+    trace.accumulates |= plain in _ACCUMULATING or kwargs.get("accumulate") is True
     if args and (plain in _POINTWISE or plain in _RULES or name.endswith("_like")):
         learn(args[0], "tensor")
     if not args or not isinstance(args[0], Tensor):
         return _unmodelled(trace, args)
     tensor, rest = args[0], args[1:]
+    if plain in _DIVISIONS:
+        trace.divisors.update(other.owner for other in rest[:1] if isinstance(other, Tensor) and other.owner)
     if name in _KEEP_VALUES:
         return tensor
     if name.endswith("_like") or name.removeprefix("new_") in _ALLOCATORS:
@@ -338,12 +343,52 @@ def _convolution(rank: int) -> Rule:
         learn(weight, "tensor")
         _require_ranks(trace, [tensor, weight], (rank, rank))
         groups = args[5] if args[5:] else kwargs.get("groups", 1)
-        if isinstance(weight, Tensor) and tensor.shape and weight.shape and isinstance(groups, int):
+        if isinstance(weight, Tensor) and tensor.shape and weight.shape and is_sizes([groups]):
             channels = symbols.apply("==", tensor.shape[1], symbols.apply("*", weight.shape[1], groups))
             windows = [symbols.apply("<=", w, x) for w, x in zip(weight.shape[2:], tensor.shape[2:], strict=True)]
             trace.demand(symbols.apply("and", channels, *windows), Certainty.INFERRED)
             trace.read.update(owner for owner in (tensor.owner, weight.owner) if owner)
+            _require_vectors(trace, weight.shape[0], args[1] if args[1:] else kwargs.get("bias"))
         return tensor.fresh(None)
+
+    return rule
+
+
+def _pooling(axes: int) -> Rule:
+    def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+        given = dict(zip(("kernel_size", "stride", "padding"), args, strict=False)) | kwargs
+        _unmodelled(trace, [tensor])
+        if tensor.shape is not None and len(tensor.shape) not in (axes + 1, axes + 2):
+            raise Rejected
+        sizes: list[Value] = [given.get("kernel_size"), given.get("padding", 0)]
+        if tensor.shape and is_sizes(sizes):
+            window, margins = sizes[0], symbols.apply("*", 2, sizes[1])
+            fits = [symbols.apply("<=", window, symbols.apply("+", size, margins)) for size in tensor.shape[-axes:]]
+            trace.demand(symbols.apply("and", symbols.apply("<=", margins, window), *fits), Certainty.INFERRED)
+        return tensor.fresh(None)
+
+    return rule
+
+
+def _require_vectors(trace: Trace, size: Value, *operands: Value) -> None:
+    for operand in operands:
+        learn(operand, "tensor")
+        _require_ranks(trace, [operand], (1,))
+        if isinstance(operand, Tensor) and operand.shape:
+            trace.demand(symbols.apply("==", operand.shape[0], size), Certainty.INFERRED)
+            trace.read.update([operand.owner] if operand.owner else [])
+
+
+def _per_channel(*parameters: str) -> Rule:
+    """A norm over (batch, channels, ...), with the names of its parameters after the input."""
+
+    def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+        given = dict(zip(parameters, args, strict=False)) | kwargs
+        _unmodelled(trace, [tensor])
+        if tensor.shape and tensor.shape[1:]:
+            vectors = [given.get(name) for name in parameters if name != "num_groups"]
+            _require_vectors(trace, tensor.shape[1], *vectors)
+        return tensor.fresh(tensor.shape)
 
     return rule
 
@@ -382,5 +427,8 @@ _RULES: dict[str, Rule] = {
     "mv": _of_rank(2, 1),
     "dot": _of_rank(1, 1),
     "linear": _linear,
+    **{f"{kind}_pool{axes}d": _pooling(axes) for kind in ("max", "avg") for axes in (1, 2, 3)},
+    "group_norm": _per_channel("num_groups", "weight", "bias"),
+    **dict.fromkeys(("batch_norm", "instance_norm"), _per_channel("running_mean", "running_var", "weight", "bias")),
     **{f"conv{axes}d": _convolution(axes + 2) for axes in (1, 2, 3)},
 }

@@ -93,6 +93,7 @@ class Trace:
     fixed_rank: set[str] = field(default_factory=set)
     declared: set[str] = field(default_factory=set)  # a kernel states their shapes, and checks them
     positive: set[str] = field(default_factory=set)
+    divisors: set[str] = field(default_factory=set)
     differentiable: set[str] = field(default_factory=set)
     scalars: set[str] = field(default_factory=set)  # a kernel takes them as constants
     integers: set[str] = field(default_factory=set)  # a kernel compares them with its indices
@@ -103,6 +104,7 @@ class Trace:
     traits: set[Trait] = field(default_factory=set)
     literal_halves: set[str] = field(default_factory=set)  # half dtypes that a kernel casts to by name
     computes_in_input_dtype: bool = False
+    accumulates: bool = False  # torch adds up what equal indices send to one place
     has_parameters: bool = False  # the entrypoint is a module with tensors of its own
 
     def demand(self, condition: Value, certainty: Certainty = Certainty.DECLARED) -> None:

@@ -53,3 +53,12 @@ def log_softmax_backward(grad: Tensor, y: Tensor, dim: int = -1) -> Tensor:
     """The gradient of log_softmax's input, from its output and that of its output."""
     total = grad.float().sum(dim, keepdim=True)
     return (grad.float() - y.float().exp() * total).to(y.dtype)
+
+
+@entry("embedding_{bwd,grad,dense_backward}")
+def embedding_backward(grad: Tensor, index: Tensor, num_embeddings: int) -> Tensor:
+    """The gradient of the table: a sum over the places that use each row."""
+    assert index.shape == grad.shape[:-1]
+    table = grad.float().new_zeros(num_embeddings, grad.shape[-1])
+    rows = grad.float().reshape(-1, grad.shape[-1])
+    return torch.index_add(table, 0, index.flatten().long(), rows).to(grad.dtype)

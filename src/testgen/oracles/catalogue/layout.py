@@ -105,18 +105,25 @@ def take(x: Tensor, index: Tensor) -> Tensor:
     return torch.take(x, index.long())
 
 
-@entry(dim=(0,), hint=True)
-def index_add(x: Tensor, index: Tensor, y: Tensor, dim: int = 0) -> Tensor:
-    """x, with each slice of y added to the slice that its index names."""
-    assert index.shape == (y.shape[dim],)
-    return torch.index_add(x.float(), dim, index.long(), y.float()).to(x.dtype)
+@entry(dim=(0,))
+def index_add(x: Tensor, index: Tensor, source: Tensor, dim: int = 0) -> Tensor:
+    """x, with each slice of the source added to the slice that its index names."""
+    assert index.shape == (source.shape[dim],)
+    return torch.index_add(x.float(), dim, index.long(), source.float()).to(x.dtype)
 
 
 @entry(dim=(-1, 0), hint=True)
-def scatter_add(x: Tensor, index: Tensor, y: Tensor, dim: int = -1) -> Tensor:
-    """x, with each element of y added where its index says."""
-    assert index.shape == y.shape
-    return torch.scatter_add(x.float(), dim, index.long(), y.float()).to(x.dtype)
+def scatter_add(x: Tensor, index: Tensor, source: Tensor, dim: int = -1) -> Tensor:
+    """x, with each element of the source added where its index says."""
+    assert index.shape == source.shape
+    return torch.scatter_add(x.float(), dim, index.long(), source.float()).to(x.dtype)
+
+
+@entry("histogram")
+def bincount(x: Tensor, bins: int) -> Tensor:
+    """How often each integer below `bins` occurs."""
+    assert x.dtype == torch.int64 or x.dtype == torch.int32
+    return torch.bincount(x.flatten().long(), minlength=bins)
 
 
 @entry(hint=True)

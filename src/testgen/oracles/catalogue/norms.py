@@ -143,7 +143,7 @@ def batch_norm(
     return _affine(y.movedim(0, -1), weight, bias).movedim(-1, 1).to(x.dtype)
 
 
-@entry("batch_norm{,1d,2d,3d} batch_norm_eval", eps=(1e-5, 1e-6), hint=True)
+@entry("batch_norm{,1d,2d,3d} batch_norm_eval", eps=(1e-5, 1e-6), needs="eps")
 def batch_norm_inference(
     x: Tensor,
     mean: Tensor,

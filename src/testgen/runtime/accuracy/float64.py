@@ -64,14 +64,19 @@ def calibrate(reference: Callable[..., Any], inputs: Sequence[Any]) -> Calibrati
             if values.dtype == torch.float64
         }
         # A kernel gets Python's floats as float32, and `1 - beta` makes much of that rounding.
-        rounded = [float(np.float32(item)) if isinstance(item, float) else item for item in inputs]
-        if any(isinstance(item, float) for item in inputs):
-            for path, values in _run(reference, rounded, torch.zeros_like).items():
+        if any(isinstance(leaf, float) for _, leaf in trees.leaves(inputs)):
+            for path, values in _run(reference, [*map(_as_float32, inputs)], torch.zeros_like).items():
                 if path in spread:
                     spread[path] += (values - exact[path]).abs().nan_to_num(0, 0) / _SCALAR_ROUNDING
         return Calibration(exact | _tipped_integers(reference, inputs, exact), spread)
     except Exception:  # it asserts a dtype, or uses an operation that float64 lacks
         return None
+
+
+def _as_float32(argument: Any) -> Any:
+    if type(argument) in (tuple, list):
+        return type(argument)(map(_as_float32, argument))
+    return float(np.float32(argument)) if isinstance(argument, float) else argument
 
 
 def _run(

@@ -1,0 +1,129 @@
+"""Integer options off their defaults. Unlike a flag, one may ask more of the sizes, or be a size itself."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+import libcst as cst
+
+from testgen.contract import conventions
+from testgen.contract.dimensions import Dimensions
+from testgen.contract.options import variant_of
+from testgen.contract.reader import Reader, Walk
+from testgen.contract.reading import Given, Kind, Reading
+from testgen.contract.shapes import Shapes, tie
+from testgen.contract.tensor_values import index_limits, unknowable_values
+from testgen.contract.tracing import symbols
+from testgen.contract.tracing.values import Value
+from testgen.model.contract import Argument, Certainty, Scalar, ScalarArgument, SizeArgument
+from testgen.model.findings import FindingError
+from testgen.model.naming import words
+from testgen.source.signature import Parameter, signature_of
+
+# Names that say enough for these values to be valid, even with no reference to vouch for them.
+_WELL_KNOWN = (
+    (r"^(shifts?|roll)$", (-3, 1031)),  # the second wraps round several times
+    (r"^diagonal$", (2, -3)),
+    (r"^(padding|pad)$", (1,)),
+    (r"^(stride|dilation)$", (2, 3)),
+    (r"^(sliding )?window( size)?$", (5, 7)),
+)
+_SIGNED = 2  # rows of that table whose values are all tried
+# A bound that other arguments have to keep within, or a number that says nothing of the result.
+_LEFT_ALONE = r"\b(max|min|len|length|total|numel|seed)\b"
+_MAX_OPTIONS = 4
+
+
+@dataclass
+class Integers:
+    base: Shapes
+    sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # now dimensions of `base`; the default first
+    walks: dict[str, dict[Scalar, Walk]] = field(default_factory=dict)  # the others, with each accepted value
+
+    def described(self, argument: Argument, dimensions: Dimensions) -> Argument:
+        if isinstance(argument, SizeArgument) and argument.name in self.sizes:
+            return replace(argument, choices=self.sizes[argument.name], certainty=Certainty.INFERRED)
+        if isinstance(argument, ScalarArgument) and argument.name in self.walks:
+            walks = self.walks[argument.name]
+            return replace(argument, needs=tuple((v, need) for v in walks for need in dimensions.needs(walks[v])))
+        return argument
+
+
+def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
+    found = Integers(base)
+    wishes = {p.name: _wishes(reader, p, untied.given[p.name]) for p in reader.signature.parameters}
+    plain = {}
+    for name in [name for name in wishes if wishes[name]][:_MAX_OPTIONS]:
+        default = untied.given[name].value
+        tied = {value: shapes for value in wishes[name] if (shapes := _tied(reader, untied.changed(name, value=value)))}
+        values: list[Value] = list(tied)[: len(tied) if _is_signed(name) else 1]
+        if all(_layout(tied[value]) == _layout(found.base) for value in values):
+            plain[name] = values
+            continue
+        as_size = untied.with_given(name, Given(Kind.SIZE, symbols.atom("dim", name)))
+        is_stated = any(name in case.given for case in reader.spec.cases)
+        could_be_size = type(default) is int and min(default, *values) > 0 and not is_stated
+        if could_be_size and (sized := _tied(reader, as_size)) and _as_sure(sized, base):
+            untied, found.base, found.sizes[name] = as_size, sized, (default, *values)
+    for name, values in plain.items():
+        for value in values:
+            if variant := variant_of(
+                reader, found.base.walk.reading.changed(name, value=value), found.base, found.base
+            ):
+                found.walks.setdefault(name, {})[value] = variant.walk
+    return found
+
+
+def _wishes(reader: Reader, parameter: Parameter, given: Given) -> tuple[Value, ...]:
+    name, default = " ".join(words(parameter.name)), given.value
+    if isinstance(default, tuple) and default and all(type(item) is int for item in default):
+        # One of them alone, so that a height taken for a width shows.
+        firsts = _wishes(reader, parameter, replace(given, value=default[0]))
+        return tuple((first, *default[1:]) for first in firsts)
+    known = next((values for pattern, values in _WELL_KNOWN if re.search(pattern, name)), ())
+    is_unset = default is None and (bool(known) or conventions.annotated_kind(parameter) == "int")
+    if given.kind is not Kind.VALUE or given.pinned or given.guessed or not (type(default) is int or is_unset):
+        return ()
+    if conventions.is_axis_name(parameter.name) or conventions.is_sentinel_name(parameter.name):
+        return ()  # they are varied as flags are
+    if reader.reference is None:
+        return tuple(value for value in known if value != default)
+    if re.search(_LEFT_ALONE, name) or not _reference_uses(reader, parameter.name):
+        return ()
+    return tuple(value for value in (*known, *_near(default or 0)) if value != default)
+
+
+def _near(default: int) -> tuple[int, ...]:
+    """Values of the default's own sort: a power of two stays one, and an odd window stays odd."""
+    if default <= 1:
+        return (2, 3) if default == 1 else (3, 1)
+    if default % 2:
+        return default + 2, default - 2
+    return (3, 4, 1) if default == 2 else (default // 2, 2 * default)
+
+
+def _is_signed(name: str) -> bool:
+    return any(re.search(pattern, " ".join(words(name))) for pattern, _ in _WELL_KNOWN[:_SIGNED])
+
+
+def _reference_uses(reader: Reader, name: str) -> bool:
+    """One that only repeats the operator's signature says nothing of which values are valid."""
+    theirs = [their for their, our in reader.binding.items() if our == name]
+    body = signature_of(reader.reference.definition).function.body if reader.reference else []
+    return sum(isinstance(node, cst.Name) and node.value in theirs for node in body) > len(theirs)
+
+
+def _tied(reader: Reader, reading: Reading) -> Shapes | None:
+    try:
+        walk = reader.walk(reading)
+        shapes = tie(reader, walk) if walk.accepted else None
+    except FindingError:
+        return None
+    return None if shapes is None or unknowable_values(shapes) else shapes
+
+
+def _layout(shapes: Shapes) -> tuple[object, ...]:
+    return shapes.walk.reading.shapes, index_limits(shapes)
+
+
+def _as_sure(shapes: Shapes, before: Shapes) -> bool:
+    return all(before.is_guess(name) or not shapes.is_guess(name) for name in before.walk.reading.shapes)

@@ -1,0 +1,65 @@
+"""Cases with an optional argument off its default."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from testgen.model.contract import Contract, Scalar, ScalarArgument, SizeArgument
+from testgen.model.naming import listing
+from testgen.model.plan import Case
+from testgen.planning.shapes import MODEST
+from testgen.planning.tiles import Tiles
+
+_MAX_CASES = 12
+
+Wished = tuple[str, Case, list[str]]  # in words, the case, and what it asks of the sizes
+
+
+def option_cases(contract: Contract, tiles: Tiles, base: Case, families: list[str]) -> tuple[list[Case], list[str]]:
+    """The cases, and the values that got none."""
+    cases, untried = list(_tensors(contract, base)), []
+    for text, case, conditions in *_scalars(contract, base, families), *_sizes(contract, base):
+        sizes = tiles.sizes(MODEST, ragged=True, also=conditions) if conditions else case.sizes
+        if sizes is None or len(cases) >= _MAX_CASES:
+            untried.append(text)
+        else:
+            cases.append(replace(case, sizes=dict(sizes)))
+    return cases, untried
+
+
+def _tensors(contract: Contract, base: Case) -> Iterator[Case]:
+    optional = [tensor for tensor in contract.tensors if tensor.optional]
+    if len(optional) > 1:
+        everything = _every_tensor(contract)
+        yield replace(base, id="with-all", reason=f"{listing(everything)} are given together", options=everything)
+    for tensor in optional:
+        if not tensor.needs_others:
+            yield replace(base, id=f"with-{tensor.name}", reason=f"{tensor.name} is given", options={tensor.name: True})
+
+
+def _every_tensor(contract: Contract) -> dict[str, Scalar]:
+    return {tensor.name: True for tensor in contract.tensors if tensor.optional}
+
+
+def _scalars(contract: Contract, base: Case, families: list[str]) -> Iterator[Wished]:
+    for argument in (argument for argument in contract.arguments if isinstance(argument, ScalarArgument)):
+        for turn, value in enumerate(argument.alternatives):
+            marks = "ignored" if argument.name in (contract.sentinel or ()) else "normal"
+            if argument.name.startswith("eps") and "tiny" in families:  # beside ordinary values, a floor never binds
+                marks = "tiny"
+            # A factor may well scale an optional tensor, and matter only when that is given.
+            options = (_every_tensor(contract) if isinstance(value, float) else {}) | {argument.name: value}
+            case = replace(_named(base, argument.name, value, turn), options=options, values=marks)
+            yield f"{argument.name}={value!r}", case, [need for other, need in argument.needs if other == value]
+
+
+def _sizes(contract: Contract, base: Case) -> Iterator[Wished]:
+    for argument in (argument for argument in contract.arguments if isinstance(argument, SizeArgument)):
+        for turn, value in enumerate(argument.choices[1:]):
+            yield f"{argument.name}={value}", _named(base, argument.name, value, turn), [f"{argument.size} == {value}"]
+
+
+def _named(base: Case, name: str, value: Scalar, turn: int) -> Case:
+    text = str(value).strip("()") if isinstance(value, tuple) else str(value)
+    label = re.sub(r"[^\w.-]+", "_", text.lower())[:24] or str(turn)
+    return replace(base, id=f"{name}-{label}", reason=f"another value of {name}")
