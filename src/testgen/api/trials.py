@@ -166,8 +166,9 @@ def _fits(trial: Trial) -> bool:
     if any(finding.code in (Code.BAD_REFERENCE, Code.NOTHING_COMPARED) for finding in findings):
         return False
     reshaped = [f for f in findings if f.code is Code.MISMATCH and _OTHER_FORM.search(f.message)]
-    # Another shape in a few ordinary cases is a bug like any other. With an option or a dtype, it is a convention.
-    special = {case.id for case in trial.test.plan.cases if case.options or case.dtype != trial.test.contract.dtypes[0]}
+    # Another shape in a few ordinary cases is a bug like any other. With a flag or a dtype, it is a convention.
+    plan, usual = trial.test.plan, trial.test.contract.dtypes[0]
+    special = {case.id for case in plan.cases if case.options.keys() - {"dim", "axis"} or case.dtype != usual}
     if reshaped and (2 * len(reshaped) >= len(trial.outcome.cases) or any(f.case_id in special for f in reshaped)):
         return False
     if 2 * sum(case.reference_undefined for case in trial.outcome.cases) > len(trial.outcome.cases):

@@ -76,6 +76,10 @@ def is_axis_name(name: str) -> bool:
     return usual_value(name) == -1
 
 
+def is_limit_name(name: str) -> bool:
+    return bool(re.fullmatch(r"(min|max|lo|hi|low|high|lower|upper)( val| value)?", " ".join(words(name))))
+
+
 def is_output_name(name: str) -> bool:
     return bool(_OUTPUT_WORDS.intersection(words(name))) and "grad" not in words(name)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from testgen.contract.footprint import size_at, whole
+from testgen.contract.levels import at_largest_blocks, upper_levels
 from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Kind, open_shape
 from testgen.contract.shapes import Shapes
@@ -97,6 +98,10 @@ class Dimensions:
         conditions = (c for c in self.walks[0].trace.branches if self._is_ours(c))
         return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
 
+    def levels(self) -> tuple[str, ...]:
+        conditions = (c for launch in self.walks[0].trace.launches for c in upper_levels(launch) if self._is_ours(c))
+        return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
+
     def tilings(self) -> tuple[Tiling, ...]:
         found: dict[tuple[str, ...], set[int | None]] = {}
         # An option such as `dim` moves the blocks to another axis, which mustn't make every case large along both.
@@ -156,10 +161,7 @@ def _is_block(divisor: Size) -> bool:
 
 def _block_size(length: Size) -> int | None:
     """The largest that a block gets; None if it grows with the input, or can't be told."""
-    largest = {
-        item: max(size_at(arg, 1) for arg in item.args) for item in symbols.nested(length) if item.kind == "tuned"
-    }
-    length = symbols.substitute(length, {item: int(value) for item, value in largest.items()})
+    length = at_largest_blocks(length)
     if not symbols.is_uniform(length):
         return None
     size = size_at(length, 2**22)

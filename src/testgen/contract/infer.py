@@ -74,6 +74,7 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
         constraints=(*spec.constraints, *(c for c in constraints if c.condition not in stated)),
         tilings=dimensions.tilings(),
         branches=dimensions.branches(),
+        levels=dimensions.levels(),
         dtypes=dtypes.names,
         dtype_certainty=dtypes.certainty,
         writes=tuple(writes),
@@ -87,7 +88,7 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
         risks=(*dtypes.gaps, *risks(base.walk)),
     )
     _check_names(contract, spec)
-    contract = outputs.lined_up(replace(contract, sentinel=_sentinel(contract)), reader, base.walk)
+    contract = outputs.lined_up(replace(contract, sentinel=_sentinel(contract, base.walk)), reader, base.walk)
     return replace(contract, assumptions=(*assumptions(contract), *filter(None, [dtypes.note])))
 
 
@@ -147,11 +148,14 @@ def _questions(reader: Reader, base: Shapes) -> dict[str, str]:
     return questions
 
 
-def _sentinel(contract: Contract) -> tuple[str, str] | None:
+def _sentinel(contract: Contract, walk: Walk) -> tuple[str, str] | None:
     index = next((tensor.name for tensor in contract.tensors if tensor.values is Values.INDEX), None)
     scalars = [argument for argument in contract.arguments if isinstance(argument, ScalarArgument)]
     marker = next((a.name for a in scalars if conventions.is_sentinel_name(a.name) and type(a.value) is int), None)
-    return (index, marker) if index and marker else None
+    if index and marker:
+        return index, marker
+    indices = (tensor.name for tensor in contract.tensors if tensor.values in (Values.INDEX, Values.DISTINCT_INDEX))
+    return next(((name, "-1") for name in indices if name in walk.trace.signed), None)
 
 
 def _check_names(contract: Contract, spec: Spec) -> None:

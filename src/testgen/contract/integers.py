@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import libcst as cst
 
@@ -23,7 +24,7 @@ from testgen.source.signature import Parameter, signature_of
 _WELL_KNOWN = (
     (r"^(shifts?|roll)$", (-3, 1031)),  # the second wraps round several times
     (r"^diagonal$", (2, -3)),
-    (r"^(padding|pad)$", (1,)),
+    (r"^(padding|pad)$", (1, 2)),
     (r"^(stride|dilation)$", (2, 3)),
     (r"^(sliding )?window( size)?$", (5, 7)),
 )
@@ -76,9 +77,10 @@ def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
 def _wishes(reader: Reader, parameter: Parameter, given: Given) -> tuple[Value, ...]:
     name, default = " ".join(words(parameter.name)), given.value
     if isinstance(default, tuple) and default and all(type(item) is int for item in default):
-        # One of them alone, so that a height taken for a width shows.
-        firsts = _wishes(reader, parameter, replace(given, value=default[0]))
-        return tuple((first, *default[1:]) for first in firsts)
+        # Unlike each other, so that a height taken for a width shows.
+        each = list(dict.fromkeys(_wishes(reader, parameter, replace(given, value=default[0]))))
+        both = [(a, *[b] * len(default[1:])) for a, b in pairwise(each)]
+        return tuple(dict.fromkeys([*both[:1], *((*default[:-1], last) for last in each)]))
     known = next((values for pattern, values in _WELL_KNOWN if re.search(pattern, name)), ())
     is_unset = default is None and (bool(known) or conventions.annotated_kind(parameter) == "int")
     if given.kind is not Kind.VALUE or given.pinned or given.guessed or not (type(default) is int or is_unset):

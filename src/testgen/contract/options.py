@@ -80,7 +80,8 @@ def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options
         return
     given = settled.given[name]
     if given.kind is Kind.VALUE and not given.guessed and not isinstance(given.value, int):
-        _vary(reader, parameter, [given.value], base, options)
+        zero = [0.0] * (conventions.is_limit_name(name) and isinstance(given.value, float))  # `low or -inf` drops it
+        _vary(reader, parameter, [given.value, *zero], base, options)
     elif (
         given.kind is Kind.TENSOR
         and (variant := variant_of(reader, settled, full, base))

@@ -122,6 +122,7 @@ class Reader:
                 a.tensor.owner for launch in trace.launches for a in launch.accesses if a.writes
             }
             walk.traits, walk.differentiable = set(trace.traits), set(trace.differentiable)
+            trace.signed = set()  # only the reference can vouch for what a negative index means
             if self.reference is not None:
                 shared = {theirs: arguments[ours] for theirs, ours in self.binding.items()}
                 callee = interpreter.entrypoint(self.reference.definition, self.init_arguments)

@@ -1,7 +1,7 @@
 """Tie the arguments' shapes together. Checks come first, then the kernels' indexing, then broadcasting, then names."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from testgen.contract import conventions
@@ -60,7 +60,8 @@ class Shapes:
         shared = {item for other in self.checked - {name} for size in shapes[other] for item in symbols.unknowns(size)}
         known = self.used | self.offered | shared
         understood = known.issuperset(symbols.unknowns(symbols.product(shapes[name])))
-        is_tied = name in self.checked or len(shapes) == 1
+        own = symbols.unknowns(symbols.product(shapes[name]))
+        is_tied = name in self.checked or len(shapes) == 1 or (bool(own) and self.offered.issuperset(own))
         return not (understood and is_tied) if self.walk.trace.launches else not self._is_plain(name)
 
     def _is_plain(self, name: str) -> bool:
@@ -202,6 +203,9 @@ def _reshaped(shapes: Shapes, name: str, memory: tuple[Size, ...], extents: list
             yield reading.changed(name, shape=open_shape(name, rank))
         if own[rank:] and own[rank:] == open_shape(name, len(own))[rank:]:  # axes that only our first guess had
             yield reading.changed(name, shape=own[:rank])
+    alike = [other for other, shape in reading.shapes.items() if shape == own]
+    if extents == [None] and len(own) == 2 and alike[1:]:  # a list that offsets divide, and those checked to be like it
+        yield replace(reading, given={**reading.given, **{n: replace(reading.given[n], shape=own[:1]) for n in alike}})
 
 
 def _resized(

@@ -120,6 +120,7 @@ class Contract:
     branches: tuple[str, ...]  # conditions on which the wrapper takes another path
     dtypes: tuple[str, ...]
     dtype_certainty: Certainty
+    levels: tuple[str, ...] = ()  # conditions on which programs come in several rounds, groups or stages
     writes: tuple[str, ...] = ()  # what the operator does to its arguments
     mutates: tuple[str, ...] = ()  # what it is meant to do to them
     unreturned: tuple[str, ...] = ()  # those of `mutates` that aren't in its result
@@ -128,7 +129,7 @@ class Contract:
     output_dtype: str | None = None  # where it doesn't follow the inputs'
     rounds_reference: bool = False  # it only computes in a wider dtype, and doesn't cast back
     differentiable: tuple[str, ...] = ()
-    sentinel: tuple[str, str] | None = None  # an index tensor, and the argument whose value marks its gaps
+    sentinel: tuple[str, str] | None = None  # an index tensor, and the argument or the number that marks its gaps
     traits: frozenset[Trait] = frozenset()
     explicit_cases: tuple[ExplicitCase, ...] = ()
     init_arguments: str | None = None  # the constructor's arguments, as source

@@ -51,6 +51,7 @@ def from_file(graph: CallGraph, name: str | None, entry: Definition, spare: Coll
     if name is None:
         offered = [d for d in module.definitions if _is_callable(d) and not d.name.startswith(("_", "test", "get_"))]
         others = [definition for definition in offered if definition is not entry and not graph.language(definition)]
+        others = [definition for definition in others if not graph.kernels(definition)] or others
         named = [d for d in others if d.name == entry.name or REFERENCE_WORDS.intersection(words(d.name))]
         found = _about(named, entry, graph) or _about(others, entry, graph) or _roots(others, graph) or offered[-1:]
     else:

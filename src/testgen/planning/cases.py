@@ -55,10 +55,12 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
         *_gradients(contract, base),
     ]
     unreached = _cover_branches(contract, tiles, base, cases)
+    too_large = _cover_levels(contract, tiles, base, cases)
     cases = [case for case in _distinct(cases) if case.id not in narrowing.without_cases]
     for number in range(len(cases), MIN_CASES):
         cases.append(replace(base, id=f"values-{number}", reason="other values, since the sizes can hardly vary"))
     gaps = [f"no small case has {condition}, where the wrapper takes another path" for condition in unreached]
+    gaps += [f"no small case has {condition}, where the programs go another round" for condition in too_large]
     gaps += [f"no case has {listing(untried)}"] if untried else []
     if narrowing.resized or narrowing.largest:
         cases = [_resized(contract, case, narrowing) for case in cases]
@@ -170,6 +172,20 @@ def _cover_branches(contract: Contract, tiles: Tiles, base: Case, cases: list[Ca
             else:
                 reason = f"the wrapper takes another path: {side}"
                 cases.append(replace(base, id=f"branch-{number}", reason=reason, sizes=dict(sizes)))
+    return unreached
+
+
+def _cover_levels(contract: Contract, tiles: Tiles, base: Case, cases: list[Case]) -> list[str]:
+    """Add a case for each level above the tiles that none reaches yet; return those out of reach."""
+    unreached = []
+    for condition in contract.levels[:_MAX_BRANCHES]:
+        if any(holds(condition, case.totals) for case in cases):
+            continue
+        if sizes := tiles.grown(base.totals, condition):
+            reason = "enough tiles for a second round, group or stage of programs"
+            cases.append(replace(base, id="many-tiles", reason=reason, sizes=dict(sizes)))
+        else:
+            unreached.append(condition)
     return unreached
 
 

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 from testgen.model.contract import Contract, SizeArgument, Tiling, Trait, Values
-from testgen.model.expressions import names_in
+from testgen.model.expressions import holds, names_in
 from testgen.planning.solver import Sizes, solve
 
 MAX_ELEMENTS = 2**20  # in any one tensor, so that an emulated case takes moments
@@ -41,7 +42,8 @@ class Tiles:
         self.unequal = [f"{pair[1]} > {pair[2]} and {pair[2]} > 1" for pair in pairs if pair]
         # An innermost axis deserves long cases, even where no block over it was seen.
         tiled = {name for tiling in contract.tilings for name in tiling.dimensions}
-        innermost = [tensor.shape[-1] for tensor in contract.tensors[:1] if tensor.shape] or self.names[-1:]
+        data = [tensor for tensor in contract.tensors if tensor.values not in (Values.OFFSETS, Values.LENGTHS)]
+        innermost = [tensor.shape[-1] for tensor in data[:1] if tensor.shape] or self.names[-1:]
         unseen = [name for name in innermost if name in self.names and name not in tiled]
         tilings = (*contract.tilings, *(Tiling((name,), None) for name in unseen))
         self.tilings = [tiling if self._can_span(tiling) else replace(tiling, block=None) for tiling in tilings]
@@ -80,6 +82,16 @@ class Tiles:
         unequal = solve(ordered, [*self.conditions, *also, *self.unequal], prefer) if self.unequal and ragged else None
         sizes = unequal or solve(ordered, [*self.conditions, *also], prefer)
         return None if sizes is None else {name: sizes[name] for name in self.names}
+
+    def grown(self, sizes: Sizes, condition: str) -> Sizes | None:
+        """With one dimension as much larger as it takes, and still ragged."""
+        pins = [f"{size} == {default}" for size, default in self.defaults.items()]
+        for power, name in product(range(3, 18), [name for name in self.names if name in names_in(condition)]):
+            if holds(condition, wanted := sizes | {name: 2**power + 5}):
+                found = solve(wanted, [*self.conditions, *pins, condition])
+                if found is not None:
+                    return found
+        return None
 
     def extents(self, sizes: Sizes) -> list[tuple[int, int | None]]:
         """How much each tiling has to cover, and its block size."""

@@ -183,7 +183,7 @@ class _Page:
         """What some cases do to the arguments once they are drawn."""
         contract, lines = self.contract, []
         if contract.sentinel:
-            tensor, marker = (self.local[name] for name in contract.sentinel)
+            tensor, marker = (self.local.get(name, name) for name in contract.sentinel)
             optional = any(t.optional for t in contract.tensors if t.name == contract.sentinel[0])
             lines += ['if case.values == "ignored"' + (f" and {tensor} is not None:" if optional else ":")]
             lines += [f"    {tensor}.view(-1)[1::3] = {marker}"]

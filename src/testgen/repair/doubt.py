@@ -55,7 +55,8 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     only_lanes = set(contract.guessed) <= set(shapes) and all(
         fault.code is Code.MASKED_LANE_USED and fault.argument not in (None, *contract.guessed) for fault in doubtful
     )
-    if contract.guessed and not only_values and not only_lanes:
+    is_confirmed = set(contract.guessed) <= set(shapes) and _only_on_other_values(plan, outcome, doubtful)
+    if contract.guessed and not only_values and not only_lanes and not is_confirmed:
         return f"the source doesn't settle what {listing(contract.guessed)} should be"
     if not plan.reaches_every_branch and any(fault.code is Code.NEVER_LAUNCHED for fault in doubtful):
         return "no small case takes every path through the wrapper"
@@ -66,3 +67,10 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     if nothing_ran and all(map(is_unprepared, doubtful)):
         return "the wrapper isn't prepared for any of the inferred inputs"
     return None
+
+
+def _only_on_other_values(plan: Plan, outcome: RunResult, faults: list[Finding]) -> bool:
+    """Every case with ordinary values met the reference, which shows that the guessed shapes are right."""
+    passed = {case.id for case in outcome.cases if case.status is Status.PASSED}
+    ordinary = {case.id for case in plan.cases if case.values == "normal" or case.options}
+    return ordinary <= passed and all(fault.case_id not in (None, *ordinary) for fault in faults)

@@ -114,7 +114,9 @@ class Language:
             if isinstance(end, Data) and end.source:
                 raise Learned(end.source, "index")
             self.trace.lengths.update(tensors.loaded_from(a) for a in symbols.nested(end) if a.kind == "loaded")
-        return Span(*((0, ends[0], 1) if len(ends) == 1 else (*ends, 1)[:3]))
+        span = Span(*((0, ends[0], 1) if len(ends) == 1 else (*ends, 1)[:3]))
+        self.launch.loops.append((span.start, span.stop, span.step))
+        return span
 
     tl_static_range = tl_range
 

@@ -1,11 +1,15 @@
 """Python's operators, on traced values."""
 
+import libcst as cst
+
 from testgen.contract.tracing import symbols, tensors
 from testgen.contract.tracing.symbols import COMPARISONS, INDICES, Size, Sym
 from testgen.contract.tracing.trace import Bound, Learned, Rejected, Trace, learn
 from testgen.contract.tracing.values import UNKNOWN, Data, DType, Instance, Library, Tensor, Value, is_sizes
+from testgen.source import syntax
 
 _PLAIN = (str, bool, int, float, type(None), DType)
+_SIGN_TESTS = ((">=", 0), ("<", 0), (">", -1), ("==", -1), ("!=", -1))
 _BITWISE = ("&", "|", "^", "<<", ">>")
 
 
@@ -58,6 +62,7 @@ def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
     if isinstance(a, Size) and isinstance(b, Size):
         if op in ("//", "%") and trace.launches:
             trace.launches[-1].counts.append(b)
+            trace.launches[-1].divisions.append((a, b))
         return _on_sizes(op, a, b)
     if isinstance(a, tuple | list) and op == "+" and isinstance(b, tuple | list) and len(a) + len(b) < 1000:
         return [*a, *b] if isinstance(a, list) else (*a, *b)
@@ -124,6 +129,8 @@ def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Va
             learn(one, {str: "text", bool: "flag", float: "number", DType: "object"}[type(other)])
     if isinstance(a, Data) or isinstance(b, Data):
         return _compare_data(a, b)
+    if isinstance(a, Tensor) and a.owner and type(b) is int and (op, b) in _SIGN_TESTS and not _is_checking(trace):
+        trace.signed.add(a.owner)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         return UNKNOWN if op == "is" else tensors.elementwise(trace, a, b, dtype=DType("bool"))
     op = "==" if op == "is" else op
@@ -137,6 +144,13 @@ def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Va
     if op == "==" and not isinstance(a, Library | Instance) and not isinstance(b, Library | Instance):
         return a == b if isinstance(a, _PLAIN) or isinstance(b, _PLAIN) or is_sizes(a) or is_sizes(b) else UNKNOWN
     return UNKNOWN
+
+
+def _is_checking(trace: Trace) -> bool:
+    """Whether the comparison may be there to turn the input away."""
+    node = trace.place[1] if trace.place else None
+    raises = isinstance(node, cst.If) and any(isinstance(part, cst.Raise) for part in syntax.walk(node))
+    return raises or isinstance(node, cst.Assert | cst.Expr)
 
 
 def _compare_data(a: Value, b: Value) -> Value:

@@ -60,6 +60,8 @@ class LaunchTrace:
     matches: list[tuple[Atom, Size]] = field(default_factory=list)  # a loaded integer tested against an index
     tensors: set[str] = field(default_factory=set)  # the arguments that it is given
     counts: list[Size] = field(default_factory=list)  # what loops and integer divisions were given
+    loops: list[tuple[Value, Value, Value]] = field(default_factory=list)  # start, stop and step
+    divisions: list[tuple[Size, Size]] = field(default_factory=list)
     multiplies_matrices: bool = False
     widens_indices: bool = False
     is_tiled: bool = False  # TileLang's
@@ -94,6 +96,7 @@ class Trace:
     declared: set[str] = field(default_factory=set)  # a kernel states their shapes, and checks them
     positive: set[str] = field(default_factory=set)
     divisors: set[str] = field(default_factory=set)
+    signed: set[str] = field(default_factory=set)  # torch code asks which of their values are negative
     differentiable: set[str] = field(default_factory=set)
     scalars: set[str] = field(default_factory=set)  # a kernel takes them as constants
     integers: set[str] = field(default_factory=set)  # a kernel compares them with its indices
