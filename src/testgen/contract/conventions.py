@@ -26,6 +26,7 @@ _SCALARS: tuple[tuple[str, Scalar], ...] = (
     (r"\b(alpha|beta\d?|scale|temperature|threshold|factor|momentum|scalar|max|hi|high|upper|margin)\b", ANY_FLOAT),
 )
 _ANNOTATIONS = (
+    (r"^(?!.*Tensor).*(Union\[int,|(^|\[)int \| ([lL]ist|[tT]uple|Sequence)|_size_\d_t)", "int"),  # or several of them
     (r"\b(list|List|tuple|Tuple|Sequence|dict|Dict|Callable|Module|dtype|device|Size)\b(?!.*Tensor\])", "object"),
     (r"\b(list|List|tuple|Tuple|Sequence)\[", "object"),
     (r"Tensor|Parameter", "tensor"),

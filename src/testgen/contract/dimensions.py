@@ -184,6 +184,8 @@ def _exact_divisions(walk: Walk) -> Iterator[Atom]:
         ]
     for item in (item for size in sizes for item in symbols.nested(size) if item.kind == "//"):
         divisor = item.args[1]
+        if len(symbols.terms(item.args[0])) > 1:  # `(length - window) // stride` counts windows, and may leave a rest
+            continue
         if symbols.lone(divisor, "dim") or (isinstance(divisor, int) and divisor <= _SMALL_DIVISOR):
             yield item
 

@@ -44,7 +44,7 @@ def _second_stage(launch: LaunchTrace) -> Iterator[Size]:
     for bound in launch.bounds:
         for lane in symbols.atoms(bound.index, "lane") if symbols.lone(bound.limit, "cdiv") else ():
             if lane.args and isinstance(length := at_largest_blocks(lane.args[0]), int) and length <= _MOST_PROGRAMS:
-                yield symbols.apply(">", bound.limit, 3 * length)  # a maximum is then rarely in the first
+                yield symbols.apply(">", bound.limit, length)
 
 
 def _grouped_programs(launch: LaunchTrace) -> Iterator[Size]:

@@ -46,7 +46,8 @@ def explore(reader: Reader, base: Shapes) -> Options:
 
 def _alternatives(reader: Reader, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
     if conventions.is_axis_name(parameter.name) and (given.value is None or type(given.value) is int):
-        return _other_axes(given.value, max(map(len, reading.shapes.values()), default=0), reader)
+        rank = max(map(len, reading.shapes.values()), default=0)
+        return [] if conventions.annotated_kind(parameter) == "object" else _other_axes(given.value, rank, reader)
     if type(given.value) is int:
         return [1] if conventions.is_sentinel_name(parameter.name) else []
     if isinstance(given.value, tuple) and given.value and all(isinstance(item, float) for item in given.value):

@@ -196,7 +196,8 @@ def _reshaped(shapes: Shapes, name: str, memory: tuple[Size, ...], extents: list
         for size, extent in zip(memory, extents, strict=True):
             if extent is not None and _may_tie(shapes, size, extent):
                 yield from _equate(reading, size, extent)
-    if untouched and None not in extents and shapes.used.isdisjoint(symbols.unknowns(symbols.product(own))):
+    is_loose = (shapes.used | shapes.offered).isdisjoint(symbols.unknowns(symbols.product(own)))
+    if untouched and None not in extents and is_loose:
         yield from _like_another(reading, name, symbols.product(filter(None, extents)))
     for rank in len(extents), max(len(extents), 1):
         if untouched and len(own) != rank:

@@ -1,5 +1,6 @@
 """Put a plan together: shapes, dtypes, values, options, gradients, and the spec's own cases."""
 
+import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -35,7 +36,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     hardest = shaped.get("ragged") or shaped.get(fixed.id) or replace(base, id="base")
     families = [pair for pair in values.families(contract, judge) if pair[0].id not in narrowing.without_values]
     # Sums need long rows to overflow, near misses need many values, and -inf needs to fill a whole block.
-    sizes = dict.fromkeys(("half-sum", "far-below", "all-small"), hardest.sizes)
+    sizes = dict.fromkeys(("half-sum", "far-below", "rising", "all-small"), hardest.sizes)
     sizes["minus-inf"] = shaped.get("several-tiles", hardest).sizes
     if values.LONE_LARGE.id not in narrowing.without_values and (lone := _lone_scores(contract, tiles, families)):
         families.append((values.LONE_LARGE, contract.dtypes[0]))
@@ -59,8 +60,9 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     cases = [case for case in _distinct(cases) if case.id not in narrowing.without_cases]
     for number in range(len(cases), MIN_CASES):
         cases.append(replace(base, id=f"values-{number}", reason="other values, since the sizes can hardly vary"))
-    gaps = [f"no small case has {condition}, where the wrapper takes another path" for condition in unreached]
-    gaps += [f"no small case has {condition}, where the programs go another round" for condition in too_large]
+    gaps = [f"no small case has {_briefly(c)}, where the wrapper takes another path" for c in unreached[:_MAX_BRANCHES]]
+    gaps += [f"nor does one take {more} more of its paths"] if (more := len(unreached[_MAX_BRANCHES:])) else []
+    gaps += [f"no small case has {_briefly(c)}, where the programs go another round" for c in too_large]
     gaps += [f"no case has {listing(untried)}"] if untried else []
     if narrowing.resized or narrowing.largest:
         cases = [_resized(contract, case, narrowing) for case in cases]
@@ -73,6 +75,10 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
         gaps=tuple(gaps),
         reaches_every_branch=not unreached,
     )
+
+
+def _briefly(condition: str) -> str:
+    return textwrap.shorten(condition, 100, placeholder=" ...")
 
 
 def _lone_scores(contract: Contract, tiles: Tiles, families: list[tuple[values.ValueFamily, str]]) -> Sizes | None:
@@ -183,7 +189,8 @@ def _cover_levels(contract: Contract, tiles: Tiles, base: Case, cases: list[Case
             continue
         if sizes := tiles.grown(base.totals, condition):
             reason = "enough tiles for a second round, group or stage of programs"
-            cases.append(replace(base, id="many-tiles", reason=reason, sizes=dict(sizes)))
+            kind = "rising" if any(case.values == "rising" for case in cases) else "normal"
+            cases.append(replace(base, id="many-tiles", reason=reason, sizes=dict(sizes), values=kind))
         else:
             unreached.append(condition)
     return unreached

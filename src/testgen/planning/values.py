@@ -83,6 +83,7 @@ FAMILIES = (
     ValueFamily(
         "far-below", "0.1 * x - 1000", "close together and far below 0, where a maximum matters", _picks_maximum
     ),
+    ValueFamily("rising", "x.flatten().sort()[0].view(x.shape)", "the maximum comes last", _picks_maximum),
     ValueFamily("nan", "x.masked_fill(x == x.min(), torch.nan)", "one NaN, which the kernel looks for", _ranks_nan),
     ValueFamily("all-small", "0.1 * x", "every tensor is small, so the sums stay near 0", _grows_by_summing),
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from testgen.model.contract import Argument, Certainty, Values
+from testgen.model.contract import Argument, Certainty, ScalarArgument, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import Code
 from testgen.model.naming import listing
@@ -89,11 +89,12 @@ def _dtypes(attempt: Attempt) -> Iterator[Repair]:
 def _stretched(attempt: Attempt) -> Iterator[Repair]:
     """An error on a rank or an option that was our own idea."""
     errors = list(attempt.showing(lambda finding: finding.code is Code.OPERATOR_ERROR and bool(attempt.working)))
-    stretched = {row.id for row, _ in errors if attempt.is_new and _is_our_idea(attempt, row)}
+    mistyped = {row.id for row, error in errors if "TypeError" in error.message and _guesses_a_type(attempt, row)}
+    stretched = {row.id for row, _ in errors if attempt.is_new and (row.id in mistyped or _is_our_idea(attempt, row))}
     on_plain_inputs = {error.location for row, error in errors if row.id not in stretched}
     for row, error in errors:
         is_expected = is_unprepared(error) or (row.id.startswith("rank-") and error.diagnosis != UNKNOWN)
-        if row.id in stretched and is_expected and error.location not in on_plain_inputs:
+        if row.id in stretched and (is_expected or row.id in mistyped) and error.location not in on_plain_inputs:
             yield Repair(Change.WITHOUT_CASE, row.id, f"the operator isn't prepared for it ({cause(error)})")
 
 
@@ -108,6 +109,12 @@ def _integers_beyond_the_reference(attempt: Attempt) -> Iterator[Repair]:
 def _has_other_integers(argument: Argument) -> bool:
     values = (*getattr(argument, "alternatives", ()), *getattr(argument, "choices", ()))
     return any(type(value[0] if isinstance(value, tuple) and value else value) is int for value in values)
+
+
+def _guesses_a_type(attempt: Attempt, row: Row) -> bool:
+    """A default of None doesn't say whether an axis is an integer or a list of them."""
+    unset = {a.name for a in attempt.contract.arguments if isinstance(a, ScalarArgument) and a.value is None}
+    return any(name.strip("_") in unset for name in row.settings)
 
 
 def _is_our_idea(attempt: Attempt, row: Row) -> bool:

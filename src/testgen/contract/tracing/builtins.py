@@ -100,6 +100,8 @@ def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
     names = [kind.name if isinstance(kind, Library) else None for kind in (types if type(types) is tuple else [types])]
     if names == ["torch.Tensor"]:
         learn(value, "tensor")
+    if names == ["builtins.int"]:  # or else a pair of them
+        learn(value, "int")
     if value is UNKNOWN or None in names or symbols.lone(value, "parameter"):
         return UNKNOWN
     if isinstance(value, Tensor):

@@ -76,7 +76,7 @@ class Evaluator(ABC):
     ) -> None:
         self.graph, self.trace, self.enters_kernels, self.stops_at = graph, trace, enters_kernels, stops_at
         self.language: Language | None = None  # set while inside a kernel
-        self.depth = 0
+        self.stack: list[cst.CSTNode] = []  # the functions being walked
         self._globals: dict[Definition, Value] = {}
 
     @abstractmethod

@@ -30,6 +30,7 @@ from testgen.source import kinds, syntax
 from testgen.source.modules import Definition
 
 _MAX_CALL_DEPTH = 24
+_MAX_RECURSION = 2  # a scan that calls itself on its partial sums never ends on symbolic sizes
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Interpreter(Evaluator):
         return instance
 
     def _call_function(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
-        if self.depth >= _MAX_CALL_DEPTH:
+        if len(self.stack) >= _MAX_CALL_DEPTH or self.stack.count(function.node) >= _MAX_RECURSION:
             return UNKNOWN
         if self.language is None and isinstance(function.node, cst.FunctionDef) and self.graph.language(function.scope):
             if kinds.is_tilelang_jit(function.scope):
@@ -138,13 +139,13 @@ class Interpreter(Evaluator):
 
     def run_body(self, function: Function, frame: Frame) -> Value:
         place = self.trace.place
-        self.depth += 1
+        self.stack.append(function.node)
         try:
             if isinstance(function.node, cst.Lambda):
                 return self.evaluate(function.node.body, frame)
             outcome = self._run_block(function.node.body, frame)
         finally:
-            self.depth -= 1
+            self.stack.pop()
         self.trace.place = place
         return outcome.value if outcome else None
 
