@@ -10,8 +10,11 @@ from testgen.contract.reader import Reader, Walk
 from testgen.contract.tracing.values import DTYPE_BYTES, DType, Tensor, leaves
 from testgen.model.contract import Contract, TensorArgument, Values
 from testgen.model.findings import Code, FindingError
+from testgen.source import syntax
 
 _NOT_DIFFERENTIABLE = (Values.BLANK, Values.ZEROS)
+_WIDENS = re.compile(r"\.(float|double)\(\)|\bfloat(32|64)\b")
+_NARROWS = re.compile(r"\.(half|type_as)\(|float(8|16)|dtype\b(?!\s*=)|\.to\((?!torch\.)")
 _WIDE_RESULT = re.compile(r"(?i)(return|output|result)[^.]*(float32|fp32)|(float32|fp32) (output|result)")
 
 
@@ -78,13 +81,17 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
 def _only_computes_wider(dtype: DType | None, contract: Contract, reader: Reader, walk: Walk) -> bool:
     """As in `return a.float() @ b.float()`: the reference widens for precision, and never casts back."""
     reference, theirs = reader.reference, getattr(walk.reference_result, "dtype", None)
-    if not (dtype and dtype.is_float and reference and reference.kind != "catalogue" and isinstance(theirs, DType)):
+    if not (dtype and dtype.is_float and reference and reference.kind != "catalogue"):
         return False
-    node = reference.definition.node
-    if not (theirs.is_float and isinstance(node, cst.FunctionDef)):  # a module's replacement has to match it exactly
+    if not isinstance(reference.definition.node, cst.FunctionDef):  # a module's replacement has to match it exactly
+        return False
+    if not isinstance(theirs, DType):  # it couldn't be followed
+        source = " ".join(syntax.code(each) for each in reference.definition.calls)
+        theirs = DType("float32") if _WIDENS.search(source) and not _NARROWS.search(source) else dtype
+    if not theirs.is_float or isinstance(walk.reference_result, tuple | list):
         return False
     ours = contract.dtypes if dtype.follows_input else (dtype.name,)
-    if min(DTYPE_BYTES.get(name, 8) for name in ours) >= DTYPE_BYTES[theirs.name]:
+    if theirs is dtype or min(DTYPE_BYTES.get(name, 8) for name in ours) >= DTYPE_BYTES[theirs.name]:
         return False
     returns = [each.value for each in reference.definition.body if isinstance(each, cst.Return)]
     if any(map(_states_dtype, returns)) or _WIDE_RESULT.search(reader.entry.docstring + reference.definition.docstring):
