@@ -79,6 +79,11 @@ def test_an_output_may_not_be_empty(tmp_path):
     assert yaml.safe_load(result.spec)["where"] == ["N - 2 >= 1"]
 
 
+def test_an_image_under_a_sliding_window_stays_small(tmp_path):
+    result = inspected(tmp_path, edited(FACTORY, "(N, M), dtype", "(4, N - 2, M - 2), dtype"), COMPILES)
+    assert {"N <= 20", "M <= 20"} <= set(yaml.safe_load(result.spec)["where"])
+
+
 def test_an_eager_kernel_shows_its_indices_and_scalars(tmp_path):
     result = inspected(tmp_path, EAGER)
     arguments = yaml.safe_load(result.spec)["args"]

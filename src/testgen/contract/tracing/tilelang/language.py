@@ -29,6 +29,7 @@ _PRODUCTS = ("gemm", "gemm_v0", "gemm_v1", "gemm_v2", "wgmma_gemm", "tcgen05_gem
 _EXPONENTIALS = ("exp", "exp2", "__exp", "sigmoid")
 _COPIES = ("copy", "async_copy", "tma_copy", "transpose")
 _MMA_SIZE, _THREADS = 16, 128
+_IMAGES, _SIDE, _WINDOW = 3, 20, 5
 
 
 class TileLanguage(Language):
@@ -197,9 +198,15 @@ class TileLanguage(Language):
         buffer = self.buffer(shape, dtype)
         known = tuple(buffer.shape) if is_sizes(buffer.shape) and all(map(symbols.is_uniform, buffer.shape)) else None
         self.trace.allocated += [known] if known else []
-        for size in known or ():
-            if any(coefficient < 0 for coefficient in symbols.terms(size).values()):  # as after a sliding window
-                self.trace.demand(symbols.apply(">=", size, 1), Certainty.INFERRED)
+        windowed = [size for size in known or () if symbols.unknowns(size) and min(symbols.terms(size).values()) < 0]
+        for size in windowed:
+            self.trace.demand(symbols.apply(">=", size, 1), Certainty.INFERRED)
+        if known and windowed[1:]:  # only inputs are capped, and an image's channels can grow a hundredfold
+            sides = [(a, symbols.coefficient_of(size, a)) for size in windowed for a in symbols.atoms(size, "dim")]
+            limits = [(symbols.atom("dim", a.text), _SIDE if sign == 1 else _WINDOW) for a, sign in sides]
+            limits.append((known[0], _IMAGES))  # type: ignore[arg-type]
+            for size, most in (pair for pair in limits if isinstance(pair[0], Sym)):
+                self.trace.demand(symbols.apply("<=", size, most), Certainty.INFERRED)
         if buffer.dtype and any(buffer.dtype == dtype_of(other) for other in self.input_dtypes):
             buffer.dtype = replace(buffer.dtype, follows_input=True)  # it may only happen to: see `outputs.lined_up`
         buffer.tensor = Tensor(known, buffer.dtype)
