@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 93e076e223fc5b97
+# testgen-sources: 11b4907b72c6279c
 # testgen-format: 1
-# testgen-digest: a9ccecc84e5d2859
+# testgen-digest: 1cf3dddd0f5950df
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: 7f5f9d5af00d913f
+# testgen-sources: 279c070950488c7d
 # testgen-format: 1
-# testgen-digest: 6304a88f378e3401
+# testgen-digest: 6a9aea18cce6ff20
 
 """Standalone test of bias_relu, written by testgen.
 

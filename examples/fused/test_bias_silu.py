@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: 265ed0419cf0e885
+# testgen-sources: 630994ec21ee2536
 # testgen-format: 1
-# testgen-digest: aa16503b95c6d23e
+# testgen-digest: 2c5a779457862a42
 
 """Standalone test of bias_silu, written by testgen.
 

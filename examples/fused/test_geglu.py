@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: bef8e08ece69c63c
+# testgen-sources: ed240046879294d4
 # testgen-format: 1
-# testgen-digest: ac8b321748afab4c
+# testgen-digest: 115fe960ce74c560
 
 """Standalone test of geglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: e2bed7e0ec0ffc1a
+# testgen-sources: dae455442d3055b9
 # testgen-format: 1
-# testgen-digest: 757944fc2c60b47d
+# testgen-digest: 918fc03d10cca75f
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

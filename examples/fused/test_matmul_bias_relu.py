@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: 085e511d27f449b8
+# testgen-sources: 3faccc3d423391e2
 # testgen-format: 1
-# testgen-digest: 0a8e343aed3843e8
+# testgen-digest: 7807ff05a0ff912b
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

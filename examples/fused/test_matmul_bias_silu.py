@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: 59faa65af873a171
+# testgen-sources: d5c2d6e21fcc0786
 # testgen-format: 1
-# testgen-digest: 9bfea0cf441ac2e9
+# testgen-digest: f8ae5554c95a3b55
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matvec_bias_gelu.py
-# testgen-sources: 957f15d10a8e98d3
+# testgen-sources: 007b1db7cb84fda1
 # testgen-format: 1
-# testgen-digest: 317420658038b4b9
+# testgen-digest: d1820efb6d04238e
 
 """Standalone test of matvec_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: 1381bff0710f29d7
+# testgen-sources: 06648aa7436bbf16
 # testgen-format: 1
-# testgen-digest: a6b170426c7c76ea
+# testgen-digest: 1ee85d408e7e9b30
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

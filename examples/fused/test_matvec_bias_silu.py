@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: beaa085ed41d7525
+# testgen-sources: 6b59231c773eb663
 # testgen-format: 1
-# testgen-digest: 4dfb69385adb0c26
+# testgen-digest: cdcffd771c904652
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 9ea53e6fae6f6b80
+# testgen-sources: 199e86d32eb07766
 # testgen-format: 1
-# testgen-digest: 3186a02f3b68a1ef
+# testgen-digest: f8d312ce3ae2a8bd
 
 """Standalone test of reglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: c23474b2d152620f
+# testgen-sources: d35e61df9b37d130
 # testgen-format: 1
-# testgen-digest: bd6415deb956d9a9
+# testgen-digest: 2e869b9bd86ebd39
 
 """Standalone test of swiglu, written by testgen.
 

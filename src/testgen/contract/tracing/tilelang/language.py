@@ -204,7 +204,7 @@ class TileLanguage(Language):
         if known and windowed[1:]:  # only inputs are capped, and an image's channels can grow a hundredfold
             sides = [(a, symbols.coefficient_of(size, a)) for size in windowed for a in symbols.atoms(size, "dim")]
             limits = [(symbols.atom("dim", a.text), _SIDE if sign == 1 else _WINDOW) for a, sign in sides]
-            limits.append((known[0], _IMAGES))  # type: ignore[arg-type]
+            limits.append((known[0], _IMAGES))
             for size, most in (pair for pair in limits if isinstance(pair[0], Sym)):
                 self.trace.demand(symbols.apply("<=", size, most), Certainty.INFERRED)
         if buffer.dtype and any(buffer.dtype == dtype_of(other) for other in self.input_dtypes):
