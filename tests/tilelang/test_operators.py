@@ -129,5 +129,5 @@ def test_a_reference_that_never_casts_back_is_rounded(tmp_path):
     gen(write(tmp_path / "meant.py", edited(source, "a.float() @ b.float()", "(a @ b).float()")), "--no-validate")
     assert "result.to(" not in (tmp_path / "test_meant.py").read_text()
     hidden = edited(source, "a.float() @ b.float()", "torch.tensordot(a.float(), b.float(), 1)")
-    gen(write(tmp_path / "hidden.py", hidden), "--no-validate")
-    assert "result.to(torch.float16)" in (tmp_path / "test_hidden.py").read_text()
+    outcome = gen(write(tmp_path / "hidden.py", hidden))
+    assert outcome.verdict == "passed" and "is rounded" in " ".join(outcome.result["assumptions"])
