@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 11b4907b72c6279c
+# testgen-sources: 618bfb7e1d70dc29
 # testgen-format: 1
-# testgen-digest: 1cf3dddd0f5950df
+# testgen-digest: d2b5ec4fb669e15f
 
 """Standalone test of bias_gelu, written by testgen.
 

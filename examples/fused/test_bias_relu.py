@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: 279c070950488c7d
+# testgen-sources: a8392e1b5a31f627
 # testgen-format: 1
-# testgen-digest: 6a9aea18cce6ff20
+# testgen-digest: ee7962e94de84b21
 
 """Standalone test of bias_relu, written by testgen.
 

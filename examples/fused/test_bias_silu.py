@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: 630994ec21ee2536
+# testgen-sources: a74621bf617bab52
 # testgen-format: 1
-# testgen-digest: 2c5a779457862a42
+# testgen-digest: 5a5ab88d0e765807
 
 """Standalone test of bias_silu, written by testgen.
 

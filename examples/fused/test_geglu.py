@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: ed240046879294d4
+# testgen-sources: 7e024be678dbfc8e
 # testgen-format: 1
-# testgen-digest: 115fe960ce74c560
+# testgen-digest: b08badd7bd9c2c77
 
 """Standalone test of geglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: dae455442d3055b9
+# testgen-sources: 5048b2c5d7ba0e57
 # testgen-format: 1
-# testgen-digest: 918fc03d10cca75f
+# testgen-digest: 57689c703351fe7d
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: 3faccc3d423391e2
+# testgen-sources: a52429ff11d2a88f
 # testgen-format: 1
-# testgen-digest: 7807ff05a0ff912b
+# testgen-digest: fc668eac54d418e4
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

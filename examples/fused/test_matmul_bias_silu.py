@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: d5c2d6e21fcc0786
+# testgen-sources: 1dfb3eee9f68067e
 # testgen-format: 1
-# testgen-digest: f8ae5554c95a3b55
+# testgen-digest: f8cc7891a1185c80
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matvec_bias_gelu.py
-# testgen-sources: 007b1db7cb84fda1
+# testgen-sources: 0a3f7a1cfb40d473
 # testgen-format: 1
-# testgen-digest: d1820efb6d04238e
+# testgen-digest: 1b9271caf6e464aa
 
 """Standalone test of matvec_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: 06648aa7436bbf16
+# testgen-sources: 7e735efaa897d3d6
 # testgen-format: 1
-# testgen-digest: 1ee85d408e7e9b30
+# testgen-digest: e5f36b7d6b2edfa6
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: 6b59231c773eb663
+# testgen-sources: 67613887f36d3e49
 # testgen-format: 1
-# testgen-digest: cdcffd771c904652
+# testgen-digest: 8b9be1fccb55101b
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 199e86d32eb07766
+# testgen-sources: d7fc79c92826166c
 # testgen-format: 1
-# testgen-digest: f8d312ce3ae2a8bd
+# testgen-digest: d46b9c82d2956dd2
 
 """Standalone test of reglu, written by testgen.
 

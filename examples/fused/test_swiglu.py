@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: d35e61df9b37d130
+# testgen-sources: b5b3787b670aba4b
 # testgen-format: 1
-# testgen-digest: 2e869b9bd86ebd39
+# testgen-digest: a97b3cc16d07708b
 
 """Standalone test of swiglu, written by testgen.
 

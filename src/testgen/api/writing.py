@@ -31,6 +31,7 @@ from testgen.source.weights import holds_weights
 
 _FREE_TIES = {"topk", "sort", "argsort", "median", "mode", "kthvalue", "unique"}
 _SUMS = {"sum", "mean", "index_add", "index_add_", "embedding_bag", "segment_reduce"}
+_ZERO_LOG_ZERO = {"xlogy", "entr", "kl_div", "where"}
 _GUARD = re.compile(r"\beps|\de-\d|\.tiny\b|(==|!=|>) 0\b")
 
 
@@ -207,6 +208,7 @@ def _judge(reference: Reference | None) -> planning.Judge:
         exists=True,
         guards_zero=is_users and any(_GUARD.search(syntax.code(definition.node)) for definition in reached),
         allows_empty=is_users and bool(called & _SUMS),
+        allows_impossible=is_users and bool(called & _ZERO_LOG_ZERO),
         orders_ties_freely=bool(called & _FREE_TIES),
         knows_epsilon=is_users or (bool(epsilons) and set(epsilons) <= set(reference.binding)),
     )

@@ -67,7 +67,7 @@ class Dimensions:
         renamed = {item: symbols.atom("dim", name) for item, name in self.names.items()}
         return ast.unparse(parse(symbols.source(symbols.substitute(size, renamed))))  # without needless brackets
 
-    def _is_ours(self, size: object) -> bool:
+    def is_ours(self, size: object) -> bool:
         return symbols.is_uniform(size) and all(item in self.names for item in symbols.unknowns(size))
 
     def dimensions(self) -> tuple[Dimension, ...]:
@@ -78,11 +78,11 @@ class Dimensions:
         for walk in self.walks:
             for demand in walk.trace.demands:
                 scope, node = demand.place
-                if self._is_ours(demand.condition) and (text := self.text(demand.condition)) != "True":
+                if self.is_ours(demand.condition) and (text := self.text(demand.condition)) != "True":
                     found.setdefault(text, Constraint(text, demand.certainty, scope.module.locate(node)))
             for division in _exact_divisions(walk):
                 condition = symbols.apply("==", symbols.apply("%", *division.args), 0)
-                if self._is_ours(condition):
+                if self.is_ours(condition):
                     found.setdefault(self.text(condition), Constraint(self.text(condition), Certainty.GUESSED, ""))
         return tuple(found.values())
 
@@ -92,14 +92,14 @@ class Dimensions:
         conditions += [symbols.apply("==", symbols.apply("%", *each.args), 0) for each in _exact_divisions(walk)]
         conditions += [symbols.apply(">=", size, 1) for shape in walk.trace.allocated for size in shape]
         known = {"True", *(constraint.condition for constraint in self.constraints())}
-        return [text for text in dict.fromkeys(map(self.text, filter(self._is_ours, conditions))) if text not in known]
+        return [text for text in dict.fromkeys(map(self.text, filter(self.is_ours, conditions))) if text not in known]
 
     def branches(self) -> tuple[str, ...]:
-        conditions = (c for c in self.walks[0].trace.branches if self._is_ours(c))
+        conditions = (c for c in self.walks[0].trace.branches if self.is_ours(c))
         return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
 
     def levels(self) -> tuple[str, ...]:
-        conditions = (c for launch in self.walks[0].trace.launches for c in upper_levels(launch) if self._is_ours(c))
+        conditions = (c for launch in self.walks[0].trace.launches for c in upper_levels(launch) if self.is_ours(c))
         return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
 
     def tilings(self) -> tuple[Tiling, ...]:
@@ -112,7 +112,7 @@ class Dimensions:
             if (division := symbols.lone(extent, "//")) and isinstance(division.args[1], int):
                 extent, scale = division.args[0], division.args[1]
             factors = symbols.atoms(extent)
-            if factors and self._is_ours(extent) and symbols.product(_as_dim(item) for item in factors) == extent:
+            if factors and self.is_ours(extent) and symbols.product(_as_dim(item) for item in factors) == extent:
                 key = tuple(name for item, name in self.names.items() if item in factors)
                 block = _block_size(length)
                 found.setdefault(key, set()).add(block and block * scale)

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 from testgen.contract import conventions, outputs, starting
 from testgen.contract.arguments import describe_arguments, implied_constraints
+from testgen.contract.destination import with_destination
 from testgen.contract.dimensions import Dimensions
 from testgen.contract.dtypes import choose_dtypes
 from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.notes import assumptions, gaps, risks
 from testgen.contract.options import Options, explore
+from testgen.contract.ranks import untested_ranks
 from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Kind, Reading, open_shape
 from testgen.contract.shapes import Shapes, tie
@@ -84,12 +86,19 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
         explicit_cases=spec.cases,
         init_arguments=", ".join(map(repr, reader.init_arguments)) if reader.init_arguments else None,
         questions=questions,
-        gaps=gaps(base.walk, [name for name in options.unvaried if name not in integers.walks]),
+        together=options.together,
         risks=(*dtypes.gaps, *risks(base.walk)),
     )
     _check_names(contract, spec)
     contract = outputs.lined_up(replace(contract, sentinel=_sentinel(contract, base.walk)), reader, base.walk)
-    return replace(contract, assumptions=(*assumptions(contract), *filter(None, [dtypes.note])))
+    if is_settled:
+        contract = with_destination(contract, reader, base.walk, dimensions)
+    unvaried = [name for name in options.unvaried if name not in (*integers.walks, contract.destination)]
+    return replace(
+        contract,
+        assumptions=(*assumptions(contract), *filter(None, [dtypes.note])),
+        gaps=(*gaps(base.walk, unvaried), *contract.gaps, *untested_ranks(contract, reader, base.walk)),
+    )
 
 
 def _settle(reader: Reader) -> Walk:

@@ -1,6 +1,6 @@
 """Which optional arguments can be moved off their defaults without changing anything else about the call."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from testgen.contract import conventions
 from testgen.contract.reader import Reader, Walk
@@ -20,6 +20,7 @@ class Options:
     walks: list[Walk]  # one for each accepted way to call
     tensors: dict[str, bool] = field(default_factory=dict)  # whether each also works without the others
     values: dict[str, list[Value]] = field(default_factory=dict)
+    together: dict[str, Value] = field(default_factory=dict)
     unvaried: list[str] = field(default_factory=list)
     unbound: list[str] = field(default_factory=list)  # those of them that the reference lacks
 
@@ -41,7 +42,28 @@ def explore(reader: Reader, base: Shapes) -> Options:
             _vary(reader, parameter, _alternatives(reader, parameter, given, base.walk.reading), base, options)
         if parameter.name not in options.tensors and not options.values.get(parameter.name) and not given.chosen:
             options.unvaried.append(parameter.name)
+    if _is_vouched_for(reader):
+        _combine(reader, base, options)
     return options
+
+
+def _is_vouched_for(reader: Reader) -> bool:
+    return reader.reference is not None and reader.reference.kind != "catalogue"
+
+
+def _combine(reader: Reader, base: Shapes, options: Options) -> None:
+    """As many as are accepted at once. Floats have already been tried beside the optional tensors."""
+    chosen = {name: values[-1 if type(values[0]) is int else 0] for name, values in options.values.items()}
+    if all(isinstance(value, float | tuple) for value in chosen.values()) or len(chosen) + len(options.tensors) < 2:
+        return
+    walk, together = options.full.walk, {}
+    for name, value in chosen.items():
+        if variant := variant_of(reader, walk.reading.changed(name, value=value), options.full, base):
+            walk, together[name] = variant.walk, value
+    # It mustn't ask more of the sizes, since that would narrow every other case.
+    known = [demand.condition for each in options.walks for demand in each.trace.demands]
+    if len(together) + len(options.tensors) > 1 and all(demand.condition in known for demand in walk.trace.demands):
+        options.together = together
 
 
 def _alternatives(reader: Reader, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
@@ -52,9 +74,25 @@ def _alternatives(reader: Reader, parameter: Parameter, given: Given, reading: R
         return [1] if conventions.is_sentinel_name(parameter.name) else []
     if isinstance(given.value, tuple) and given.value and all(isinstance(item, float) for item in given.value):
         return [] if given.chosen else [tuple(map(conventions.another_value, given.value))]
-    if isinstance(given.value, bool | str):
-        return reader.other_values(parameter, given.value)[:_MAX_ALTERNATIVES]
+    if isinstance(given.value, bool):
+        return [not given.value]
+    if isinstance(given.value, str):
+        texts = [*reader.other_values(parameter, given.value), *_unnamed_texts(reader, parameter, reading)]
+        return [text for text in dict.fromkeys(texts) if text != given.value][:_MAX_ALTERNATIVES]
     return [conventions.another_value(given.value)] if isinstance(given.value, float) and not given.chosen else []
+
+
+def _unnamed_texts(reader: Reader, parameter: Parameter, reading: Reading) -> list[str]:
+    """The operator needn't name the value that its last `else` is for."""
+    if reader.reference is None:
+        return []
+    theirs = next((name for name, ours in reader.binding.items() if ours == parameter.name), parameter.name)
+    texts = conventions.text_choices(replace(parameter, name=theirs), (reader.reference.definition,))
+    named = conventions.text_choices(parameter, reader.graph.reached(reader.entry))
+    if parameter.name == "reduction" and {"mean", "sum"} <= set(named) and "none" not in named:
+        result = reader.walk(reading.changed(parameter.name, value="none"), enters_kernels=False).trace.result
+        return ["none"] if getattr(result, "shape", None) else []  # else it has no such path
+    return texts if _is_vouched_for(reader) else []
 
 
 def _other_axes(default: int | None, rank: int, reader: Reader) -> list[Value]:

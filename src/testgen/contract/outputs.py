@@ -88,7 +88,7 @@ def _only_computes_wider(dtype: DType | None, contract: Contract, reader: Reader
     if not isinstance(theirs, DType):  # it couldn't be followed
         source = " ".join(syntax.code(each) for each in reference.definition.calls)
         theirs = DType("float32") if _WIDENS.search(source) and not _NARROWS.search(source) else dtype
-    if not theirs.is_float or isinstance(walk.reference_result, tuple | list):
+    if not theirs.is_float or isinstance(walk.reference_result, tuple | list | None):
         return False
     ours = contract.dtypes if dtype.follows_input else (dtype.name,)
     if theirs is dtype or min(DTYPE_BYTES.get(name, 8) for name in ours) >= DTYPE_BYTES[theirs.name]:

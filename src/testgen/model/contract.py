@@ -124,6 +124,8 @@ class Contract:
     writes: tuple[str, ...] = ()  # what the operator does to its arguments
     mutates: tuple[str, ...] = ()  # what it is meant to do to them
     unreturned: tuple[str, ...] = ()  # those of `mutates` that aren't in its result
+    destination: str | None = None  # an optional tensor that takes the result, as `out=` does
+    together: dict[str, Scalar] = field(default_factory=dict)  # options that can all be off their defaults at once
     returns_none: bool = False
     selected_output: int | None = None  # where the reference computes just one of several outputs
     output_dtype: str | None = None  # where it doesn't follow the inputs'
@@ -141,6 +143,10 @@ class Contract:
     @property
     def tensors(self) -> list[TensorArgument]:
         return [argument for argument in self.arguments if isinstance(argument, TensorArgument)]
+
+    @property
+    def optional_inputs(self) -> list[TensorArgument]:
+        return [tensor for tensor in self.tensors if tensor.optional and tensor.name != self.destination]
 
     @property
     def guessed(self) -> list[str]:

@@ -97,8 +97,7 @@ def _ranked(contract: Contract, sizes: Sizes, draw: random.Random) -> dict[str, 
 
 def _options(contract: Contract, draw: random.Random, *, all_tensors: bool) -> dict[str, Scalar]:
     options: dict[str, Scalar] = {}
-    optional = [tensor for tensor in contract.tensors if tensor.optional]
-    for earlier, tensor in enumerate(optional):
+    for earlier, tensor in enumerate(contract.optional_inputs):
         if (all_tensors or draw.random() < 0.6) and (not tensor.needs_others or len(options) == earlier):
             options[tensor.name] = True
     for argument in contract.arguments:

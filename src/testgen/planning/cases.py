@@ -52,6 +52,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
         *(Case(f.id, f.reason, dtype, sizes.get(f.id, base.sizes), values=f.id) for f, dtype in families),
         *_sentinels(contract, base),
         *_empty_sequences(contract, judge, base),
+        *_zero_probabilities(contract, judge, base),
         *_ends_of_ranges(contract, hardest),
         *_gradients(contract, base),
     ]
@@ -125,6 +126,11 @@ def _empty_sequences(contract: Contract, judge: values.Judge, base: Case) -> Ite
         yield replace(base, id="empty-sequence", reason="one sequence has no elements", values="empty")
 
 
+def _zero_probabilities(contract: Contract, judge: values.Judge, base: Case) -> Iterator[Case]:
+    if judge.allows_impossible and any(tensor.values is Values.PROBABILITIES for tensor in contract.tensors):
+        yield replace(base, id="impossible", reason="some probabilities are exactly 0", values="impossible")
+
+
 def _ends_of_ranges(contract: Contract, base: Case) -> Iterator[Case]:
     """Uniform gates between 0 and 1 forget everything within a few steps, and so hide a dropped carry."""
     for end in ("low", "high") if any(tensor.range for tensor in contract.tensors) else ():
@@ -133,7 +139,7 @@ def _ends_of_ranges(contract: Contract, base: Case) -> Iterator[Case]:
 
 def _gradients(contract: Contract, base: Case) -> Iterator[Case]:
     if contract.differentiable:
-        given: dict[str, Scalar] = {t.name: True for t in contract.tensors if t.optional}
+        given: dict[str, Scalar] = {t.name: True for t in contract.optional_inputs}
         reason = "the backward pass, with a random upstream gradient"
         yield replace(base, id="gradients", reason=reason, options=given, values="gradients")
 

@@ -24,21 +24,23 @@ def option_cases(contract: Contract, tiles: Tiles, base: Case, families: list[st
             untried.append(text)
         else:
             cases.append(replace(case, sizes=dict(sizes)))
+    if contract.together:
+        everything = _every_tensor(contract) | contract.together
+        cases.append(replace(base, id="all-options", reason=f"{listing(everything)} act together", options=everything))
     return cases, untried
 
 
 def _tensors(contract: Contract, base: Case) -> Iterator[Case]:
-    optional = [tensor for tensor in contract.tensors if tensor.optional]
-    if len(optional) > 1:
+    if len(contract.optional_inputs) > 1:
         everything = _every_tensor(contract)
         yield replace(base, id="with-all", reason=f"{listing(everything)} are given together", options=everything)
-    for tensor in optional:
-        if not tensor.needs_others:
+    for tensor in contract.tensors:
+        if tensor.optional and not tensor.needs_others:
             yield replace(base, id=f"with-{tensor.name}", reason=f"{tensor.name} is given", options={tensor.name: True})
 
 
 def _every_tensor(contract: Contract) -> dict[str, Scalar]:
-    return {tensor.name: True for tensor in contract.tensors if tensor.optional}
+    return {tensor.name: True for tensor in contract.optional_inputs}
 
 
 def _scalars(contract: Contract, base: Case, families: list[str]) -> Iterator[Wished]:

@@ -17,6 +17,7 @@ class Judge:
     knows_epsilon: bool = True  # False for a catalogue's, where the operator hides its own
     guards_zero: bool = False  # it is the user's, and has a floor or a test that keeps it from dividing by 0
     allows_empty: bool = False  # it is the user's, and reduces its sequences in a way that is defined for none
+    allows_impossible: bool = False  # it is the user's, and takes 0 * log(0) as 0
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,7 @@ def render(
         values={tensor.values for tensor in contract.tensors},
         draws=draws,
         empties=any(case.values == "empty" for case in plan.cases),
+        impossibles=any(case.values == "impossible" for case in plan.cases),
         inputs=inputs,
         reshapings=[code.entry(name, f"lambda x: {body}") for name, body in plan.reshapings.items()],
         given=[code.table_entry(case.id, page.written_out(case)) for case in plan.cases if case.given],
@@ -236,6 +237,9 @@ class _Page:
         positional = self.names[: contract.positional]
         keywords = [f"{a.name}={self.local[a.name]}" for a in contract.arguments[contract.positional :]]
         closing = ")" if contract.selected_output is None else f")[{contract.selected_output}]"
+        if contract.destination:
+            call = code.call("result = operator_api(", [*positional, *keywords], closing)
+            return [call, "return result if {0} is None else {0}".format(self.local[contract.destination])]
         return self._body("operator_api(", [*positional, *keywords], closing, returns_none=contract.returns_none)
 
     def reference(self, oracle: Oracle, module: ModuleSetup | None) -> list[str]:
@@ -244,6 +248,7 @@ class _Page:
         follow_case = {t.name for t in self.contract.tensors if not t.dtype and not t.optional}
         widens = cast == "float32" and self.contract.dtypes != ("float32",)
         values = {name: local + ".float()" * (widens and name in follow_case) for name, local in self.local.items()}
+        values |= {self.contract.destination: "None"} if self.contract.destination else {}
         arguments = [values[given] if key is None else f"{key}={values[given]}" for key, given in oracle.arguments]
         arguments += [f"{key}={code.literal(value)}" for key, value in oracle.fixed.items()]
         opening = f"{oracle.callee}().eval()(" if oracle.is_module else f"{oracle.callee}("
@@ -253,6 +258,7 @@ class _Page:
         if self.contract.rounds_reference:
             fixed, like = self.contract.output_dtype, [self.local[n] for n in self.local if n in follow_case]
             target = f"torch.{fixed}" if fixed else f"{like[0]}.dtype" if like else None
+        target = None if oracle.returns_none else target
         lines = [code.call(f"result = {opening}", arguments)] if target else []
         if target:
             opening, arguments = "result.to(", [target]

@@ -9,7 +9,7 @@ from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument
 
 def spec_text(api_name: str, contract: Contract) -> str:
     lines = [f"api: {api_name}", f"dtypes: {_list(contract.dtypes)}", "args:"]
-    for argument in contract.arguments:
+    for argument in (each for each in contract.arguments if each.name != contract.destination):  # it finds itself
         remark = contract.questions.get(argument.name) or ("a guess" if argument.certainty is Certainty.GUESSED else "")
         lines.append(
             f"  {argument.name}: {_argument(argument, contract.dtypes[0])}" + (f"  # {remark}" if remark else "")
@@ -21,7 +21,7 @@ def spec_text(api_name: str, contract: Contract) -> str:
     # The others follow from the kinds of values, and would come back by themselves.
     if conditions := [c.condition for c in contract.constraints if c.location or c.certainty is Certainty.GUESSED]:
         lines += ["where:", *(f"  - {_text(condition)}" for condition in conditions)]
-    if contract.mutates:
+    if contract.mutates and not contract.destination:
         lines.append(f"outputs: {_list(contract.mutates)}")
     return "\n".join(lines) + "\n"
 
