@@ -102,6 +102,12 @@ class Dimensions:
         conditions = (c for launch in self.walks[0].trace.launches for c in upper_levels(launch) if self.is_ours(c))
         return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
 
+    def alignments(self) -> tuple[str, ...]:
+        trace = self.walks[0].trace
+        items = (item for size in (*trace.sizes, *trace.branches) for item in symbols.nested(size))
+        rests = (symbols.apply("%", *item.args) for item in items if item.kind == "%" and isinstance(item.args[1], int))
+        return tuple(dict.fromkeys(self.text(symbols.apply("==", rest, 0)) for rest in rests if self.is_ours(rest)))
+
     def tilings(self) -> tuple[Tiling, ...]:
         found: dict[tuple[str, ...], set[int | None]] = {}
         # An option such as `dim` moves the blocks to another axis, which mustn't make every case large along both.

@@ -10,12 +10,11 @@ from testgen.contract.dtypes import choose_dtypes
 from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.notes import assumptions, gaps, risks
 from testgen.contract.options import Options, explore
-from testgen.contract.ranks import untested_ranks
+from testgen.contract.ranks import deepened, untested_ranks
 from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Kind, Reading, open_shape
+from testgen.contract.reading import Kind, Reading
 from testgen.contract.shapes import Shapes, tie
 from testgen.contract.tensor_values import index_limits, unknowable_values
-from testgen.contract.tracing import symbols
 from testgen.model.contract import Contract, Narrowing, ScalarArgument, Values
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
@@ -77,6 +76,7 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
         tilings=dimensions.tilings(),
         branches=dimensions.branches(),
         levels=dimensions.levels(),
+        alignments=dimensions.alignments(),
         dtypes=dtypes.names,
         dtype_certainty=dtypes.certainty,
         writes=tuple(writes),
@@ -111,7 +111,7 @@ def _settle(reader: Reader) -> Walk:
             walk = settled
     if not walk.accepted:
         return replace(walk, reading=reader.decide(walk))
-    walk = _with_a_middle_axis(reader, walk)
+    walk = deepened(reader, walk)
     tensors = {name: walk.reading.given[name] for name in walk.reading.shapes}
     dtypes = {given.dtype for given in tensors.values()}
     if (
@@ -123,23 +123,6 @@ def _settle(reader: Reader) -> Walk:
         following = {name: replace(given, dtype=None) for name, given in tensors.items()}
         return reader.walk(Reading({**walk.reading.given, **following}, dtype))
     return walk
-
-
-def _with_a_middle_axis(reader: Reader, walk: Walk) -> Walk:
-    """In a matrix no axis has others on both sides. Only for a wrapper that tells its kernel of every size."""
-    reading = walk.reading
-    is_open = all(
-        shape == open_shape(name, 2) and not reading.given[name].role for name, shape in reading.shapes.items()
-    )
-    if not (reader.reference and is_open and any(map(conventions.is_axis_name, reader.binding.values()))):
-        return walk
-    for name in reading.shapes:
-        reading = reading.changed(name, shape=open_shape(name, 3), example=None)
-    deeper = reader.walk(reading)
-    told = {item for size in deeper.trace.sizes for item in symbols.unknowns(size, skip="stride")}
-    first = symbols.unknowns(symbols.product(next(iter(reading.shapes.values()), ())))
-    is_general = deeper.accepted and told.issuperset(first) and len(deeper.trace.launches) == len(walk.trace.launches)
-    return deeper if is_general and len(reading.shapes) == 1 else walk
 
 
 def _questions(reader: Reader, base: Shapes) -> dict[str, str]:

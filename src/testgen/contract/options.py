@@ -52,9 +52,10 @@ def _is_vouched_for(reader: Reader) -> bool:
 
 
 def _combine(reader: Reader, base: Shapes, options: Options) -> None:
-    """As many as are accepted at once. Floats have already been tried beside the optional tensors."""
+    """As many as are accepted at once. A lone float has already been tried beside the optional tensors."""
     chosen = {name: values[-1 if type(values[0]) is int else 0] for name, values in options.values.items()}
-    if all(isinstance(value, float | tuple) for value in chosen.values()) or len(chosen) + len(options.tensors) < 2:
+    is_lone_float = len(chosen) == 1 and isinstance(next(iter(chosen.values())), float | tuple)
+    if not chosen or is_lone_float or len(chosen) + len(options.tensors) < 2:
         return
     walk, together = options.full.walk, {}
     for name, value in chosen.items():

@@ -1,18 +1,59 @@
-"""Other ranks for which the wrapper has code of its own. A test's tensors keep one rank, so these are gaps."""
+"""A test's tensors keep one rank: choose one that shows the most, and name the others that have code of their own."""
 
 import re
 from dataclasses import replace
 
 import libcst as cst
 
+from testgen.contract import conventions
 from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import open_shape
+from testgen.contract.reading import Reading, open_shape
+from testgen.contract.tracing import symbols
 from testgen.model.contract import Contract
 from testgen.model.findings import FindingError
 from testgen.model.naming import listing
 from testgen.source import syntax
 
 _RANK = re.compile(r"(\w+)\.(?:ndim\b|dim\(\))|\blen\((\w+)\.shape\)")
+_OPEN_ENDED = re.compile(rf"(?:{_RANK.pattern}) *(?:>=?|<) *\d|(\w+)\.shape\[(?:[2-9]:|:-[2-9])\]")
+
+
+def deepened(reader: Reader, walk: Walk) -> Walk:
+    """With more than two axes, where the wrapper is written for them and a matrix would leave that code idle."""
+    given = walk.reading.given
+    shapes = walk.reading.shapes
+    matrices = [name for name, shape in shapes.items() if shape == open_shape(name, 2) and not given[name].role]
+    code = syntax.code(reader.signature.function.node)
+    named = {name for found in _OPEN_ENDED.findall(code) for name in found} & walk.trace.fixed_rank
+    attempts = []
+    if open_ended := [name for name in matrices if name in named]:
+        attempts += [(names, rank) for rank in (4, 3) for names in (open_ended, matrices)]
+    elif len(matrices) == len(shapes) == 1 and any(map(conventions.is_axis_name, reader.binding.values())):
+        attempts.append((matrices, 3))  # in a matrix, no axis has others on both sides
+    return next(filter(None, (_general(reader, walk, names, rank) for names, rank in attempts)), walk)
+
+
+def _general(reader: Reader, walk: Walk, names: list[str], rank: int) -> Walk | None:
+    """Only if the wrapper takes the same course, and leaves no doubt about any tensor's new sizes."""
+    try:
+        deeper = reader.walk(reading := _at_rank(walk.reading, names, rank))
+    except FindingError:
+        return None
+    if not deeper.accepted or len(deeper.trace.launches) != len(walk.trace.launches):
+        return None
+    told = {item for size in deeper.trace.sizes for item in symbols.unknowns(size, skip="stride")}
+    checked = {item for demand in deeper.trace.demands for item in symbols.unknowns(demand.condition)}
+    first, *rest = (symbols.unknowns(symbols.product(reading.shapes[name])) for name in names)
+    # Another matrix may be meant to have the same leading axes, or none.
+    left = [name for name, shape in reading.shapes.items() if len(shape) == 2]
+    is_open = any(_accepts(reader, deeper, [name], rank) for name in left)
+    return deeper if told.issuperset(first) and all(map((told | checked).issuperset, rest)) and not is_open else None
+
+
+def _at_rank(reading: Reading, names: list[str], rank: int) -> Reading:
+    for name in names:
+        reading = reading.changed(name, shape=open_shape(name, rank), example=None)
+    return reading
 
 
 def untested_ranks(contract: Contract, reader: Reader, walk: Walk) -> tuple[str, ...]:
@@ -39,9 +80,7 @@ def _only_raises(fork: cst.If | cst.IfExp) -> bool:
 
 
 def _accepts(reader: Reader, walk: Walk, names: list[str], rank: int) -> bool:
-    reading = walk.reading
-    for name in names:
-        reading = reading.changed(name, shape=open_shape(name, rank))
+    reading = _at_rank(walk.reading, names, rank)
     try:
         return replace(reader, reference=None).walk(reading, enters_kernels=False).accepted
     except FindingError:

@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 from testgen.model.contract import Contract, Narrowing, Scalar, Trait, Values
-from testgen.model.expressions import holds
+from testgen.model.expressions import holds, integers_in, names_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.naming import listing
 from testgen.model.plan import Case, Plan
@@ -45,6 +46,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     cases = [
         *explicit_cases(contract, tiles),
         *shaped.values(),
+        *_aligned_tails(contract, tiles, base),
         *_one_dimension_of_one(tiles, base),
         *_other_ranks(contract, base, modest),
         *(_in_dtype(hardest, dtype) for dtype in contract.dtypes[1:]),
@@ -142,6 +144,19 @@ def _gradients(contract: Contract, base: Case) -> Iterator[Case]:
         given: dict[str, Scalar] = {t.name: True for t in contract.optional_inputs}
         reason = "the backward pass, with a random upstream gradient"
         yield replace(base, id="gradients", reason=reason, options=given, values="gradients")
+
+
+def _aligned_tails(contract: Contract, tiles: Tiles, base: Case) -> Iterator[Case]:
+    """A multiple of what the wrapper tests for needn't be a multiple of the block, least of all of every tuned one."""
+    tails = [
+        f"{' * '.join(tiling.dimensions)} % {tiling.block} != 0"
+        for tiling, alignment in product(tiles.tilings, contract.alignments)
+        if tiling.block and set(tiling.dimensions) == set(names_in(alignment))
+        if any(number % tiling.block for number in integers_in(alignment))
+    ]
+    if tails and (sizes := tiles.sizes(MODEST, ragged=True, also=[*contract.alignments, *tails])):
+        reason = f"{listing(contract.alignments)}, and yet the last tile isn't full"
+        yield replace(base, id="aligned-tail", reason=reason, sizes=dict(sizes))
 
 
 def _one_dimension_of_one(tiles: Tiles, base: Case) -> Iterator[Case]:

@@ -40,6 +40,9 @@ class Tiles:
         # Where one count has to divide another, as heads in grouped attention do, equal counts would hide a mix-up.
         pairs = (re.fullmatch(r"\(?(\w+) % ([A-Za-z]\w*)\)? == 0", c.condition) for c in contract.constraints)
         self.unequal = [f"{pair[1]} > {pair[2]} and {pair[2]} > 1" for pair in pairs if pair]
+        # So would equal lengths where one only bounds the other, as keys do queries.
+        bounds = (re.fullmatch(r"([A-Za-z]\w*) [<>]= ([A-Za-z]\w*)", c.condition) for c in contract.constraints)
+        self.unequal += [f"{bound[1]} != {bound[2]}" for bound in bounds if bound]
         # An innermost axis deserves long cases, even where no block over it was seen.
         tiled = {name for tiling in contract.tilings for name in tiling.dimensions}
         data = [tensor for tensor in contract.tensors if tensor.values not in (Values.OFFSETS, Values.LENGTHS)]
