@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 618bfb7e1d70dc29
+# testgen-sources: 23bad5a9c0378bd5
 # testgen-format: 1
-# testgen-digest: d2b5ec4fb669e15f
+# testgen-digest: e093564957332056
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: a8392e1b5a31f627
+# testgen-sources: f2fbaac2a6263f0c
 # testgen-format: 1
-# testgen-digest: ee7962e94de84b21
+# testgen-digest: 1c3a62d708404a6d
 
 """Standalone test of bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: a74621bf617bab52
+# testgen-sources: c66c2d8132dbc7ff
 # testgen-format: 1
-# testgen-digest: 5a5ab88d0e765807
+# testgen-digest: e193dac5cfac83f0
 
 """Standalone test of bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: 7e024be678dbfc8e
+# testgen-sources: d82bc3e58499f64a
 # testgen-format: 1
-# testgen-digest: b08badd7bd9c2c77
+# testgen-digest: 533a2b2abbe20c7b
 
 """Standalone test of geglu, written by testgen.
 

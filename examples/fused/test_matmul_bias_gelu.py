@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: 5048b2c5d7ba0e57
+# testgen-sources: 21ccc4af38e4fdc2
 # testgen-format: 1
-# testgen-digest: 57689c703351fe7d
+# testgen-digest: b1cd91f3938fc386
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: a52429ff11d2a88f
+# testgen-sources: b1156d591b4788af
 # testgen-format: 1
-# testgen-digest: fc668eac54d418e4
+# testgen-digest: b2ffbf920928503c
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: 1dfb3eee9f68067e
+# testgen-sources: ec33647d6c819efb
 # testgen-format: 1
-# testgen-digest: f8cc7891a1185c80
+# testgen-digest: 97f65eed3511b2af
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matvec_bias_gelu.py
-# testgen-sources: 0a3f7a1cfb40d473
+# testgen-sources: 0a2baecd7b5ba7e6
 # testgen-format: 1
-# testgen-digest: 1b9271caf6e464aa
+# testgen-digest: c5f5cb56065713e7
 
 """Standalone test of matvec_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: 7e735efaa897d3d6
+# testgen-sources: c78e14801d7fb064
 # testgen-format: 1
-# testgen-digest: e5f36b7d6b2edfa6
+# testgen-digest: 827b88170becacd8
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: 67613887f36d3e49
+# testgen-sources: e7a8ee051651670e
 # testgen-format: 1
-# testgen-digest: 8b9be1fccb55101b
+# testgen-digest: d3383bd7e6e64cbe
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

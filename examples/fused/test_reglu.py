@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: d7fc79c92826166c
+# testgen-sources: 861d8c491bb501d4
 # testgen-format: 1
-# testgen-digest: d46b9c82d2956dd2
+# testgen-digest: 6d0446154c8a03a4
 
 """Standalone test of reglu, written by testgen.
 

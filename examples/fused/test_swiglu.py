@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: b5b3787b670aba4b
+# testgen-sources: 724b72674cde0365
 # testgen-format: 1
-# testgen-digest: a97b3cc16d07708b
+# testgen-digest: f789d8f05d7f2a58
 
 """Standalone test of swiglu, written by testgen.
 

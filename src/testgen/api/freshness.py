@@ -11,7 +11,7 @@ from testgen.model.resources import resource_folder
 from testgen.source.imports import local_files
 
 # Raise it when a change to inference or planning should make every test stale.
-_GENERATION = 2
+_GENERATION = 3
 NOT_OURS = "testgen didn't write the test, so it can't tell whether it is up to date"
 
 

@@ -8,7 +8,6 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 
 from testgen.api import files
@@ -106,6 +105,8 @@ def _store(path: Path, tensors: list[Path]) -> tuple[dict[str, StoredTensor], st
 
 
 def _version() -> str:
+    from importlib import metadata  # slow to import, and seldom needed
+
     try:
         return metadata.version("kernel-testgen")
     except metadata.PackageNotFoundError:

@@ -1,18 +1,21 @@
 """A batch's work, spread over processes that each keep their own warm workers."""
 
-import multiprocessing
+from __future__ import annotations
+
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from testgen.model.findings import Code, Finding
 from testgen.model.result import Result
 from testgen.runner import Runner
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
 
 Task = Callable[[Runner, int], Result]  # it is told which of the processes it is in
 
@@ -29,6 +32,8 @@ def spread(tasks: Sequence[tuple[Path, Task]], jobs: int, runner: Runner) -> Ite
 
 def results_in_parallel(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[int, Result | None]]:
     """Each task's position and result, as they finish. None where a process died, which stops no other task."""
+    import multiprocessing.connection  # slow to import, and one file has no need of it
+
     waiting = deque(range(len(tasks)))
     busy: dict[Connection, tuple[BaseProcess, int, int]] = {}
     started: list[BaseProcess] = []
@@ -53,7 +58,7 @@ def results_in_parallel(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[int,
         for slot in range(min(jobs, len(tasks))):
             start(slot)
         while busy:
-            for line in cast(list[Connection], wait(list(busy))):
+            for line in cast("list[Connection]", multiprocessing.connection.wait(list(busy))):
                 process, slot, position = busy.pop(line)
                 try:
                     result = line.recv()
