@@ -85,7 +85,8 @@ class Source:
             return [self.replacing(container, f"[\n{lines}\n]")]
         last = container.elements[-1]
         comma = [] if isinstance(last.comma, cst.Comma) else [self.after(last.value, ",")]
-        closing = self._spans[container.rbracket if isinstance(container, cst.List) else container.rpar[0]][0]
+        bracket = container.rbracket if isinstance(container, cst.List) else container.rpar[0]
+        closing = self._spans[bracket][1] - 1  # its span starts with the blanks and comments before it
         start = max(start for start in self._line_starts if start <= closing)
         if self.text[start:closing].strip():
             return [*comma, (closing, closing, f"\n{lines}\n")]
