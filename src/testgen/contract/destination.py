@@ -8,7 +8,6 @@ from testgen.contract.reading import Given, Kind
 from testgen.contract.tracing.values import Tensor
 from testgen.model.contract import Certainty, Contract, TensorArgument, Values
 from testgen.model.expressions import names_in
-from testgen.model.findings import FindingError
 
 
 def with_destination(contract: Contract, reader: Reader, walk: Walk, dimensions: Dimensions) -> Contract:
@@ -35,13 +34,12 @@ def with_destination(contract: Contract, reader: Reader, walk: Walk, dimensions:
 
 def _only_fills(name: str, tensor: Given, reader: Reader, walk: Walk) -> bool:
     """The call is accepted as it was, with the same result, and what the tensor held doesn't count."""
-    try:
-        other = replace(reader, reference=None).walk(walk.reading.with_given(name, tensor))
-    except FindingError:
+    other = replace(reader, reference=None).accepted_walk(walk.reading.with_given(name, tensor))
+    if other is None:
         return False
     known = [True, *(demand.condition for demand in walk.trace.demands)]
     asks_more = any(demand.condition not in known for demand in other.trace.demands)
-    if not other.accepted or asks_more or name in other.reads or not other.writes <= {name, *walk.writes}:
+    if asks_more or name in other.reads or not other.writes <= {name, *walk.writes}:
         return False
     result = other.trace.result
     if not isinstance(result, Tensor) or result.shape != tensor.shape:

@@ -2,7 +2,7 @@
 
 import ast
 import keyword
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from testgen.contract.footprint import size_at, whole
@@ -80,33 +80,36 @@ class Dimensions:
                 scope, node = demand.place
                 if self.is_ours(demand.condition) and (text := self.text(demand.condition)) != "True":
                     found.setdefault(text, Constraint(text, demand.certainty, scope.module.locate(node)))
-            for division in _exact_divisions(walk):
-                condition = symbols.apply("==", symbols.apply("%", *division.args), 0)
-                if self.is_ours(condition):
-                    found.setdefault(self.text(condition), Constraint(self.text(condition), Certainty.GUESSED, ""))
+            for text in self._texts(_divisibilities(walk)):
+                found.setdefault(text, Constraint(text, Certainty.GUESSED, ""))
         return tuple(found.values())
 
     def needs(self, walk: Walk) -> list[str]:
         """What another walk asks of the sizes, results that aren't empty included."""
         conditions = [demand.condition for demand in walk.trace.demands]
-        conditions += [symbols.apply("==", symbols.apply("%", *each.args), 0) for each in _exact_divisions(walk)]
+        conditions += _divisibilities(walk)
         conditions += [symbols.apply(">=", size, 1) for shape in walk.trace.allocated for size in shape]
         known = {"True", *(constraint.condition for constraint in self.constraints())}
-        return [text for text in dict.fromkeys(map(self.text, filter(self.is_ours, conditions))) if text not in known]
+        return [text for text in self._texts(conditions) if text not in known]
 
     def branches(self) -> tuple[str, ...]:
-        conditions = (c for c in self.walks[0].trace.branches if self.is_ours(c))
-        return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
+        return self._undecided(self.walks[0].trace.branches)
 
     def levels(self) -> tuple[str, ...]:
-        conditions = (c for launch in self.walks[0].trace.launches for c in upper_levels(launch) if self.is_ours(c))
-        return tuple(text for text in dict.fromkeys(map(self.text, conditions)) if text not in ("True", "False"))
+        return self._undecided(level for launch in self.walks[0].trace.launches for level in upper_levels(launch))
 
     def alignments(self) -> tuple[str, ...]:
         trace = self.walks[0].trace
         items = (item for size in (*trace.sizes, *trace.branches) for item in symbols.nested(size))
         rests = (symbols.apply("%", *item.args) for item in items if item.kind == "%" and isinstance(item.args[1], int))
         return tuple(dict.fromkeys(self.text(symbols.apply("==", rest, 0)) for rest in rests if self.is_ours(rest)))
+
+    def _texts(self, conditions: Iterable[Size]) -> list[str]:
+        """Those that are about our dimensions alone, each once."""
+        return list(dict.fromkeys(map(self.text, filter(self.is_ours, conditions))))
+
+    def _undecided(self, conditions: Iterable[Size]) -> tuple[str, ...]:
+        return tuple(text for text in self._texts(conditions) if text not in ("True", "False"))
 
     def tilings(self) -> tuple[Tiling, ...]:
         found: dict[tuple[str, ...], set[int | None]] = {}
@@ -172,6 +175,10 @@ def _block_size(length: Size) -> int | None:
         return None
     size = size_at(length, 2**22)
     return int(size) if size == size_at(length, 2**24) and size > 1 else None
+
+
+def _divisibilities(walk: Walk) -> list[Size]:
+    return [symbols.apply("==", symbols.apply("%", *division.args), 0) for division in _exact_divisions(walk)]
 
 
 def _exact_divisions(walk: Walk) -> Iterator[Atom]:

@@ -8,27 +8,28 @@ import libcst as cst
 
 from testgen.contract import conventions
 from testgen.contract.dimensions import Dimensions
-from testgen.contract.options import variant_of
+from testgen.contract.options import tied_shapes, variant_of
 from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Given, Kind, Reading
-from testgen.contract.shapes import Shapes, tie
-from testgen.contract.tensor_values import index_limits, unknowable_values
+from testgen.contract.shapes import Shapes
+from testgen.contract.tensor_values import index_limits
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Value
 from testgen.model.contract import Argument, Certainty, Scalar, ScalarArgument, SizeArgument
-from testgen.model.findings import FindingError
 from testgen.model.naming import words
 from testgen.source.signature import Parameter, signature_of
 
 # Names that say enough for these values to be valid, even with no reference to vouch for them.
-_WELL_KNOWN = (
+_SIGNED = (  # all of their values are tried
     (r"^(shifts?|roll)$", (-3, 1031)),  # the second wraps round several times
     (r"^diagonal$", (2, -3)),
+)
+_WELL_KNOWN = (
+    *_SIGNED,
     (r"^(padding|pad)$", (1, 2)),
     (r"^(stride|dilation)$", (2, 3)),
     (r"^(sliding )?window( size)?$", (5, 7)),
 )
-_SIGNED = 2  # rows of that table whose values are all tried
 # A bound that other arguments have to keep within, or a number that says nothing of the result.
 _LEFT_ALONE = r"\b(max|min|len|length|total|numel|seed)\b"
 _MAX_OPTIONS = 4
@@ -55,7 +56,8 @@ def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
     plain = {}
     for name in [name for name in wishes if wishes[name]][:_MAX_OPTIONS]:
         default = untied.given[name].value
-        tied = {value: shapes for value in wishes[name] if (shapes := _tied(reader, untied.changed(name, value=value)))}
+        attempts = {value: tied_shapes(reader, untied.changed(name, value=value)) for value in wishes[name]}
+        tied = {value: shapes for value, shapes in attempts.items() if shapes}
         values: list[Value] = list(tied)[: len(tied) if _is_signed(name) else 1]
         if all(_layout(tied[value]) == _layout(found.base) for value in values):
             plain[name] = values
@@ -63,7 +65,7 @@ def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
         as_size = untied.with_given(name, Given(Kind.SIZE, symbols.atom("dim", name)))
         is_stated = any(name in case.given for case in reader.spec.cases)
         could_be_size = type(default) is int and min(default, *values) > 0 and not is_stated
-        if could_be_size and (sized := _tied(reader, as_size)) and _as_sure(sized, base):
+        if could_be_size and (sized := tied_shapes(reader, as_size)) and sized.is_as_sure_as(base):
             untied, found.base, found.sizes[name] = as_size, sized, (default, *values)
     for name, values in plain.items():
         for value in values:
@@ -104,7 +106,7 @@ def _near(default: int) -> tuple[int, ...]:
 
 
 def _is_signed(name: str) -> bool:
-    return any(re.search(pattern, " ".join(words(name))) for pattern, _ in _WELL_KNOWN[:_SIGNED])
+    return any(re.search(pattern, " ".join(words(name))) for pattern, _ in _SIGNED)
 
 
 def _reference_uses(reader: Reader, name: str) -> bool:
@@ -114,18 +116,5 @@ def _reference_uses(reader: Reader, name: str) -> bool:
     return sum(isinstance(node, cst.Name) and node.value in theirs for node in body) > len(theirs)
 
 
-def _tied(reader: Reader, reading: Reading) -> Shapes | None:
-    try:
-        walk = reader.walk(reading)
-        shapes = tie(reader, walk) if walk.accepted else None
-    except FindingError:
-        return None
-    return None if shapes is None or unknowable_values(shapes) else shapes
-
-
 def _layout(shapes: Shapes) -> tuple[object, ...]:
     return shapes.walk.reading.shapes, index_limits(shapes)
-
-
-def _as_sure(shapes: Shapes, before: Shapes) -> bool:
-    return all(before.is_guess(name) or not shapes.is_guess(name) for name in before.walk.reading.shapes)

@@ -134,18 +134,24 @@ def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options
         options.walks += [alone.walk] if alone else []
 
 
-def variant_of(reader: Reader, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
-    """The reading with its shapes tied, if it is accepted and leaves the other arguments as they were."""
+def tied_shapes(reader: Reader, reading: Reading, before: Shapes | None = None) -> Shapes | None:
+    """The reading with its shapes tied, if it is accepted and its tensors' values can be told."""
+    walk = reader.accepted_walk(reading)
     try:
-        walk = reader.walk(reading)
-        variant = tie(reader, walk, before) if walk.accepted else None
+        shapes = tie(reader, walk, before) if walk else None
     except FindingError:
         return None
-    if variant is None or unknowable_values(variant):
+    return None if shapes is None or unknowable_values(shapes) else shapes
+
+
+def variant_of(reader: Reader, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
+    """Those shapes, if they also leave the other arguments as they were."""
+    variant = tied_shapes(reader, reading, before)
+    if variant is None:
         return None
     old, new = before.walk.reading, variant.walk.reading
     same_tensors = old.dtype == new.dtype and all(new.given[name] == old.given[name] for name in old.shapes)
-    as_sure = all(before.is_guess(name) or not variant.is_guess(name) for name in old.shapes)
+    as_sure = variant.is_as_sure_as(before)
     # The test names the outputs and the changed arguments once, for all of its cases.
     plain = base.walk.trace.result is not None and reader.reference is None and not base.walk.writes
     same_results = plain or len(leaves(variant.walk.trace.result)) == len(leaves(base.walk.trace.result))

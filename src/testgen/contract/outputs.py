@@ -87,7 +87,9 @@ def _only_computes_wider(dtype: DType | None, contract: Contract, reader: Reader
         return False
     if not isinstance(theirs, DType):  # it couldn't be followed
         source = " ".join(syntax.code(each) for each in reference.definition.calls)
-        theirs = DType("float32") if _WIDENS.search(source) and not _NARROWS.search(source) else dtype
+        if not _WIDENS.search(source) or _NARROWS.search(source):
+            return False
+        theirs = DType("float32")
     if not theirs.is_float or isinstance(walk.reference_result, tuple | list | None):
         return False
     ours = contract.dtypes if dtype.follows_input else (dtype.name,)

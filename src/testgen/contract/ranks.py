@@ -10,7 +10,6 @@ from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Reading, open_shape
 from testgen.contract.tracing import symbols
 from testgen.model.contract import Contract
-from testgen.model.findings import FindingError
 from testgen.model.naming import listing
 from testgen.source import syntax
 
@@ -35,11 +34,8 @@ def deepened(reader: Reader, walk: Walk) -> Walk:
 
 def _general(reader: Reader, walk: Walk, names: list[str], rank: int) -> Walk | None:
     """Only if the wrapper takes the same course, and leaves no doubt about any tensor's new sizes."""
-    try:
-        deeper = reader.walk(reading := _at_rank(walk.reading, names, rank))
-    except FindingError:
-        return None
-    if not deeper.accepted or len(deeper.trace.launches) != len(walk.trace.launches):
+    deeper = reader.accepted_walk(reading := _at_rank(walk.reading, names, rank))
+    if deeper is None or len(deeper.trace.launches) != len(walk.trace.launches):
         return None
     told = {item for size in deeper.trace.sizes for item in symbols.unknowns(size, skip="stride")}
     checked = {item for demand in deeper.trace.demands for item in symbols.unknowns(demand.condition)}
@@ -81,7 +77,4 @@ def _only_raises(fork: cst.If | cst.IfExp) -> bool:
 
 def _accepts(reader: Reader, walk: Walk, names: list[str], rank: int) -> bool:
     reading = _at_rank(walk.reading, names, rank)
-    try:
-        return replace(reader, reference=None).walk(reading, enters_kernels=False).accepted
-    except FindingError:
-        return False
+    return replace(reader, reference=None).accepted_walk(reading, enters_kernels=False) is not None

@@ -111,6 +111,14 @@ class Reader:
             except OutOfSteps:
                 raise self.refusal("its code is too long to follow") from None
 
+    def accepted_walk(self, reading: Reading, *, enters_kernels: bool = True) -> Walk | None:
+        """For a reading that is only being tried: None if it is rejected, or can't be followed."""
+        try:
+            walk = self.walk(reading, enters_kernels=enters_kernels)
+        except FindingError:
+            return None
+        return walk if walk.accepted else None
+
     def _walk_once(self, reading: Reading, enters_kernels: bool, floats: set[str]) -> Walk:
         walk = Walk(reading, trace := Trace(on_ascend=self.on_ascend, plain_floats=floats))
         interpreter = Interpreter(self.graph, trace, enters_kernels=enters_kernels)

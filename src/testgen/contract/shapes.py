@@ -59,10 +59,13 @@ class Shapes:
             return False  # only torch sees it, and torch checks its shapes
         shared = {item for other in self.checked - {name} for size in shapes[other] for item in symbols.unknowns(size)}
         known = self.used | self.offered | shared
-        understood = known.issuperset(symbols.unknowns(symbols.product(shapes[name])))
         own = symbols.unknowns(symbols.product(shapes[name]))
+        understood = known.issuperset(own)
         is_tied = name in self.checked or len(shapes) == 1 or (bool(own) and self.offered.issuperset(own))
         return not (understood and is_tied) if self.walk.trace.launches else not self._is_plain(name)
+
+    def is_as_sure_as(self, before: "Shapes") -> bool:
+        return all(before.is_guess(name) or not self.is_guess(name) for name in before.walk.reading.shapes)
 
     def _is_plain(self, name: str) -> bool:
         """Without kernels, torch's own checks stand guard, and any shape that they accept will do."""

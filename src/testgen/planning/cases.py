@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from testgen.model.contract import Contract, Narrowing, Scalar, Trait, Values
+from testgen.model.contract import Contract, Narrowing, Trait, Values
 from testgen.model.expressions import holds, integers_in, names_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.naming import listing
 from testgen.model.plan import Case, Plan
 from testgen.planning import values
 from testgen.planning.explicit import explicit_cases
-from testgen.planning.options import option_cases
+from testgen.planning.options import every_tensor, option_cases
 from testgen.planning.resizing import Resizer
 from testgen.planning.shapes import MODEST, SMALLEST, shaped_cases
 from testgen.planning.solver import Sizes
@@ -141,9 +141,8 @@ def _ends_of_ranges(contract: Contract, base: Case) -> Iterator[Case]:
 
 def _gradients(contract: Contract, base: Case) -> Iterator[Case]:
     if contract.differentiable:
-        given: dict[str, Scalar] = {t.name: True for t in contract.optional_inputs}
         reason = "the backward pass, with a random upstream gradient"
-        yield replace(base, id="gradients", reason=reason, options=given, values="gradients")
+        yield replace(base, id="gradients", reason=reason, options=every_tensor(contract), values="gradients")
 
 
 def _aligned_tails(contract: Contract, tiles: Tiles, base: Case) -> Iterator[Case]:

@@ -25,21 +25,21 @@ def option_cases(contract: Contract, tiles: Tiles, base: Case, families: list[st
         else:
             cases.append(replace(case, sizes=dict(sizes)))
     if contract.together:
-        everything = _every_tensor(contract) | contract.together
+        everything = every_tensor(contract) | contract.together
         cases.append(replace(base, id="all-options", reason=f"{listing(everything)} act together", options=everything))
     return cases, untried
 
 
 def _tensors(contract: Contract, base: Case) -> Iterator[Case]:
     if len(contract.optional_inputs) > 1:
-        everything = _every_tensor(contract)
+        everything = every_tensor(contract)
         yield replace(base, id="with-all", reason=f"{listing(everything)} are given together", options=everything)
     for tensor in contract.tensors:
         if tensor.optional and not tensor.needs_others:
             yield replace(base, id=f"with-{tensor.name}", reason=f"{tensor.name} is given", options={tensor.name: True})
 
 
-def _every_tensor(contract: Contract) -> dict[str, Scalar]:
+def every_tensor(contract: Contract) -> dict[str, Scalar]:
     return {tensor.name: True for tensor in contract.optional_inputs}
 
 
@@ -50,7 +50,7 @@ def _scalars(contract: Contract, base: Case, families: list[str]) -> Iterator[Wi
             if argument.name.startswith("eps") and "tiny" in families:  # beside ordinary values, a floor never binds
                 marks = "tiny"
             # A factor may well scale an optional tensor, and matter only when that is given.
-            options = (_every_tensor(contract) if isinstance(value, float) else {}) | {argument.name: value}
+            options = (every_tensor(contract) if isinstance(value, float) else {}) | {argument.name: value}
             case = replace(_named(base, argument.name, value, turn), options=options, values=marks)
             yield f"{argument.name}={value!r}", case, [need for other, need in argument.needs if other == value]
 

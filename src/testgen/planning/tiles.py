@@ -79,8 +79,7 @@ class Tiles:
                 return (size > 1) == (wanted[name] > 1)  # where the choice is between broadcasting and not
             return (size > block and size % block != 0) == ragged
 
-        stated = {condition.partition(" == ")[0] for condition in also}
-        also = [*(f"{size} == {default}" for size, default in self.defaults.items() if size not in stated), *also]
+        also = self._with_defaults(also)
         ordered = {name: wanted[name] for name in sorted(self.names, key=self.pools.__contains__)}
         unequal = solve(ordered, [*self.conditions, *also, *self.unequal], prefer) if self.unequal and ragged else None
         sizes = unequal or solve(ordered, [*self.conditions, *also], prefer)
@@ -88,13 +87,17 @@ class Tiles:
 
     def grown(self, sizes: Sizes, condition: str) -> Sizes | None:
         """With one dimension as much larger as it takes, and still ragged."""
-        pins = [f"{size} == {default}" for size, default in self.defaults.items()]
         for power, name in product(range(3, 18), [name for name in self.names if name in names_in(condition)]):
             if holds(condition, wanted := sizes | {name: 2**power + 5}):
-                found = solve(wanted, [*self.conditions, *pins, condition])
+                found = solve(wanted, [*self.conditions, *self._with_defaults(()), condition])
                 if found is not None:
                     return found
         return None
+
+    def _with_defaults(self, conditions: Sequence[str]) -> list[str]:
+        """Options that are sizes stay at their defaults, unless one of these conditions sets them."""
+        stated = {condition.partition(" == ")[0] for condition in conditions}
+        return [*(f"{size} == {default}" for size, default in self.defaults.items() if size not in stated), *conditions]
 
     def extents(self, sizes: Sizes) -> list[tuple[int, int | None]]:
         """How much each tiling has to cover, and its block size."""
