@@ -147,7 +147,9 @@ def _tiled(launch: LaunchTrace) -> Iterator[tuple[Size, Size]]:
     """Each extent that a launch walks in blocks, with the block's length."""
     for bound in launch.bounds:
         for lane in symbols.atoms(bound.index, "lane"):
-            yield bound.limit, lane.args[0] if lane.args else 0
+            step = symbols.coefficient_of(bound.index, lane)  # `3 * i < 3 * n` walks n records
+            records = symbols.divide(bound.limit, step) if isinstance(step, int) and step > 1 else None
+            yield records or bound.limit, lane.args[0] if lane.args else 0
     counts = [
         *launch.grid,
         *(item.args[0] for a in launch.accesses for item in symbols.atoms(a.offset, "loop") if item.args),

@@ -1,5 +1,6 @@
 """Read a kernel's address arithmetic as the shape of the memory that it expects."""
 
+import math
 from dataclasses import dataclass, replace
 
 from testgen.contract.tracing import symbols, tensors
@@ -88,7 +89,23 @@ def footprint(access: Access, launch: LaunchTrace) -> list[Axis] | None:
     axes = [axis for axis in axes if axis.extent != 1]
     if not all(symbols.is_uniform(axis.step) and symbols.is_uniform(axis.extent or 1) for axis in axes):
         return None
-    return sorted(axes, key=lambda axis: -_magnitude(axis.step))
+    axes.sort(key=lambda axis: -_magnitude(axis.step))
+    # A count of `n // 2` says that the pairs lie along one of the tensor's own axes.
+    is_counted = not any(symbols.atoms(axis.extent, "//", "cdiv") for axis in axes)
+    if axes and is_counted and isinstance(width := axes[-1].step, int) and width == record_width(access, launch):
+        axes.append(Axis(1, width))
+    return axes
+
+
+def record_width(access: Access, launch: LaunchTrace) -> int | None:
+    """3, for `p + 3 * i` beside `p + 3 * i + 1`. A constant step alone may be the bug, so it takes a second field."""
+    if not isinstance(access.offset, symbols.Sym) or () in (parts := symbols.terms(access.offset)):
+        return None
+    if (width := math.gcd(*parts.values())) == 1:
+        return None
+    offsets = (other.offset for other in launch.accesses if other.tensor.owner == access.tensor.owner)
+    fields = (symbols.apply("-", offset, access.offset) for offset in offsets if offset is not None)
+    return width if any(isinstance(field, int) and 0 < field < width for field in fields) else None
 
 
 def _steered(item: Atom, step: Size) -> Axis | None:

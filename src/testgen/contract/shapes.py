@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from testgen.contract import conventions
-from testgen.contract.footprint import Axis, footprint, size_at, sizes_along
+from testgen.contract.footprint import Axis, footprint, record_width, size_at, sizes_along
 from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Kind, Reading, open_shape
 from testgen.contract.tracing import symbols
-from testgen.contract.tracing.symbols import Size
-from testgen.contract.tracing.trace import Access, Demand
+from testgen.contract.tracing.symbols import Atom, Size
+from testgen.contract.tracing.trace import Access, Bound, Demand
+from testgen.contract.tracing.values import Value
 from testgen.model.contract import Certainty
 
 _MAX_ROUNDS = 200
@@ -188,6 +189,27 @@ def _from_kernels(shapes: Shapes) -> Iterator[Reading]:
             yield from _resized(shapes, name, memory, list(zip(axes, sizes_along(axes, access), strict=True)))
 
 
+def _from_records(shapes: Shapes) -> Iterator[Reading]:
+    """A mask on the flat offset shows no axes. Each row is still one record, if the grid counts rows."""
+    reading = shapes.walk.reading
+    for launch in shapes.walk.trace.launches:
+        for access in launch.accesses:
+            shape = reading.shapes.get(access.tensor.owner or "", ())
+            last = symbols.lone(shape[-1], "dim") if len(shape) > 1 else None
+            if last and Bound(access.offset or 0, symbols.product(shape)) in access.mask:
+                width = record_width(access, launch)
+                if width and len(launch.grid) == 1 and _counts_rows(launch.grid[0], last):
+                    yield from _equate(reading, shape[-1], width)
+
+
+def _counts_rows(count: Value, last: Atom) -> bool:
+    """By value, since `ceil(numel / stride)` mentions a last axis that cancels."""
+    if not isinstance(count, Size) or not symbols.is_uniform(count):
+        return False
+    narrow, wide = (symbols.substitute(count, {last: size}) for size in (2, 4096))
+    return size_at(narrow, 1) < size_at(narrow, 2**20) == size_at(wide, 2**20)
+
+
 def _reshaped(shapes: Shapes, name: str, memory: tuple[Size, ...], extents: list[Size | None]) -> Iterator[Reading]:
     """Give the tensor the kernel's axes, one for one."""
     reading = shapes.walk.reading
@@ -328,6 +350,7 @@ def _guess(shapes: Shapes) -> Iterator[Reading]:
 _RULES = (
     ("check", _from_checks),
     ("kernel", _from_kernels),
+    ("kernel", _from_records),
     ("check", _from_broadcasts),
     ("check", _from_examples),
     ("name", _guess),
