@@ -179,7 +179,7 @@ def test_device_helpers_and_idle_kernels_are_not_listed(analyse):
 def test_kernels_in_a_sibling_module(analyse, tmp_path, statement, kernel):
     write(tmp_path / "pkg/kernels.py", IMPORTS, KERNEL, "from op import *\n")
     operator = analyse(IMPORTS, statement, WRAPPER.replace("blend_kernel", kernel), name="pkg/op.py")
-    assert [(k.name, k.location) for k in operator.kernels] == [("blend_kernel", "kernels.py:7")]
+    assert [(k.name, str(k.location)) for k in operator.kernels] == [("blend_kernel", "kernels.py:7")]
 
 
 NEEDY = BARE + MODULE + "    def __init__(self, width): pass\n"

@@ -8,8 +8,8 @@ from testgen.analysis import roles
 from testgen.analysis.demo import demo_lines
 from testgen.analysis.movement import only_moves_data
 from testgen.analysis.ranking import Candidate
-from testgen.model.naming import words
 from testgen.model.operator import ApiKind, ComputeKind, Kernel, Operator
+from testgen.model.words import words
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition, Import

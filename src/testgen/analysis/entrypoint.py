@@ -7,8 +7,9 @@ import libcst as cst
 from testgen.analysis import roles
 from testgen.analysis.ranking import RULES, Candidate, exported_names
 from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.naming import listing
+from testgen.model.location import Location
 from testgen.model.operator import Considered
+from testgen.model.words import listing
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
@@ -39,8 +40,8 @@ def resolve(graph: CallGraph, api: str | None = None, *, init_inputs: bool = Fal
         chosen = best[0]
     except FindingError as error:
         refusal = error.finding
-    considered = [Considered(c.name, c.definition.location, verdict) for c, verdict in verdicts.items()]
-    considered.sort(key=lambda item: int(item.location.rpartition(":")[2]))
+    in_order = sorted(verdicts, key=lambda candidate: candidate.definition.location.line or 0)
+    considered = [Considered(c.name, str(c.definition.location), verdicts[c]) for c in in_order]
     return Resolution(chosen, refusal, tuple(candidate.name for candidate in best), tuple(considered))
 
 
@@ -48,24 +49,24 @@ def _check(best: list[Candidate], init_inputs: bool) -> None:
     first = best[0].definition
     if len(best) > 1:
         message = f"{listing(candidate.name for candidate in best)} are equally good entrypoints"
-        raise FindingError(Code.AMBIGUOUS_ENTRYPOINT, message, location=first.location)
+        raise FindingError(Code.AMBIGUOUS_ENTRYPOINT, message, where=first.location)
     required = kinds.required_constructor_arguments(first) if kinds.is_module_class(first) else []
     if required and not init_inputs:
         message = f"the entrypoint is the module {first.name}, whose constructor needs {listing(required)}"
-        raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, location=first.location)
+        raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=first.location)
 
 
 def _named(graph: CallGraph, api: str) -> Candidate:
     parts = tuple(api.split("."))
     found = [target for target in graph.module.lookup(parts) if isinstance(target, Definition)]
-    where = str(graph.module.path)
+    where = Location.as_given(graph.module.path)
     if not found or not all(part.isidentifier() for part in parts):
         hint = "`testgen inspect` lists what the file defines."
-        raise FindingError(Code.USAGE, f"--api {api!r}: the file defines no such name", location=where, next=hint)
+        raise FindingError(Code.USAGE, f"--api {api!r}: the file defines no such name", where=where, next=hint)
     definition = found[-1]
     if graph.language(definition) or kinds.builds_kernel(definition):
         message = f"{api} is a kernel, and tests call the function that launches it"
-        raise FindingError(Code.NO_ENTRYPOINT, message, location=definition.location)
+        raise FindingError(Code.NO_ENTRYPOINT, message, where=definition.location)
     if kinds.is_autograd_function(definition) and parts[1:] in ((), ("apply",)):
         return Candidate(f"{parts[0]}.apply", definition)
     is_static = len(parts) == 2 and _is_static(definition)
@@ -75,7 +76,7 @@ def _named(graph: CallGraph, api: str) -> Candidate:
         definition.parent is not None and not is_static
     ):  # fmt: skip
         message = f"--api {api!r} isn't a function, an nn.Module or an autograd.Function's apply"
-        raise FindingError(Code.USAGE, message, location=definition.location)
+        raise FindingError(Code.USAGE, message, where=definition.location)
     return Candidate(api, definition)
 
 
@@ -141,13 +142,13 @@ def _gather(graph: CallGraph, verdicts: dict[Candidate, str]) -> list[Candidate]
         return launchers
     if kernels:
         message = f"the file lacks an operator API: no function launches {listing(k.name for k in kernels)}"
-        raise FindingError(Code.NO_ENTRYPOINT, message, location=kernels[0].location)
+        raise FindingError(Code.NO_ENTRYPOINT, message, where=kernels[0].location)
     uses_torch = any(str(t).startswith("torch") for name in module.bindings for t in module.lookup((name,)))
     # A lone `torch_softmax` is the operator, with nothing to be a reference for.
     if (plain := eligible or references) and (uses_torch or _uses_torch_inside(plain)):
         return plain
     message = "the file holds no kernel, PyTorch function or nn.Module"
-    raise FindingError(Code.NO_OPERATOR, message, location=f"{module.path.name}:1")
+    raise FindingError(Code.NO_OPERATOR, message, where=Location.of(module.path, 1))
 
 
 def _uses_torch_inside(candidates: list[Candidate]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition

@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from testgen.model.naming import REFERENCE_WORDS, words
+from testgen.model.words import REFERENCE_WORDS, words
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition

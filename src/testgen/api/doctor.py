@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
+from testgen.model.environment import Device, Environment, SurveyRequest
 from testgen.model.findings import Code, Finding
 from testgen.model.result import Result
 from testgen.model.run import RunOptions, RunResult
-from testgen.model.setup import Device, Environment, SurveyRequest
 from testgen.model.status import Status, worst
 from testgen.runner import Runner, packages
 

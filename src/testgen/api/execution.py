@@ -15,9 +15,10 @@ from pathlib import Path
 from testgen.api import files, recording
 from testgen.api.subject import Draft, drafting, stopping
 from testgen.model.header import Header
-from testgen.model.naming import counted
 from testgen.model.operator import Operator
-from testgen.model.run import RunOptions, RunRequest, RunResult, Variant
+from testgen.model.plan import Case
+from testgen.model.run import RunOptions, RunRequest, RunResult
+from testgen.model.words import counted
 from testgen.repair.attempt import Prober
 from testgen.runner import Runner
 from testgen.source.imports import digest_with_imports, local_files
@@ -67,10 +68,11 @@ class Job:
         return replace(outcome, archive=str(archive)) if is_clean else outcome
 
     def prober(self, request: RunRequest) -> Prober:
-        def probe(variant: Variant, *, checks: bool, alone: bool) -> RunResult:
+        def probe(variant: Case, *, checks: bool, alone: bool) -> RunResult:
             evidence = request.evidence_to if alone else None
             return self.try_out(
-                replace(request, variant=variant, case_id=variant.id, checks=checks, evidence_to=evidence), alone=alone
+                replace(request, trial_case=variant, case_id=variant.id, checks=checks, evidence_to=evidence),
+                alone=alone,
             )
 
         return probe

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from testgen.model import header
 from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
 
 _SOURCES = (".py", ".pt", ".yaml", ".yml", ".toml")
 
@@ -26,7 +27,7 @@ def check_destination(path: Path, sources: Iterable[Path], *, force: bool) -> st
     """Returns the text that would be replaced."""
 
     def refusal(problem: str, hint: str = "") -> FindingError:
-        return FindingError(Code.CANNOT_WRITE, problem, location=str(path), next=hint)
+        return FindingError(Code.CANNOT_WRITE, problem, where=Location.as_given(path), next=hint)
 
     if any(is_same_file(path, source) for source in sources):
         raise refusal("this is the operator's or the reference's own file, which is never written")
@@ -55,7 +56,7 @@ def check_by_product(path: Path, inputs: Iterable[Path | None]) -> None:
     )
     if is_input or suffixes.intersection(_SOURCES) or (os.path.exists(path) and not os.path.isfile(path)):
         message = "this is a folder, source, a spec, an archive or another of the command's files"
-        raise FindingError(Code.CANNOT_WRITE, message, location=str(path), next="Give it a name of its own.")
+        raise FindingError(Code.CANNOT_WRITE, message, where=Location.as_given(path), next="Give it a name of its own.")
 
 
 def decoded(data: bytes) -> tuple[str, str]:
@@ -103,4 +104,6 @@ def write_atomically(path: Path, content: str | Iterable[bytes]) -> None:
                 os.fsync(file.fileno())
             _move_into_place(scratch, path)
     except OSError as error:
-        raise FindingError(Code.CANNOT_WRITE, f"can't write here: {error.strerror}", location=str(path)) from None
+        raise FindingError(
+            Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.as_given(path)
+        ) from None

@@ -19,9 +19,10 @@ from testgen.api.verdict import conclude
 from testgen.api.writing import Unanswered, Writer, WrittenTest
 from testgen.model import header
 from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.naming import listing
+from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.status import Status
+from testgen.model.words import listing
 from testgen.repair import doubt
 from testgen.runner import Runner
 from testgen.source.reference import Reference
@@ -74,7 +75,7 @@ def _note_changes(output: Path, previous: str, text: str, draft: Draft) -> None:
     message = "the test is out of date" if previous else "the test is missing"
     advice = "It has hand edits: bring it up to date yourself, or replace it with --force." if is_edited else ""
     lines = difflib.unified_diff(previous.splitlines(True), text.splitlines(True), str(output), str(output))
-    draft.stop(Finding(Code.STALE, message, location=str(output), next=advice))
+    draft.stop(Finding(Code.STALE, message, where=Location.as_given(output), next=advice))
     draft.update(diff="".join(lines), inputs=(), repairs=(), assumptions=(), coverage=(), gaps=())
 
 
@@ -90,7 +91,7 @@ def _write(writer: Writer, references: list[Reference], job: Job) -> str:
         message = "\n".join(
             [f"can't work out valid inputs for {operator.api_name}:", *unanswered.contract.questions.values()]
         )
-        raise FindingError(Code.UNKNOWN_INPUTS, message, location=operator.location) from None
+        raise FindingError(Code.UNKNOWN_INPUTS, message, where=operator.location) from None
 
 
 def _validate(writer: Writer, references: list[Reference], job: Job) -> str:

@@ -7,8 +7,8 @@ from testgen.api.references import describe_reference, find_references, without_
 from testgen.api.subject import Subject, drafting, spec_for
 from testgen.model.contract import Contract, Narrowing, ScalarArgument, SizeArgument, Values
 from testgen.model.findings import Code, FindingError
-from testgen.model.naming import listing
 from testgen.model.result import Result
+from testgen.model.words import listing
 from testgen.spec import spec_text
 
 

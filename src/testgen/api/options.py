@@ -9,6 +9,7 @@ from typing import Any
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import Header
+from testgen.model.location import Location
 from testgen.model.run import RunOptions
 from testgen.model.style import PytorchStyle
 
@@ -73,7 +74,9 @@ def recalled(header: Header, test: Path) -> dict[str, Any]:
         kept = json.loads(header.options or "{}")
         flags: dict[str, Any] = {key: str(kept[key]) for key in REMEMBERED if kept.get(key)}
     except (ValueError, AttributeError):
-        raise FindingError(Code.BAD_TEST, "`testgen-options` isn't a JSON object", location=str(test)) from None
+        raise FindingError(
+            Code.BAD_TEST, "`testgen-options` isn't a JSON object", where=Location.as_given(test)
+        ) from None
     flags |= {key: os.path.normpath(test.parent / value) for key, value in flags.items() if _is_path(key, value)}
     return flags | {key: kind(flags[key]) for key, kind in (("spec", Path), ("init_inputs", bool)) if key in flags}
 

@@ -14,11 +14,12 @@ from testgen.api.writing import Writer, WrittenTest
 from testgen.model.contract import Certainty, Contract, Dimension, TensorArgument
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import sealed
-from testgen.model.naming import listing
+from testgen.model.location import Location
 from testgen.model.plan import Case, ModuleSetup, Oracle, Plan
 from testgen.model.problem import Measurement, Sizing
 from testgen.model.repair import Change, Repair
 from testgen.model.status import Status
+from testgen.model.words import listing
 from testgen.problems.choosing import Choice
 from testgen.repair.applying import applied
 from testgen.repair.editing import Unrepairable
@@ -65,8 +66,8 @@ class ProblemWriter(Writer):
             message = (
                 f"{subject.entry.name} needs constructor arguments, and {module.path.name} has no get_init_inputs()"
             )
-            raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, location=subject.entry.location)
-        problem.check_names(render.RESERVED_NAMES | {"rand", "id", "why", "values"}, str(module.path))
+            raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=subject.entry.location)
+        problem.check_names(render.RESERVED_NAMES | {"rand", "id", "why", "values"}, Location.as_given(module.path))
         fields = {name: getattr(writer, name) for name in Writer.__dataclass_fields__}
         unchecked = cls(**fields, problem=problem, choice=problems.guess(problem))
         if job is None:

@@ -14,6 +14,7 @@ from testgen.api import files
 from testgen.api.subject import Draft
 from testgen.model import header
 from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.location import Location
 from testgen.model.record import FORMAT, VERSION, FileDigest, Record, RecordedCase, StoredTensor
 from testgen.model.result import Result
 from testgen.model.run import RunOptions, RunResult
@@ -81,7 +82,7 @@ def write(path: Path, draft: Draft, options: RunOptions, tensors: Path | None) -
         tensor_file=beside,
         tensors=stored,
     )
-    files.write_atomically(path, json.dumps(to_json(record), indent=1) + "\n")
+    files.write_atomically(path, json.dumps(to_json(record, public=True), indent=1) + "\n")
     if beside is None:
         with suppress(OSError):
             _beside(path).unlink()
@@ -120,7 +121,7 @@ def digest_of(path: Path) -> FileDigest:
 
 
 def _refusal(path: Path, problem: str, advice: str = "") -> FindingError:
-    return FindingError(Code.BAD_REPORT, problem, location=str(path), next=advice)
+    return FindingError(Code.BAD_REPORT, problem, where=Location.as_given(path), next=advice)
 
 
 def read(path: Path) -> Record:

@@ -30,7 +30,7 @@ def find_references(subject: Subject, option: str | None, draft: Draft) -> list[
         except FindingError as error:
             message = f"reference: {error.finding.message} ({error.finding.location})"
             raise FindingError.of(
-                replace(error.finding, message=message, location=subject.spec.locations["reference:"])
+                replace(error.finding, message=message, where=subject.spec.locations["reference:"])
             ) from None
     reference, reasons = oracles.in_file(subject.graph, subject.entry, subject.operator.references, spare)
     draft.update(gaps=tuple(reasons))

@@ -21,6 +21,7 @@ from testgen.api.writing import Unanswered, Writer
 from testgen.model import header
 from testgen.model.contract import Certainty, Contract, Dimension, TensorArgument
 from testgen.model.findings import MEMORY, Code, FindingError
+from testgen.model.location import Location
 from testgen.model.repair import Change, Repair, narrowing_of
 from testgen.model.result import Result
 from testgen.model.run import RunOptions, RunRequest, RunResult
@@ -53,7 +54,9 @@ def repair(
             raise FindingError(Code.CANNOT_WRITE, "this is the operator's own file, which is never written")
         if request.header.style:
             message = "a test in PyTorch's style is repaired by generating it again"
-            raise FindingError(Code.USAGE, message, location=str(test), next="Use `testgen gen --style pytorch`.")
+            raise FindingError(
+                Code.USAGE, message, where=Location.as_given(test), next="Use `testgen gen --style pytorch`."
+            )
         data = test.read_bytes()
         text, encoding = files.decoded(data)
         with files.scratch_beside(test, ".py") as scratch:
@@ -91,9 +94,12 @@ class _Mender:
         return self._renamed(self.job.run(self._request(version.text)))
 
     def _renamed(self, outcome: RunResult) -> RunResult:
-        name = Path(self.request.test_path).name
-        places = ((f, f.location and f.location.replace(self.scratch.name, name)) for f in outcome.findings)
-        return replace(outcome, findings=tuple(replace(finding, location=place) for finding, place in places))
+        test, scratch = self.request.test_path, str(self.scratch)
+        moved = (
+            replace(f, where=Location.of(test, f.where.line)) if f.where and f.where.path == scratch else f
+            for f in outcome.findings
+        )
+        return replace(outcome, findings=tuple(moved))
 
     def improve(self, current: Round[_Version]) -> _Version | None:
         self.reasons.clear()

@@ -6,11 +6,11 @@ from pathlib import Path
 from testgen.api import recording
 from testgen.api.execution import job_on
 from testgen.model.findings import Code, Finding, distinct
-from testgen.model.naming import counted
 from testgen.model.record import Record, ReplayRequest
 from testgen.model.result import Result
 from testgen.model.run import RunOptions, RunResult
 from testgen.model.status import Status, worst
+from testgen.model.words import counted
 from testgen.runner import Runner
 
 

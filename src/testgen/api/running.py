@@ -9,6 +9,7 @@ from testgen.api.subject import Draft, Subject, drafting
 from testgen.api.verdict import conclude
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import Header, parse_header
+from testgen.model.location import Location
 from testgen.model.operator import Operator
 from testgen.model.result import OracleInfo, Result
 from testgen.model.run import RunOptions, RunRequest
@@ -38,13 +39,15 @@ def run(
         text, request = open_test(test, job)
         header, request = request.header, replace(request, case_id=case_id)
         if (ref or ref_result) and header.mode != "differential":
-            raise FindingError(Code.USAGE, "--ref and --ref-result are for differential tests", location=str(test))
+            raise FindingError(
+                Code.USAGE, "--ref and --ref-result are for differential tests", where=Location.as_given(test)
+            )
         if ref:
             ref_result = _baseline(request, ref, job)
             draft.update(oracle=OracleInfo("operator", str(ref)))
         elif ref_result:
             if not ref_result.is_file():
-                raise FindingError(Code.BAD_ARCHIVE, "no such file", location=str(ref_result))
+                raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.as_given(ref_result))
             request = replace(request, digests=_archived_operator(ref_result, operator))
             draft.update(oracle=OracleInfo("archive", str(ref_result)))
         is_own_archive = ref_result is not None and files.is_same_file(ref_result, archive_of(operator))

@@ -13,10 +13,10 @@ from testgen.api.searching import Generated, Search, prepare_search, settled_tes
 from testgen.api.subject import Subject, drafting
 from testgen.api.verdict import conclude
 from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.naming import counted
 from testgen.model.result import Result, Score
 from testgen.model.run import RunOptions, RunRequest, RunResult
 from testgen.model.status import Status
+from testgen.model.words import counted
 from testgen.mutation.fates import tally
 from testgen.mutation.mutants import Mutant, mutants_of
 from testgen.runner import Runner

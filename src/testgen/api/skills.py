@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from testgen.api import files
+from testgen.model.environment import SkillCopy
 from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.naming import listing
+from testgen.model.location import Location
 from testgen.model.resources import resource_folder
 from testgen.model.result import Result
-from testgen.model.setup import SkillCopy
 from testgen.model.status import Status
+from testgen.model.words import listing
 
 _RECORD = ".testgen-digests.json"  # of the files as installed, which tells an older copy from an edited one
 
@@ -46,7 +47,7 @@ def _install(skill: Path, target: Path, force: bool) -> str:
             return "edits kept"
         message = f"{listing(edited)} isn't as testgen wrote it, so this skill was left as it is"
         hint = "Move your version away, or replace it with --force."
-        raise FindingError(Code.CANNOT_WRITE, message, location=str(target), next=hint)
+        raise FindingError(Code.CANNOT_WRITE, message, where=Location.as_given(target), next=hint)
     for name in shipped:
         if present.get(name) != shipped[name]:
             _write(target / name, (skill / name).read_bytes())
@@ -77,4 +78,4 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _unwritable(path: Path, message: str) -> Finding:
-    return Finding(Code.CANNOT_WRITE, message, location=str(path), next="Choose another folder with --dir.")
+    return Finding(Code.CANNOT_WRITE, message, where=Location.as_given(path), next="Choose another folder with --dir.")

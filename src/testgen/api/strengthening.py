@@ -10,8 +10,8 @@ from testgen.api.scoring import default_jobs, set_up
 from testgen.api.searching import Generated
 from testgen.api.trials import Trial, Trials
 from testgen.api.writing import Writer
-from testgen.model.naming import counted
 from testgen.model.run import RunRequest
+from testgen.model.words import counted
 from testgen.mutation.fates import Fate, tally
 from testgen.mutation.mutants import Mutant
 from testgen.repair.table import Row, Table

@@ -8,9 +8,9 @@ from testgen.api.execution import Job
 from testgen.api.writing import Writer
 from testgen.model.findings import Code, distinct
 from testgen.model.header import parse_header
-from testgen.model.naming import counted, listing
 from testgen.model.status import Status, worst
 from testgen.model.style import PytorchStyle
+from testgen.model.words import counted, listing
 from testgen.render.pytorch_style import in_pytorch_style
 from testgen.repair.table import Table
 

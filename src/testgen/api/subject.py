@@ -11,6 +11,7 @@ from testgen import analysis, contract
 from testgen.api.options import usual_spec_of
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.location import Location
 from testgen.model.operator import Operator
 from testgen.model.result import Result
 from testgen.model.run import RunResult
@@ -51,7 +52,13 @@ def stopping(draft: Draft) -> Iterator[None]:
     except FindingError as error:
         draft.stop(error.finding)
     except RecursionError:
-        draft.stop(Finding(Code.TOO_LARGE, "the code is nested too deeply to follow", location=draft.result.operator))
+        draft.stop(
+            Finding(
+                Code.TOO_LARGE,
+                "the code is nested too deeply to follow",
+                where=Location.as_given(draft.result.operator or ""),
+            )
+        )
     except Exception as error:
         is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         if is_full or "No usable temporary directory" in str(error):

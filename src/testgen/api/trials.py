@@ -9,6 +9,7 @@ from testgen.api import files, mending
 from testgen.api.execution import Job
 from testgen.api.references import without_running, workable_contract
 from testgen.api.writing import Unanswered, Writer, WrittenTest
+from testgen.model.evidence import Aspect
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.repair import EMULATOR, Change, Repair
 from testgen.model.run import RunRequest, RunResult
@@ -146,7 +147,14 @@ def _about_the_reference(finding: Finding) -> Finding:
         return finding
     hint = "Fix the reference, or state in a spec what inputs it takes."
     message = f"the reference fails on these inputs: {finding.message}"
-    return Finding(Code.BAD_REFERENCE, message, finding.case_id, next=hint, diagnosis=finding.diagnosis)
+    return Finding(
+        Code.BAD_REFERENCE,
+        message,
+        finding.case_id,
+        next=hint,
+        diagnosis=finding.diagnosis,
+        complaint=finding.complaint,
+    )
 
 
 def _distance(trial: Trial) -> tuple[int, float]:
@@ -165,7 +173,7 @@ def _fits(trial: Trial) -> bool:
     reference, findings = trial.test.reference, trial.outcome.findings
     if any(finding.code in (Code.BAD_REFERENCE, Code.NOTHING_COMPARED) for finding in findings):
         return False
-    reshaped = [f for f in findings if f.code is Code.MISMATCH and _OTHER_FORM.search(f.message)]
+    reshaped = [f for f in findings if f.difference and f.difference.aspect is not Aspect.VALUES]
     # Another shape in a few ordinary cases is a bug like any other. With a flag or a dtype, it is a convention.
     plan, usual = trial.test.plan, trial.test.contract.dtypes[0]
     special = {case.id for case in plan.cases if case.options.keys() - {"dim", "axis"} or case.dtype != usual}

@@ -6,11 +6,11 @@ from dataclasses import replace
 from testgen.api.subject import Draft
 from testgen.model.findings import Code, Finding, distinct
 from testgen.model.header import Header
-from testgen.model.naming import counted, listing
 from testgen.model.operator import Operator
 from testgen.model.result import OracleInfo
 from testgen.model.run import RunResult
 from testgen.model.status import Status, worst
+from testgen.model.words import counted, listing
 
 # How devices' messages spell the dtypes that a wrapper may bring in by itself.
 _SPELLINGS = {
@@ -58,7 +58,7 @@ def _attributed(finding: Finding, draft: Draft, test_text: str) -> Finding:
     if finding.code is Code.INPUT_REJECTED and draft.result.oracle.kind in ("operator", "archive"):
         return replace(finding, code=Code.OPERATOR_ERROR, next="The baseline accepts it.")
     if finding.code is Code.DTYPE_UNSUPPORTED:
-        lacking = re.split(r"should be|supported (fp8 )?dtypes", finding.message)[0]
+        lacking = re.split(r"should be|supported (fp8 )?dtypes", finding.complaint.text)[0]
         for dtype in (name for name, pattern in _SPELLINGS.items() if re.search(pattern, lacking)):
             if not re.search(rf"torch\.{dtype}|double", test_text):
                 advice = f"The test uses no {dtype}: the operator brings it in, and this device lacks it."
@@ -72,4 +72,4 @@ def _placed(finding: Finding, outcome: RunResult, operator: Operator | None) -> 
         return finding
     launched = {launch.kernel for case in outcome.cases if case.id == finding.case_id for launch in case.launches}
     places = [kernel.location for kernel in operator.kernels if kernel.name in launched and kernel.language]
-    return replace(finding, location=places[0] if len(places) == 1 else operator.location)
+    return replace(finding, where=places[0] if len(places) == 1 else operator.location)

@@ -16,9 +16,9 @@ from testgen.model.contract import Certainty, Contract
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import FORMAT, Header, parse_header, sealed
-from testgen.model.naming import listing
 from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.repair import Repair, narrowing_of
+from testgen.model.words import listing
 from testgen.mutation.values import with_families
 from testgen.planning.resizing import Resizer
 from testgen.repair.applying import narrowed

@@ -13,6 +13,7 @@ import click
 from testgen import report
 from testgen.cli.commands import testgen
 from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.status import Status, worst
 from testgen.runner import Runner
@@ -64,7 +65,12 @@ def _print(results: list[Result], *, as_json: bool) -> None:
 def result_for_one_file(words: list[str], path: str) -> Result:
     if os.path.isdir(path) or not os.path.lexists(path):
         return Result.of(
-            Finding(Code.UNREADABLE, "this is a folder" if os.path.isdir(path) else "no such file", location=path), path
+            Finding(
+                Code.UNREADABLE,
+                "this is a folder" if os.path.isdir(path) else "no such file",
+                where=Location.as_given(path),
+            ),
+            path,
         )
     with Runner() as runner:
         try:

@@ -22,6 +22,7 @@ from testgen.cli.settings import Settings
 from testgen.cli.targets import Target, planned_for
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.header import MODES
+from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.model.style import STYLES
@@ -124,7 +125,7 @@ def _generate(target: Target, runner: Runner, slot: int) -> Result:
     path, options = target.file.path, target.options
     if not target.has_mode and not options.dry:
         seen = api.inspect(path, options.api, init_inputs=options.init_inputs, spec=options.spec)
-        no_mode = Finding(Code.USAGE, _NO_MODE, location=str(path), next="Or set `mode` in [tool.testgen].")
+        no_mode = Finding(Code.USAGE, _NO_MODE, where=Location.as_given(path), next="Or set `mode` in [tool.testgen].")
         return seen if seen.findings and not target.file.is_named else Result.of(no_mode, str(path))
     if not options.validate:
         return api.generate(path, options, runner)

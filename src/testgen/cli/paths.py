@@ -11,6 +11,7 @@ from pathlib import Path
 from testgen.cli.settings import Settings, verdict_of
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import parse_header
+from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.source.imports import local_files
@@ -42,7 +43,7 @@ class Finder:
                 found.setdefault(os.path.abspath(file.path), file)
         if not found:
             message = "found no Python file here, besides tests and those that are excluded"
-            raise FindingError(Code.NO_OPERATOR, message, location=str(paths[0]))
+            raise FindingError(Code.NO_OPERATOR, message, where=Location.as_given(paths[0]))
         self._found = list(found.values())
         return self._found
 

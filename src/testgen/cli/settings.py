@@ -11,6 +11,7 @@ from typing import Any
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import MODES
+from testgen.model.location import Location
 from testgen.model.run import Policy
 from testgen.model.style import STYLES
 
@@ -74,7 +75,7 @@ def verdict_of(lines: Sequence[str], folder: Path, path: Path, *, is_folder: boo
             _patterns(tuple(lines)).check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
         )
     except ValueError as error:
-        raise FindingError(Code.USAGE, f"a bad pattern: {error}", location=str(folder)) from None
+        raise FindingError(Code.USAGE, f"a bad pattern: {error}", where=Location.as_given(folder)) from None
     return found
 
 
@@ -141,4 +142,4 @@ def _check(path: Path, table: object, keys: Keys) -> None:
 
 
 def _refusal(path: Path, problem: str) -> FindingError:
-    return FindingError(Code.USAGE, problem, location=str(path), next="Fix the [tool.testgen] table.")
+    return FindingError(Code.USAGE, problem, where=Location.as_given(path), next="Fix the [tool.testgen] table.")

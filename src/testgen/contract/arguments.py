@@ -20,7 +20,7 @@ from testgen.model.contract import (
     TensorArgument,
     Values,
 )
-from testgen.model.naming import listing
+from testgen.model.words import listing
 from testgen.source.signature import signature_of
 
 _DATA_DEPENDENT = (Values.LENGTHS, Values.OFFSETS, Values.STARTS)
@@ -128,4 +128,4 @@ def implied_constraints(arguments: tuple[Argument, ...]) -> list[Constraint]:
             conditions += [f"{count} >= 2", f"{count} - 1 <= {tensor.limit}"]
         elif tensor.limit and tensor.values is not Values.STARTS and not tensor.limit.isidentifier():
             conditions.append(f"{tensor.limit} >= 1")
-    return [Constraint(condition, Certainty.DECLARED, "") for condition in conditions]
+    return [Constraint(condition, Certainty.DECLARED) for condition in conditions]

@@ -5,7 +5,7 @@ import re
 import libcst as cst
 
 from testgen.model.contract import Scalar, Values
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.source import syntax
 from testgen.source.modules import Definition
 from testgen.source.signature import Parameter

@@ -81,7 +81,7 @@ class Dimensions:
                 if self.is_ours(demand.condition) and (text := self.text(demand.condition)) != "True":
                     found.setdefault(text, Constraint(text, demand.certainty, scope.module.locate(node)))
             for text in self._texts(_divisibilities(walk)):
-                found.setdefault(text, Constraint(text, Certainty.GUESSED, ""))
+                found.setdefault(text, Constraint(text, Certainty.GUESSED))
         return tuple(found.values())
 
     def needs(self, walk: Walk) -> list[str]:

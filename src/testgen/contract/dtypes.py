@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from testgen.contract.reader import FLOATS, Reader, Walk
 from testgen.contract.tracing.values import Tensor, leaves
 from testgen.model.contract import Certainty, Narrowing
-from testgen.model.naming import listing
+from testgen.model.words import listing
 from testgen.source.weights import holds_weights
 
 

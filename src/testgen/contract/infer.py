@@ -18,8 +18,8 @@ from testgen.contract.tensor_values import index_limits, unknowable_values
 from testgen.model.contract import Contract, Narrowing, ScalarArgument, Values
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
-from testgen.model.naming import listing
 from testgen.model.spec import Spec
+from testgen.model.words import listing
 from testgen.source import syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
@@ -155,8 +155,8 @@ def _check_names(contract: Contract, spec: Spec) -> None:
     for constraint in spec.constraints:
         if unknown := sorted(names_in(constraint.condition).difference(known)):
             message = f"no argument has a dimension {unknown[0]}; they have {listing(known)}"
-            raise FindingError(Code.BAD_SPEC, message, location=constraint.location)
+            raise FindingError(Code.BAD_SPEC, message, where=constraint.location)
     tensors = [tensor.name for tensor in contract.tensors]
     if strange := [name for name in spec.outputs or () if name not in tensors]:
         message = f"the output {strange[0]!r} isn't one of the tensor arguments, {listing(tensors)}"
-        raise FindingError(Code.BAD_SPEC, message, location=spec.locations["outputs:"])
+        raise FindingError(Code.BAD_SPEC, message, where=spec.locations["outputs:"])

@@ -16,7 +16,7 @@ from testgen.contract.tensor_values import index_limits
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Value
 from testgen.model.contract import Argument, Certainty, Scalar, ScalarArgument, SizeArgument
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.source.signature import Parameter, signature_of
 
 # Names that say enough for these values to be valid, even with no reference to vouch for them.

@@ -2,7 +2,7 @@
 
 from testgen.contract.reader import Walk
 from testgen.model.contract import Certainty, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
-from testgen.model.naming import listing
+from testgen.model.words import listing
 
 _HOLDS = {
     Values.POSITIVE: "positive values, as a logarithm, a root or a divisor needs",

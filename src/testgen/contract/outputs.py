@@ -60,7 +60,7 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
         compared = next((walk.reading.arguments()[name] for name in contract.mutates[:1]), None)
     if answered and (isinstance(compared, tuple | list) or unreturned[contract.returns_none :]):
         message = "an expected result can be given only where the operator has one output"
-        raise FindingError(Code.BAD_SPEC, message, location=answered[0].location)
+        raise FindingError(Code.BAD_SPEC, message, where=answered[0].location)
     dtype = compared.dtype if isinstance(compared, Tensor) else None
     differentiable = [
         t.name for t in contract.tensors if t.name in walk.differentiable and _takes_gradient(t, contract)

@@ -10,7 +10,7 @@ from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Reading, open_shape
 from testgen.contract.tracing import symbols
 from testgen.model.contract import Contract
-from testgen.model.naming import listing
+from testgen.model.words import listing
 from testgen.source import syntax
 
 _RANK = re.compile(r"(\w+)\.(?:ndim\b|dim\(\))|\blen\((\w+)\.shape\)")

@@ -12,6 +12,7 @@ from testgen.contract.tracing.trace import Learned, Rejected, Trace
 from testgen.contract.tracing.values import UNKNOWN, Frame, Value
 from testgen.model.contract import Trait
 from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
 from testgen.model.spec import Spec
 from testgen.source import syntax
 from testgen.source.graph import CallGraph
@@ -218,9 +219,9 @@ class Reader:
             reading = reading.with_given(name, given)
         return reading
 
-    def refusal(self, reason: str, location: str | None = None) -> FindingError:
+    def refusal(self, reason: str, location: Location | None = None) -> FindingError:
         message = f"can't work out valid inputs for {self.entry.name}: {reason}"
-        return FindingError(Code.UNKNOWN_INPUTS, message, location=location or self.entry.location)
+        return FindingError(Code.UNKNOWN_INPUTS, message, where=location or self.entry.location)
 
 
 def _rank_moves(reading: Reading) -> Iterator[Reading]:

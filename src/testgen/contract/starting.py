@@ -15,8 +15,8 @@ from testgen.contract.tracing.trace import Learned, Rejected, Trace
 from testgen.contract.tracing.values import UNKNOWN, Frame, Tensor, Value, leaves
 from testgen.model.contract import TensorArgument
 from testgen.model.findings import Code, FindingError
-from testgen.model.naming import listing
 from testgen.model.spec import Spec
+from testgen.model.words import listing
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
@@ -36,7 +36,7 @@ def new_reader(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: boo
     signature = signature_of(entry)
     if strange := [name for name in spec.arguments if name not in signature.names]:
         message = f"{entry.name} has no argument {strange[0]!r}; it takes {listing(signature.names)}"
-        raise FindingError(Code.BAD_SPEC, message, location=spec.locations[strange[0]])
+        raise FindingError(Code.BAD_SPEC, message, where=spec.locations[strange[0]])
     reader = Reader(graph, entry, signature, [], spec)
     if not kinds.is_module_class(entry) or not (init_inputs or spec.init_arguments):
         return reader
@@ -47,7 +47,7 @@ def new_reader(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: boo
     if not required:
         return reader
     message = f"neither get_init_inputs() nor a spec's `init` gives plain values for {listing(required)}"
-    raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, location=entry.location, next="Add one, or use --api NAME.")
+    raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=entry.location, next="Add one, or use --api NAME.")
 
 
 def _result_of(graph: CallGraph, name: str) -> Value:

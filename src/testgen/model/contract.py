@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from testgen.model.compat import StrEnum
+from testgen.model.location import Location
 
 Scalar = bool | int | float | str | tuple[int | float, ...] | None
 
@@ -50,7 +51,7 @@ class Tiling:
 class Constraint:
     condition: str
     certainty: Certainty
-    location: str
+    location: Location | None = None
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Trait(StrEnum):
 class ExplicitCase:
     id: str
     reason: str
-    location: str
+    location: Location
     dtype: str | None = None
     sizes: dict[str, int] = field(default_factory=dict)
     given: dict[str, object] = field(default_factory=dict)  # scalars, and tensors as nested lists

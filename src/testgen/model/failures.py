@@ -22,7 +22,7 @@ class Remedy(Enum):
 class Rule:
     name: str
     code: Code
-    pattern: str
+    pattern: str | None  # None where only testgen itself can report it, and names the rule
     samples: tuple[str, ...]
     advice: str = ""
     remedy: Remedy = Remedy.NONE
@@ -80,7 +80,7 @@ RULES = (
         "tile-too-large",
         Code.KERNEL_ERROR,
         r"ub overflow|requires \d+ bits while \d+ bits ava(il|li)able|out of resource: |too many resources requested"
-        r"|exceeds triton maximum tensor numel|needs \d+ bytes of shared memory",
+        r"|exceeds triton maximum tensor numel",
         (
             "MLIRCompilationError: ub overflow, requires 3072256 bits while 1572864 bits available!",
             "error: cbuf overflow, requires 8388608 bits while 4194304 bits avaliable!",
@@ -93,7 +93,7 @@ RULES = (
     Rule(
         "grid-too-large",
         Code.KERNEL_ERROR,
-        r"coreDim=\d+ can't be greater than UINT16_MAX|the grid \(.*\) exceeds",
+        r"coreDim=\d+ can't be greater than UINT16_MAX",
         ("coreDim=70000 can't be greater than UINT16_MAX",),
         f"Give each program more work. {_IF_IT_FOLLOWS}",
         Remedy.SIZES,
@@ -116,8 +116,8 @@ RULES = (
     Rule(
         "slow-test",
         Code.BAD_TEST,
-        r"^no result after \S+ s of running the test's own code",
-        ("no result after 75 s of running the test's own code",),
+        None,
+        (),
         "Make the reference or the inputs quicker, or raise --timeout.",
         Remedy.TIME,
     ),
@@ -193,7 +193,7 @@ RULES = (
     Rule(
         "launch-error",
         Code.KERNEL_ERROR,
-        r"Triton Error \[|NPU function error|EZ1001|\b161002\b|^KernelStop: ",
+        r"Triton Error \[|NPU function error|EZ1001|\b161002\b",
         ("RuntimeError: Triton Error [CUDA]: invalid argument", "RuntimeError: NPU function error: call failed"),
     ),
     Rule(
@@ -204,6 +204,8 @@ RULES = (
     ),
 )
 BY_NAME = {rule.name: rule for rule in RULES}
+SLOW_TEST, LAUNCH_ERROR = BY_NAME["slow-test"], BY_NAME["launch-error"]
+GRID_TOO_LARGE, TILE_TOO_LARGE = BY_NAME["grid-too-large"], BY_NAME["tile-too-large"]
 
 # These say no more than where something went wrong, so a rule that knows the message knows better.
 _VAGUE = (Code.OPERATOR_ERROR, Code.IMPORT_ERROR, Code.BAD_TEST, Code.BAD_REFERENCE, Code.CRASH, Code.TIMEOUT)
@@ -213,24 +215,36 @@ _NOT_KNOWN = "This failure is unknown to testgen, so it changed nothing. Read th
 
 
 def rule_for(text: str) -> Rule | None:
-    return next((rule for rule in RULES if re.search(rule.pattern, text, re.MULTILINE)), None)
+    return next((rule for rule in RULES if rule.pattern and re.search(rule.pattern, text, re.MULTILINE)), None)
 
 
-def diagnosed(finding: Finding, text: str) -> Finding:
-    """The finding in the light of all that was raised or printed, which its message may hold only the start of."""
+def diagnosed(finding: Finding, said: str = "", otherwise: Rule | None = None) -> Finding:
+    """The finding in the light of all that others raised or printed, which its complaint may hold only the start of.
+
+    A finding that names its own diagnosis keeps it. `otherwise` is the rule for when none knows the words.
+    """
     if finding.code not in (*_VAGUE, *_FROM_A_KERNEL, Code.DEVICE_BROKEN):
         return finding
-    rule = rule_for(text)
+    said = "\n".join(filter(None, [said, finding.complaint.text]))
+    rule = BY_NAME.get(finding.diagnosis or "") or rule_for(said) or otherwise
     if rule is None:
         return replace(finding, diagnosis=UNKNOWN, next=_NOT_KNOWN) if finding.code in _MAY_BE_UNKNOWN else finding
     if rule.code is Code.OPERATOR_ERROR or finding.code is Code.DEVICE_BROKEN:
         return replace(finding, diagnosis=rule.name)
     code = finding.code if finding.code in _FROM_A_KERNEL and rule.code is Code.KERNEL_ERROR else rule.code
-    message = finding.message
-    if not re.search(rule.pattern, message) and rule.name not in ("compiler-error", "launch-error"):
-        lines = [line.strip() for line in text.splitlines() if re.search(rule.pattern, line)]
-        message += "".join(f"\n{line[:300]}" for line in lines[:1])
-    return replace(finding, code=code, message=message, diagnosis=rule.name, next=rule.advice or code.advice)
+    return replace(_quoting(finding, rule, said), code=code, diagnosis=rule.name, next=rule.advice or code.advice)
+
+
+def _quoting(finding: Finding, rule: Rule, said: str) -> Finding:
+    """With the line that the rule knows, if the finding hasn't got it."""
+    complaint = finding.complaint
+    if not rule.pattern or re.search(rule.pattern, complaint.text) or rule.name in ("compiler-error", "launch-error"):
+        return finding
+    line = next((line.strip()[:300] for line in said.splitlines() if re.search(rule.pattern, line)), None)
+    if line is None:
+        return finding
+    complaint = replace(complaint, text=f"{complaint.text}\n{line}")
+    return replace(finding, message=f"{finding.message}\n{line}", complaint=complaint)
 
 
 def remedy_for(finding: Finding) -> Remedy:

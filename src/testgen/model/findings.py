@@ -1,9 +1,12 @@
 """What can be wrong, whose fault it is, and what to do next."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from testgen.model.compat import StrEnum
+from testgen.model.evidence import Complaint, Difference
+from testgen.model.location import Location
+from testgen.model.serial import INTERNAL
 from testgen.model.status import Status
 
 
@@ -99,6 +102,7 @@ class Code(StrEnum):
     INTERNAL = "internal-error", Status.ERROR, "This is a bug in testgen: please report it with the operator file."
 
 
+REJECTION = "the operator rejects this input: "  # how the message of an input-rejected finding opens
 MEMORY = (
     *(Code.OUT_OF_BOUNDS_READ, Code.OUT_OF_BOUNDS_WRITE, Code.OUT_OF_BOUNDS_ATOMIC, Code.WRITE_RACE, Code.READ_RACE),
     *(Code.OUTPUT_UNWRITTEN, Code.UNINITIALISED_READ, Code.MASKED_LANE_USED),
@@ -115,18 +119,26 @@ class ErrorMap:
 
 @dataclass(frozen=True)
 class Finding:
+    """`message`, `location` and `next` are for people. Decisions read the other fields."""
+
     code: Code
     message: str
     case_id: str | None = None
-    location: str | None = None  # "op.py:31"
+    location: str | None = None  # "op.py:31", made from `where`
     argument: str | None = None  # the entrypoint's argument where known, else the kernel's
     next: str = ""
     diagnosis: str | None = None  # for an error or a crash: the rule that knows its message, or "unknown"
     error_map: ErrorMap | None = None
+    where: Location | None = None
+    key: str = ""  # the same for the same fault after its lines have moved; given as the result is finished
+    difference: Difference | None = field(default=None, metadata=INTERNAL, repr=False)
+    complaint: Complaint = field(default=Complaint(), metadata=INTERNAL, repr=False)
 
     def __post_init__(self) -> None:
         if not self.next:
             object.__setattr__(self, "next", self.code.advice)
+        if self.where and self.where.label:
+            object.__setattr__(self, "location", str(self.where))
 
     def at(self, case_id: str | None) -> "Finding":
         return replace(self, case_id=case_id)
@@ -136,7 +148,7 @@ def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """One fault shows in many cases, and the first is enough. Mismatches differ, so each is kept."""
     kept: dict[object, Finding] = {}
     for finding in findings:
-        key = finding.code, finding.location, finding.argument
+        key = finding.code, finding.where, finding.argument
         kept.setdefault(finding if finding.code is Code.MISMATCH else key, finding)
     return tuple(kept.values())
 
@@ -144,9 +156,9 @@ def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 class FindingError(Exception):
     """Stops the work on one operator, with the finding that says why."""
 
-    def __init__(self, code: Code, message: str, *, location: str | None = None, next: str = "") -> None:
+    def __init__(self, code: Code, message: str, *, where: Location | None = None, next: str = "") -> None:
         super().__init__(message)
-        self.finding = Finding(code, message, location=location, next=next)
+        self.finding = Finding(code, message, where=where, next=next)
 
     @classmethod
     def of(cls, finding: Finding) -> "FindingError":

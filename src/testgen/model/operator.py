@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from testgen.model.compat import StrEnum
+from testgen.model.location import Location
 
 
 class ApiKind(StrEnum):
@@ -29,7 +30,7 @@ class Considered:
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    location: str
+    location: Location
     language: str | None  # None where its source is in a library
     backward_only: bool = False
 
@@ -39,7 +40,7 @@ class Operator:
     api_name: str
     api_kind: ApiKind
     compute_kind: ComputeKind
-    location: str
+    location: Location
     device: str  # what the source suggests
     kernels: tuple[Kernel, ...] = ()
     device_helpers: tuple[str, ...] = ()

@@ -18,6 +18,11 @@ class Case:
     expected: object = None
 
     @property
+    def settings(self) -> dict[str, Scalar]:
+        """The fields of its row that are off their defaults."""
+        return self.options if self.values == "normal" else self.options | {"values": self.values}
+
+    @property
     def totals(self) -> dict[str, int]:
         """The sizes, with several leading dimensions multiplied out."""
         return {name: size if isinstance(size, int) else math.prod(size) for name, size in self.sizes.items()}

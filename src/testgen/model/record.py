@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from testgen.model.findings import Finding
 from testgen.model.launch import Launch
 from testgen.model.result import OracleInfo
-from testgen.model.run import BackendInfo, Evidence, Policy
+from testgen.model.run import BackendInfo, Policy, RecordedComparison
 
 FORMAT = "testgen-report"
 VERSION = 1
@@ -57,7 +57,7 @@ class Record:
     observations: tuple[Finding, ...]  # the findings that don't follow from the tensors
     assumptions: tuple[str, ...]
     gaps: tuple[str, ...]
-    comparisons: tuple[Evidence, ...]
+    comparisons: tuple[RecordedComparison, ...]
     tensor_file: str | None
     tensors: dict[str, StoredTensor]  # by the SHA-256 of their bytes
 
@@ -65,5 +65,5 @@ class Record:
 @dataclass(frozen=True)
 class ReplayRequest:
     folder: str  # holds each tensor's bytes under its digest
-    comparisons: tuple[Evidence, ...]
+    comparisons: tuple[RecordedComparison, ...]
     cases: tuple[RecordedCase, ...]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from testgen.model.environment import Environment, SkillCopy
 from testgen.model.findings import Finding
 from testgen.model.operator import ApiKind, ComputeKind, Considered
 from testgen.model.run import BackendInfo, CaseResult
-from testgen.model.setup import Environment, SkillCopy
 from testgen.model.status import Status
 
 

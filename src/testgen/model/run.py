@@ -8,6 +8,7 @@ from testgen.model.findings import Finding
 from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
+from testgen.model.plan import Case
 from testgen.model.problem import Measurement, Sizing
 from testgen.model.status import Status
 
@@ -54,16 +55,6 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Variant:
-    """One of a test's CASES with some fields changed, to run in place of them all."""
-
-    base: str
-    id: str
-    dtype: str
-    fields: dict[str, Any]
-
-
-@dataclass(frozen=True)
 class RunRequest:
     test_path: str
     operator_path: str
@@ -75,7 +66,8 @@ class RunRequest:
     compare_with: str | None = None
     is_baseline: bool = False  # only its results are wanted: it isn't the operator under test
     checks: bool = True  # the extra ones, which repeat calls
-    variant: Variant | None = None
+    test_text: str | None = None  # runs as if it lay at `test_path`, where no file need be
+    trial_case: Case | None = None  # runs in place of all the test's CASES
     sizing: Sizing | None = None
     evidence_to: str | None = None  # a folder for the tensors of every comparison
     digests: dict[str, str] = field(default_factory=dict)  # of what an archive is made from
@@ -111,7 +103,7 @@ class CallForm:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RecordedComparison:
     """One comparison, with all that it takes to make it again. Tensors appear by the digests of their bytes."""
 
     case_id: str | None
@@ -137,12 +129,13 @@ class RunResult:
     assumptions: tuple[str, ...] = ()
     coverage: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
-    evidence: tuple[Evidence, ...] = ()
+    evidence: tuple[RecordedComparison, ...] = ()
     tolerances: dict[str, str] = field(default_factory=dict)
     calls: tuple[CallForm, ...] = ()
     measurement: Measurement | None = None
     is_complete: bool = False  # the worker said that it had finished
     baseline_has_same_source: bool = False
     reused: bool = False
+    allowed_tf32: bool = False  # some kernel's matrix product rounds to it
     archive: str | None = None  # where it lies until the verdict is known
     output: str = ""  # the end of what the test and the operator printed

@@ -8,16 +8,19 @@ from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+INTERNAL = {"internal": True}  # a field's metadata: it passes between our own processes, and users never see it
 _NOT_FINITE = ("inf", "-inf", "nan")
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: Any, *, public: bool = False) -> Any:
+    """With `public`, without the fields that are marked INTERNAL."""
     if dataclasses.is_dataclass(value):
-        return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        names = [field.name for field in dataclasses.fields(value) if not (public and field.metadata == INTERNAL)]
+        return {name: to_json(getattr(value, name), public=public) for name in names}
     if isinstance(value, dict):
-        return {key: to_json(item) for key, item in value.items()}
+        return {key: to_json(item, public=public) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [to_json(item) for item in value]
+        return [to_json(item, public=public) for item in value]
     if isinstance(value, float) and value - value != 0:
         return repr(value)  # JSON has no NaN or infinity
     return value.value if isinstance(value, Enum) else value
@@ -62,7 +65,8 @@ def misfit(kind: Any, value: Any, path: str = "") -> str | None:
     elif origin is dict and isinstance(value, dict):
         parts = [(arguments[1], item, f"{path}[{key!r}]") for key, item in value.items()]
     elif isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        prefix, missing = path + "." * bool(path), dataclasses.MISSING
+        prefix = f"{path}." if path else ""
+        missing = dataclasses.MISSING
         needed = [f.name for f in dataclasses.fields(kind) if f.default is missing and f.default_factory is missing]
         problems = [f"unknown field `{prefix}{name}`" for name in value if name not in _hints(kind)]
         problems += [f"missing field `{prefix}{name}`" for name in needed if name not in value]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from testgen.model.contract import Argument, Constraint, ExplicitCase
+from testgen.model.location import Location
 
 
 @dataclass(frozen=True)
@@ -17,4 +18,4 @@ class Spec:
     init_arguments: tuple[object, ...] | None = None
     training: bool = False
     cases: tuple[ExplicitCase, ...] = ()
-    locations: dict[str, str] = field(default_factory=dict)  # of each top-level key, and of each argument's name
+    locations: dict[str, Location] = field(default_factory=dict)  # of each top-level key, and of each argument's name

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 import libcst as cst
 
 from testgen.model.findings import Code, FindingError
-from testgen.model.naming import REFERENCE_WORDS, listing, words
+from testgen.model.location import Location
+from testgen.model.words import REFERENCE_WORDS, listing, words
 from testgen.oracles.roles import is_called
 from testgen.source import kinds
 from testgen.source.graph import CallGraph
@@ -60,12 +61,12 @@ def from_file(graph: CallGraph, name: str | None, entry: Definition, spare: Coll
         problem = (
             f"{listing(d.name for d in found)} could each be" if found else f"defines no {name or 'function'} to be"
         )
-        raise FindingError(Code.BAD_REFERENCE, f"--ref: {problem} the reference", location=str(module.path))
+        raise FindingError(Code.BAD_REFERENCE, f"--ref: {problem} the reference", where=Location.as_given(module.path))
     try:
         return _fit("ref", found[0], graph, entry, spare)
     except _Unfit as unfit:
         message = f"{found[0].name} can't be the reference: {unfit}"
-        raise FindingError(Code.BAD_REFERENCE, message, location=found[0].location) from None
+        raise FindingError(Code.BAD_REFERENCE, message, where=found[0].location) from None
 
 
 def _is_callable(definition: Definition) -> bool:

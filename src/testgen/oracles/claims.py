@@ -9,7 +9,7 @@ import libcst as cst
 
 from testgen.model.contract import Scalar
 from testgen.model.findings import FindingError
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.oracles.names import is_generic
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph

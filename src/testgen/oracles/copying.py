@@ -103,7 +103,7 @@ def _library_names(definitions: list[Definition]) -> set[str]:
         if meaning and meanings.setdefault(name, meaning) != meaning:
             message = f"the reference's files import both {meanings[name]} and {meaning} as {name}"
             where, hint = scope.module.locate(node), "Rename one of the imports."
-            raise FindingError(Code.BAD_REFERENCE, message, location=where, next=hint)
+            raise FindingError(Code.BAD_REFERENCE, message, where=where, next=hint)
     return set(meanings)
 
 
@@ -124,7 +124,7 @@ def _imports(definition: Definition) -> list[str]:
         parts, full = syntax.dotted(node), scope.external(node)
         if full.startswith("."):
             message = f"the reference needs {'.'.join(parts)}, from a relative import that leads to no file"
-            raise FindingError(Code.BAD_REFERENCE, message, location=scope.module.locate(node))
+            raise FindingError(Code.BAD_REFERENCE, message, where=scope.module.locate(node))
         if parts[0] in scope.imports:
             continue
         if not full:

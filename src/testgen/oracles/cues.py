@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from testgen.model.contract import Scalar
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.oracles.claims import Claims, literal
 from testgen.oracles.entries import Entry
 from testgen.oracles.roles import is_called

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.oracles.entries import Entry, entries_by_name
 
 # Words that say how or where something is computed, and nothing about what.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.model.naming import words
+from testgen.model.words import words
 from testgen.oracles.claims import Claims, Slot
 from testgen.oracles.entries import Entry, Formal
 from testgen.source import syntax

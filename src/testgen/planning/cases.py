@@ -8,8 +8,8 @@ from itertools import product
 from testgen.model.contract import Contract, Narrowing, Trait, Values
 from testgen.model.expressions import holds, integers_in, names_in
 from testgen.model.findings import Code, FindingError
-from testgen.model.naming import listing
 from testgen.model.plan import Case, Plan
+from testgen.model.words import listing
 from testgen.planning import values
 from testgen.planning.explicit import explicit_cases
 from testgen.planning.options import every_tensor, option_cases
@@ -30,7 +30,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     if modest is None:
         conditions = listing(constraint.condition for constraint in contract.constraints)
         location = next((constraint.location for constraint in contract.constraints if constraint.location), None)
-        raise FindingError(Code.UNKNOWN_INPUTS, f"found no small sizes with {conditions}", location=location)
+        raise FindingError(Code.UNKNOWN_INPUTS, f"found no small sizes with {conditions}", where=location)
     base = Case("", "", contract.dtypes[0], dict(modest))
     fixed = replace(base, id="fixed-shape", reason="the only shape that the operator takes")
     shaped = shaped_cases(tiles, base) if tiles.names else {fixed.id: fixed}

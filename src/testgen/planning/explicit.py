@@ -17,7 +17,7 @@ def explicit_cases(contract: Contract, tiles: Tiles) -> Iterator[Case]:
 
 def _case(explicit: ExplicitCase, contract: Contract, tiles: Tiles) -> Case:
     def refusal(problem: str) -> FindingError:
-        return FindingError(Code.BAD_SPEC, f"case {explicit.id}: {problem}", location=explicit.location)
+        return FindingError(Code.BAD_SPEC, f"case {explicit.id}: {problem}", where=explicit.location)
 
     if unknown := [name for name in explicit.sizes if name not in tiles.names]:
         raise refusal(f"there is no dimension {unknown[0]}; they are {', '.join(tiles.names)}")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from testgen.model.contract import Contract, Scalar, ScalarArgument, SizeArgument
-from testgen.model.naming import listing
 from testgen.model.plan import Case
+from testgen.model.words import listing
 from testgen.planning.shapes import MODEST
 from testgen.planning.tiles import Tiles
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from testgen.model.expressions import check, evaluate, names_in
 from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
 from testgen.model.problem import ProblemCode, Size
 
 SMALL = 16  # up to here a number is a kernel size, a stride, an axis or a count of groups
@@ -158,12 +159,12 @@ class Problem:
                         size = Size(f"{size.name}_", value, is_batch, size.varies)
                     self._holes[id(node)] = size
 
-    def check_names(self, reserved: Collection[str], where: str) -> None:
+    def check_names(self, reserved: Collection[str], where: Location) -> None:
         own = [statement for statement in self._statements if not isinstance(statement, _IMPORTS)]
         taken = (_bound_by(own) | {size.name for size in self.sizes}).intersection(reserved) - {"DEVICE"}
         if taken:
             message = f"the file's `{min(taken)}` would clash with a name that the test needs"
-            raise FindingError(Code.UNKNOWN_INPUTS, message, location=where, next="Rename it, or write a spec.")
+            raise FindingError(Code.UNKNOWN_INPUTS, message, where=where, next="Rename it, or write a spec.")
 
     def code(self, values: Mapping[str, int]) -> ProblemCode:
         """With these for the sizes that are fixed. The others come from `case`."""

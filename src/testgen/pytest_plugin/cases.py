@@ -6,6 +6,7 @@ from pathlib import Path
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import Header
+from testgen.model.location import Location
 
 
 def operator_of(test: Path, header: Header) -> Path:
@@ -13,7 +14,7 @@ def operator_of(test: Path, header: Header) -> Path:
     path = Path(os.path.normpath(test.parent / (header.operator or beside)))
     if path == test or not path.is_file():
         hint = "Give the path from the test to its operator in a header line: `# operator: PATH`."
-        raise FindingError(Code.UNREADABLE, f"found no operator at {path}", location=test.name, next=hint)
+        raise FindingError(Code.UNREADABLE, f"found no operator at {path}", where=Location.of(test), next=hint)
     return path
 
 

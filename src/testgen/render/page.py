@@ -11,10 +11,10 @@ import jinja2
 
 from testgen.model.contract import Argument, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
 from testgen.model.header import Header, sealed
-from testgen.model.naming import listing
 from testgen.model.operator import ComputeKind
 from testgen.model.plan import Case, ModuleSetup, Oracle, Plan
 from testgen.model.resources import cache_folder, resource_folder
+from testgen.model.words import listing
 from testgen.render import code
 
 RESERVED_NAMES = frozenset(

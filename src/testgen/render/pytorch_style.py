@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from testgen.model.header import Header, sealed
-from testgen.model.naming import words
 from testgen.model.operator import ComputeKind
 from testgen.model.style import PytorchStyle
+from testgen.model.words import words
 from testgen.render import code
 from testgen.render.page import environment
 

@@ -13,7 +13,7 @@ from testgen.repair.table import Row, Table
 
 def narrowed(contract: Contract, repairs: Sequence[Repair]) -> Contract:
     narrowing = narrowing_of(repairs)
-    learned = tuple(Constraint(condition, Certainty.DECLARED, "") for condition in narrowing.conditions)
+    learned = tuple(Constraint(condition, Certainty.DECLARED) for condition in narrowing.conditions)
     dtypes = tuple(dtype for dtype in contract.dtypes if dtype not in narrowing.without_dtypes)
     return replace(contract, constraints=contract.constraints + learned, dtypes=dtypes or contract.dtypes)
 

@@ -8,8 +8,9 @@ from typing import Protocol
 
 from testgen.model.contract import Contract
 from testgen.model.failures import Remedy, remedy_for
-from testgen.model.findings import Code, Finding
-from testgen.model.run import RunResult, Variant
+from testgen.model.findings import REJECTION, Code, Finding
+from testgen.model.plan import Case
+from testgen.model.run import RunResult
 from testgen.model.status import Status
 from testgen.planning.resizing import Resizer
 from testgen.repair.table import Row, Table
@@ -18,7 +19,7 @@ _MAX_PROBES = 150
 
 
 class Prober(Protocol):
-    def __call__(self, variant: Variant, *, checks: bool, alone: bool) -> RunResult:
+    def __call__(self, variant: Case, *, checks: bool, alone: bool) -> RunResult:
         """Run one case, with the extra checks or without, and in a worker of its own or in the last one's."""
 
 
@@ -86,5 +87,5 @@ def stops_a_call(finding: Finding) -> bool:
 
 def cause(finding: Finding) -> str:
     """A finding's message, short enough to give as a reason."""
-    text = " ".join(finding.message.removeprefix("the operator rejects this input: ").split())
+    text = " ".join(finding.message.removeprefix(REJECTION).split())
     return text if len(text) <= 120 else f"{text[:117]}..."

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from testgen.model.contract import Certainty, Contract, Values
 from testgen.model.findings import Code, Finding
-from testgen.model.naming import listing
 from testgen.model.plan import Plan
 from testgen.model.run import RunResult
 from testgen.model.status import Status
+from testgen.model.words import listing
 
 ERRORS = (Code.KERNEL_ERROR, Code.OPERATOR_ERROR, Code.INPUT_REJECTED, Code.BAD_REFERENCE)
 # Inputs of the wrong shape or meaning can't cause these. A layout is tried only on values that ran clean.
@@ -16,7 +16,6 @@ _CERTAIN = (
     *(Code.RESULT_CACHED, Code.RESULT_OVERWRITTEN, Code.IMPORT_ERROR, Code.INPUT_MUTATED, Code.LAYOUT_DEPENDENT),
     *(Code.DEVICE_BROKEN, Code.CPU_FALLBACK),
 )
-ABOUT_DTYPES = re.compile(r"dtype|\b(fp|bf|u?int|float|bfloat)\d+\b|scalar type|\b(Half|Float|Long|BFloat16|DT_\w+)\b")
 _MISSPELT = re.compile(r"NameError|module '[\w.]+' has no attribute|is not defined")
 # How Python and torch say no to a rank, a shape or a None that the wrapper never expected.
 _UNPREPARED = re.compile(
@@ -25,7 +24,7 @@ _UNPREPARED = re.compile(
 
 
 def is_unprepared(finding: Finding) -> bool:
-    return finding.code is Code.OPERATOR_ERROR and bool(_UNPREPARED.search(finding.message))
+    return finding.code is Code.OPERATOR_ERROR and bool(_UNPREPARED.search(finding.complaint.text))
 
 
 def excuse(contract: Contract, plan: Plan, outcome: RunResult) -> RunResult:
@@ -36,7 +35,7 @@ def excuse(contract: Contract, plan: Plan, outcome: RunResult) -> RunResult:
         return outcome
     first = next(finding for finding in faults if finding.code not in _CERTAIN)
     message = f"{doubt}, so this may be the test's fault and not the operator's: {first.message}"
-    refusal = Finding(Code.UNKNOWN_INPUTS, message, first.case_id, first.location, first.argument)
+    refusal = Finding(Code.UNKNOWN_INPUTS, message, first.case_id, argument=first.argument, where=first.where)
     # A layout's fault stands by itself, but not on inputs that other cases have put in doubt.
     certain = [fault for fault in faults if fault.code in _CERTAIN and fault.code is not Code.LAYOUT_DEPENDENT]
     others = [finding for finding in outcome.findings if finding not in faults]
@@ -46,7 +45,7 @@ def excuse(contract: Contract, plan: Plan, outcome: RunResult) -> RunResult:
 
 def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Finding]) -> str | None:
     doubtful = [fault for fault in faults if fault.code not in _CERTAIN]
-    if not doubtful or any(_MISSPELT.search(fault.message) for fault in doubtful):
+    if not doubtful or any(_MISSPELT.search(fault.complaint.text) for fault in doubtful):
         return None
     # A reference that accepts the inputs vouches for them, as long as the kernel stays inside them.
     only_values = all(fault.code is Code.MISMATCH for fault in doubtful)
@@ -61,7 +60,7 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     if not plan.reaches_every_branch and any(fault.code is Code.NEVER_LAUNCHED for fault in doubtful):
         return "no small case takes every path through the wrapper"
     nothing_ran = not any(case.status.exit_code == 0 or case.error_ratio is not None for case in outcome.cases)
-    errors = all(fault.code in ERRORS and ABOUT_DTYPES.search(fault.message) for fault in doubtful)
+    errors = all(fault.code in ERRORS and fault.complaint.concerns_dtype for fault in doubtful)
     if nothing_ran and errors and contract.dtype_certainty is not Certainty.DECLARED:
         return "the operator doesn't say which dtypes it takes"
     if nothing_ran and all(map(is_unprepared, doubtful)):

@@ -9,8 +9,8 @@ import libcst as cst
 
 from testgen.model.findings import Code, Finding
 from testgen.model.header import Header
-from testgen.model.naming import misspelling_of
 from testgen.model.operator import ComputeKind
+from testgen.model.words import misspelling_of
 from testgen.repair.editing import Edit, Source
 from testgen.source import syntax
 
@@ -34,6 +34,7 @@ class Slip:
     header: Header
     device: str
     line: int
+    meant: str | None  # the attribute that a missing one is a slip for
 
     def here(self, kind: type[cst.CSTNode]) -> list[cst.CSTNode]:
         return [node for node in self.source.nodes(kind) if self.source.line(node) == self.line]
@@ -42,9 +43,8 @@ class Slip:
 def fix(source: Source, finding: Finding, header: Header, device: str) -> Fix:
     if finding.code not in (Code.BAD_TEST, Code.BAD_REFERENCE):
         return None
-    line = (finding.location or "").rpartition(":")[2]
-    slip = Slip(source, header, device, int(line) if line.isdecimal() else 0)
-    matches = ((re.search(pattern, finding.message), mend) for pattern, mend in _RULES)
+    slip = Slip(source, header, device, (finding.where and finding.where.line) or 0, finding.complaint.meant)
+    matches = ((re.search(pattern, finding.complaint.text), mend) for pattern, mend in _RULES)
     return next(filter(None, (mend(slip, *match.groups()) for match, mend in matches if match)), None)
 
 
@@ -87,6 +87,10 @@ def _attribute(slip: Slip, name: str, meant: str) -> Fix:
     return ([slip.source.replacing(node, meant) for node in wrong], f"{name} became {meant}") if wrong else None
 
 
+def _misspelt_attribute(slip: Slip, name: str) -> Fix:
+    return _attribute(slip, name, slip.meant) if slip.meant else None
+
+
 def _entrypoint(slip: Slip, name: str) -> Fix:
     """The header has the last word on what the test is of."""
     meant = slip.header.api_name or ""
@@ -120,6 +124,6 @@ def _comparison(slip: Slip) -> Fix:
 _RULES: tuple[tuple[str, Callable[..., Fix]], ...] = (
     (r"NameError: name '(\w+)' is not defined", _undefined_name),
     (r"AttributeError: module '' has no attribute '(\w+)'", _entrypoint),
-    (r"AttributeError: .* has no attribute '(\w+)'\. Did you mean '(\w+)'\?", _attribute),
+    (r"AttributeError: .* has no attribute '(\w+)'", _misspelt_attribute),
     (r"TypeError: .*compare_case_result\(\)", _comparison),
 )

@@ -1,7 +1,6 @@
 """A hand-written test has no table, so the sizes and dtypes of a bad call are looked for among its literals."""
 
 import operator
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -10,10 +9,9 @@ import libcst as cst
 
 from testgen.model.findings import Code, Finding
 from testgen.model.header import LEAST_CASES
-from testgen.model.naming import listing
 from testgen.model.run import CallForm, RunResult
+from testgen.model.words import listing
 from testgen.repair.attempt import cause, is_limit, turns_away
-from testgen.repair.doubt import ABOUT_DTYPES
 from testgen.repair.editing import Edit, Source, Unrepairable
 from testgen.repair.slow import is_slow
 from testgen.source import syntax
@@ -50,7 +48,7 @@ class Search:
         if is_slow(finding) and self._finishes_when_larger(position, finding):
             raise Unrepairable("a larger call finishes, so this one's hang is the operator's")
         candidates = self._other_sizes(call, _resizings(finding))
-        if ABOUT_DTYPES.search(finding.message) or finding.code is Code.DTYPE_UNSUPPORTED:
+        if finding.complaint.concerns_dtype or finding.code is Code.DTYPE_UNSUPPORTED:
             candidates = iter([*self._other_dtypes(call), *(candidates if turns_away(finding) else ())])
         for changes in islice(candidates, _MAX_SLOW_TRIALS if is_slow(finding) else _MAX_TRIALS):
             if self._works(changes, position, finding):
@@ -133,7 +131,7 @@ def _resizings(finding: Finding) -> Iterator[Callable[[int], int]]:
         for factor in 16, 256:
             yield lambda size, factor=factor: size if size <= 64 else max(size // factor, 64) | 1  # type: ignore[misc]
         return
-    mentioned = [int(number) for number in re.findall(r"(?<![\w.])[1-9]\d{0,4}\b", finding.message)][:3]
+    mentioned = finding.complaint.named_sizes
     for step in sorted({*mentioned, 2, 4, 8, 16, 32, 64, 128}):
         yield lambda size, step=step: -(-size // step) * step  # type: ignore[misc]
     yield lambda size: 1 << (size - 1).bit_length()

@@ -1,6 +1,5 @@
 """Run, repair and run again, for a bounded number of rounds, and never at the price of a fault that was seen."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -11,7 +10,6 @@ from testgen.model.run import RunResult
 from testgen.model.status import Status
 
 MAX_ROUNDS = 8
-_SPREAD = re.compile(r" is (nan|-?inf), expected ")
 # Whether these are the operator's fault is just what a repair finds out.
 _OPEN = (Code.KERNEL_ERROR, Code.OPERATOR_ERROR, Code.COMPILE_ERROR, Code.NEVER_LAUNCHED)
 
@@ -37,7 +35,7 @@ def proven_faults(outcome: RunResult) -> list[Finding]:
         finding
         for finding in outcome.findings
         if finding.code.status is Status.FAILED
-        and not (finding.case_id in undefined and _SPREAD.search(finding.message))
+        and not (finding.case_id in undefined and finding.difference and finding.difference.is_not_finite)
         and remedy_for(finding) is Remedy.NONE
         and (finding.code not in _OPEN or finding.diagnosis in ("memory-fault", "core-fault"))
     ]

@@ -26,7 +26,7 @@ def turned_away(attempt: Attempt) -> Iterator[Repair]:
             continue
         accepted = accepted or list(_first_accepted(attempt, row, finding))
         if not accepted:
-            if _ABOUT_SIGNS.search(finding.message):
+            if _ABOUT_SIGNS.search(finding.complaint.text):
                 yield Repair(Change.POSITIVE, 1, _why(finding))
             return
         for repair in _explain(attempt, row, finding, accepted):
@@ -52,7 +52,7 @@ def _accepts(attempt: Attempt, row: Row) -> bool:
 def _first_accepted(attempt: Attempt, row: Row, finding: Finding) -> Iterator[Row]:
     """When every case was turned away. The numbers in the message come first, then round ones."""
     sizes, plain = totals(row.sizes), replace(row, settings={})
-    mentioned = [int(number) for number in re.findall(r"(?<![\w.])[1-9]\d{0,4}\b", finding.message)][:3]
+    mentioned = finding.complaint.named_sizes
     wishes = [
         sizes | dict.fromkeys(names, size)
         for size in dict.fromkeys([*mentioned, *_ROUND_SIZES])
@@ -107,6 +107,6 @@ def _about_sizes(attempt: Attempt, row: Row, good: Shaped, finding: Finding, acc
 
 def _leaves_several_tiles(attempt: Attempt, conditions: list[str]) -> bool:
     """A kernel with a fixed tile that fails as soon as it has two of them has a bug, not a limit."""
-    added = tuple(Constraint(condition, Certainty.DECLARED, "") for condition in conditions)
+    added = tuple(Constraint(condition, Certainty.DECLARED) for condition in conditions)
     narrowed = replace(attempt.contract, constraints=attempt.contract.constraints + added)
     return Resizer(narrowed).blocks == attempt.resizer.blocks

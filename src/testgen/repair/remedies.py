@@ -7,11 +7,11 @@ from dataclasses import replace
 from testgen.model.contract import Argument, Certainty, ScalarArgument, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import Code
-from testgen.model.naming import listing
 from testgen.model.repair import Change, Repair, narrowing_of
 from testgen.model.status import Status
+from testgen.model.words import listing
 from testgen.repair.attempt import Attempt, OutOfProbes, cause
-from testgen.repair.doubt import ABOUT_DTYPES, ERRORS, is_unprepared
+from testgen.repair.doubt import ERRORS, is_unprepared
 from testgen.repair.rejected import turned_away
 from testgen.repair.slow import too_large
 from testgen.repair.table import Row
@@ -80,7 +80,7 @@ def _dtypes(attempt: Attempt) -> Iterator[Repair]:
             continue
         if finding.code is Code.DTYPE_UNSUPPORTED:
             yield Repair(Change.WITHOUT_DTYPE, row.dtype, f"the device lacks it ({cause(finding)})")
-        elif not is_claimed and finding.code in ERRORS and ABOUT_DTYPES.search(finding.message):
+        elif not is_claimed and finding.code in ERRORS and finding.complaint.concerns_dtype:
             yield Repair(
                 Change.WITHOUT_DTYPE, row.dtype, f"the operator doesn't claim it, and raises ({cause(finding)})"
             )
@@ -89,12 +89,14 @@ def _dtypes(attempt: Attempt) -> Iterator[Repair]:
 def _stretched(attempt: Attempt) -> Iterator[Repair]:
     """An error on a rank or an option that was our own idea."""
     errors = list(attempt.showing(lambda finding: finding.code is Code.OPERATOR_ERROR and bool(attempt.working)))
-    mistyped = {row.id for row, error in errors if "TypeError" in error.message and _guesses_a_type(attempt, row)}
+    mistyped = {
+        row.id for row, error in errors if error.complaint.error_type == "TypeError" and _guesses_a_type(attempt, row)
+    }
     stretched = {row.id for row, _ in errors if attempt.is_new and (row.id in mistyped or _is_our_idea(attempt, row))}
-    on_plain_inputs = {error.location for row, error in errors if row.id not in stretched}
+    on_plain_inputs = {error.where for row, error in errors if row.id not in stretched}
     for row, error in errors:
         is_expected = is_unprepared(error) or (row.id.startswith("rank-") and error.diagnosis != UNKNOWN)
-        if row.id in stretched and (is_expected or row.id in mistyped) and error.location not in on_plain_inputs:
+        if row.id in stretched and (is_expected or row.id in mistyped) and error.where not in on_plain_inputs:
             yield Repair(Change.WITHOUT_CASE, row.id, f"the operator isn't prepared for it ({cause(error)})")
 
 

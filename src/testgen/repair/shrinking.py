@@ -1,6 +1,5 @@
 """The smallest case that shows the same wrong values or the same bad access."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -45,10 +44,9 @@ def _bulk(attempt: Attempt, row: Row) -> tuple[int, ...]:
 
 def _signature(finding: Finding) -> tuple[object, ...]:
     """For a mismatch: which output, and whether its values, its shape or its dtype."""
-    output = (
-        re.match(r"(.*?)(?:\[[\d, ]+\])? (is|has \w+) ", finding.message) if finding.code is Code.MISMATCH else None
-    )
-    return finding.code, *(output.groups() if output else [finding.location])
+    if difference := finding.difference:
+        return finding.code, difference.output, difference.aspect
+    return finding.code, finding.where
 
 
 class _Search:

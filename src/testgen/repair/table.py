@@ -10,8 +10,8 @@ from typing import Any
 import libcst as cst
 
 from testgen.model import expressions
+from testgen.model.plan import Case
 from testgen.model.repair import NUMERIC, Change, Repair
-from testgen.model.run import Variant
 from testgen.planning.resizing import Shaped
 from testgen.render import code
 from testgen.repair.editing import Source, Unrepairable
@@ -76,8 +76,8 @@ class Table:
         is_plain = isinstance(name, str) and all(type(part) is int and part > 0 for part in parts)
         return Row(name, dtype[1], sizes, values, str(why)) if is_plain else None
 
-    def variant(self, row: Row) -> Variant:
-        return Variant(next(iter(self.rows)), row.id, row.dtype, self.defaults | row.settings | row.sizes)
+    def variant(self, row: Row) -> Case:
+        return Case(row.id, row.why, row.dtype, row.sizes, row.settings)
 
     def with_rows(self, rows: Sequence[Row]) -> str:
         if not rows:

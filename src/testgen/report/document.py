@@ -16,5 +16,9 @@ def overall_status(results: Sequence[Result]) -> Status:
 
 
 def as_json(results: Sequence[Result]) -> str:
-    document = {"schema_version": SCHEMA_VERSION, "status": overall_status(results), "results": to_json(results)}
+    document = {
+        "schema_version": SCHEMA_VERSION,
+        "status": overall_status(results),
+        "results": to_json(results, public=True),
+    }
     return json.dumps(document, indent=2)

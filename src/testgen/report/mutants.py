@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from testgen.model.naming import counted
 from testgen.model.result import Score
+from testgen.model.words import counted
 
 
 def summary(score: Score | None) -> list[str]:

@@ -1,8 +1,8 @@
 """The rows that `skills install` and `doctor` add to a result."""
 
-from testgen.model.naming import listing
+from testgen.model.environment import Device
 from testgen.model.result import Result
-from testgen.model.setup import Device
+from testgen.model.words import listing
 
 _WAYS = {"device": "run on it", "emulated": "are emulated on the CPU", "not_run": "can't run"}
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import click
 
 from testgen.model.findings import Code, ErrorMap, Finding
-from testgen.model.naming import counted, listing
 from testgen.model.result import Result
 from testgen.model.status import Status
+from testgen.model.words import counted, listing
 from testgen.report import mutants, setup
 
 _COLOURS = {0: "green", 1: "red", 2: "yellow", 3: "yellow", 4: "red"}

@@ -2,7 +2,7 @@
 
 import signal
 
-from testgen.model.failures import diagnosed
+from testgen.model.failures import SLOW_TEST, diagnosed
 from testgen.model.findings import Code, Finding
 from testgen.model.run import Phase, RunOptions
 
@@ -34,7 +34,8 @@ def timed_out(phase: Phase, case_id: str | None, options: RunOptions, output: st
     if advancing or phase is Phase.CHECK:
         return Finding(Code.TOO_SLOW, f"still at work after {options.timeout:g} s of {_DOING[phase]}", case_id)
     message = f"no result after {time_limit(phase, options):g} s of {_DOING[phase]}"
-    return diagnosed(Finding(_BLAME.get(phase, Code.TIMEOUT), message, case_id), f"{message}\n{output}")
+    otherwise = SLOW_TEST if phase is Phase.TEST else None
+    return diagnosed(Finding(_BLAME.get(phase, Code.TIMEOUT), message, case_id), output, otherwise)
 
 
 def died(

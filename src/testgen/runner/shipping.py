@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from testgen.model.findings import Code, FindingError
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.location import Location
 from testgen.model.run import RunRequest
 from testgen.runner.link import Link
 from testgen.source.imports import local_files
@@ -38,12 +39,12 @@ class Shipment:
         self._homes = {"archive": request.archive_to, "evidence": request.evidence_to, "ptx": request.options.keep_ptx}
         self._arrived: dict[Path, bytearray] = {}
         test, operator = (Path(path).resolve() for path in (request.test_path, request.operator_path))
-        for path in {*local_files(test), *local_files(operator)} - {test, operator}:
+        for path in {*local_files(test, request.test_text), *local_files(operator)} - {test, operator}:
             self._send(path)
         there = {name: home and f"{link.folder}/results/{name}" for name, home in self._homes.items()}
         self.request = replace(
             request,
-            test_path=self._send(test),
+            test_path=self._send(test) if request.test_text is None else f"{link.folder}/files{test}",
             operator_path=self._send(operator),
             compare_with=request.compare_with and self._send(Path(request.compare_with)),
             reuse=request.reuse and self._send(Path(request.reuse)),
@@ -57,11 +58,20 @@ class Shipment:
         try:
             data = path.read_bytes()
         except OSError as error:
-            raise FindingError(Code.UNREADABLE, f"can't read the file: {error.strerror}", location=str(path)) from None
+            raise FindingError(
+                Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.as_given(path)
+            ) from None
         for start in range(0, len(data) or 1, _CHUNK):
             chunk = base64.b64encode(data[start : start + _CHUNK]).decode()
             self._link.send("file", {"path": name, "data": chunk, "more": start > 0})
         return f"{self._link.folder}/{name}"
+
+    def brought_home(self, finding: Finding) -> Finding:
+        """With the path that its file has here."""
+        if finding.where is None:
+            return finding
+        path = finding.where.path.removeprefix(f"{self._link.folder}/files")
+        return replace(finding, where=replace(finding.where, path=path))
 
     def take(self, chunk: dict[str, Any]) -> None:
         """Only into the places that the request named, whatever the other side calls the file."""
@@ -78,5 +88,5 @@ class Shipment:
             except OSError as error:
                 path.unlink(missing_ok=True)
                 raise FindingError(
-                    Code.CANNOT_WRITE, f"can't write here: {error.strerror}", location=str(path)
+                    Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.as_given(path)
                 ) from None

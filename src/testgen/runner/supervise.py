@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
+from testgen.model.environment import SurveyRequest
 from testgen.model.findings import Finding, FindingError
 from testgen.model.problem import Measurement
 from testgen.model.record import ReplayRequest
@@ -13,15 +14,14 @@ from testgen.model.run import (
     BackendInfo,
     CallForm,
     CaseResult,
-    Evidence,
     Phase,
     Place,
+    RecordedComparison,
     RunOptions,
     RunRequest,
     RunResult,
 )
 from testgen.model.serial import from_json, to_json
-from testgen.model.setup import SurveyRequest
 from testgen.runner import endings, shipping
 from testgen.runner.link import Link
 
@@ -116,6 +116,8 @@ class Runner:
             elif kind == "file" and shipment:
                 shipment.take(value)
                 started = time.monotonic()
+            elif kind == "findings" and shipment:
+                events[kind].append(to_json(shipment.brought_home(from_json(Finding, value))))
             elif kind == "ended":
                 link.has_worker = False
                 finding = endings.died(phase, case_id, options, "".join(events["output"]), **value)
@@ -133,12 +135,13 @@ def _result(events: Events) -> RunResult:
         assumptions=tuple(events["assumptions"]),
         coverage=tuple(events["coverage"]),
         gaps=tuple(events["gaps"]),
-        evidence=tuple(from_json(Evidence, item) for item in events["evidence"]),
+        evidence=tuple(from_json(RecordedComparison, item) for item in events["evidence"]),
         tolerances=next(iter(events["tolerances"]), {}),
         calls=tuple(from_json(CallForm, call) for call in events["calls"]),
         measurement=from_json(Measurement, events["measurement"][0]) if events["measurement"] else None,
         is_complete=bool(events["done"]),
         baseline_has_same_source=bool(events["same_source"]),
+        allowed_tf32=bool(events["tf32"]),
         reused=bool(events["reused"]),
         output="".join(events["output"]),
     )

@@ -1,12 +1,12 @@
 """`<op>_result.pt`: a differential test's inputs and results."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
 from testgen.runtime import trees
 
 FORMAT = 1
@@ -31,7 +31,7 @@ def save(path: str, compute: bool, cases: list[dict[str, Any]], **further: Any) 
 
 def load(path: str) -> Mapping[str, Any]:
     def refusal(problem: str) -> FindingError:
-        return FindingError(Code.BAD_ARCHIVE, problem, location=Path(path).name)
+        return FindingError(Code.BAD_ARCHIVE, problem, where=Location.of(path))
 
     try:
         document = torch.load(path, map_location="cpu", weights_only=True)

@@ -9,13 +9,16 @@ import traceback
 import torch
 
 import testgen
-from testgen.model.failures import diagnosed
-from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.naming import misspelling_of
+from testgen.model.evidence import Complaint
+from testgen.model.failures import LAUNCH_ERROR, diagnosed
+from testgen.model.findings import REJECTION, Code, Finding, FindingError
+from testgen.model.location import Location
+from testgen.model.words import misspelling_of
 from testgen.runtime.backends.base import Backend
-from testgen.runtime.backends.faults import chain
+from testgen.runtime.backends.faults import KernelStop, chain
 from testgen.runtime.rejections import is_rejection
 
+_STATIC_ASSERT = "CompileTimeAssertionFailure"
 _OURS = os.path.dirname(testgen.__file__)
 _LIBRARIES = (_OURS, os.path.dirname(torch.__file__), sysconfig.get_path("stdlib") + os.sep, "<")
 
@@ -25,10 +28,12 @@ def explain(error: BaseException, backend: Backend, fallback: Code) -> Finding:
     if isinstance(error, FindingError):
         return error.finding
     finding = backend.diagnose(error) or _from_python(error, fallback)
-    text = "\n".join(f"{type(each).__name__}: {each}" for each in _with_causes(error))
-    if finding.code is Code.KERNEL_ERROR and "a static_assert fails" in finding.message:  # a check like any other
+    causes = _with_causes(error)
+    text = "\n".join(f"{type(each).__name__}: {each}" for each in causes if not isinstance(each, KernelStop))
+    if finding.code is Code.KERNEL_ERROR and finding.complaint.error_type == _STATIC_ASSERT:  # a check like any other
         return _rejection(finding)
-    known = diagnosed(finding, f"{text}\n{finding.message}")
+    otherwise = LAUNCH_ERROR if any(isinstance(each, KernelStop) for each in causes) else None
+    known = diagnosed(finding, text, otherwise)
     # A check's own words may sound like a compiler's.
     if finding.code is Code.OPERATOR_ERROR and _is_deliberate(error):
         is_plain = known.code is Code.OPERATOR_ERROR or type(error) is AssertionError
@@ -42,8 +47,7 @@ def _with_causes(error: BaseException) -> list[BaseException]:
 
 
 def _rejection(finding: Finding) -> Finding:
-    message = f"the operator rejects this input: {finding.message}"
-    return Finding(Code.INPUT_REJECTED, message, location=finding.location)
+    return Finding(Code.INPUT_REJECTED, REJECTION + finding.message, where=finding.where, complaint=finding.complaint)
 
 
 def _frames(error: BaseException) -> list[tuple[str, int]]:
@@ -52,17 +56,18 @@ def _frames(error: BaseException) -> list[tuple[str, int]]:
 
 def _from_python(error: BaseException, fallback: Code) -> Finding:
     theirs = [(path, line) for path, line in _frames(error) if not _is_library(path)]
-    location = f"{os.path.basename(theirs[-1][0])}:{theirs[-1][1]}" if theirs else None
+    location = Location.of(*theirs[-1]) if theirs else None
     statement = linecache.getline(*theirs[-1]).strip() if theirs else ""
     text = f"{type(error).__name__}: {str(error).strip()[:500] or statement}"
     text = re.sub(r"testgen_(package|module)_\d+", "", text)  # names that only the loader knows
-    if isinstance(error, AttributeError) and (meant := misspelling_of(error.name or "", dir(error.obj))):
-        text += f". Did you mean {meant!r}?"
+    meant = misspelling_of(error.name or "", dir(error.obj)) if isinstance(error, AttributeError) else None
+    code = fallback
     if isinstance(error, ModuleNotFoundError) or (isinstance(error, ImportError) and _is_foreign(error)):
-        return Finding(Code.MISSING_MODULE, text, location=location)
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
-        return Finding(Code.OUT_OF_MEMORY, text, location=location)
-    return Finding(fallback, text, location=location)
+        code = Code.MISSING_MODULE
+    elif isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in text:
+        code = Code.OUT_OF_MEMORY
+    message = f"{text}. Did you mean {meant!r}?" if meant else text
+    return Finding(code, message, where=location, complaint=Complaint(text, type(error).__name__, meant))
 
 
 def _is_deliberate(error: BaseException) -> bool:

@@ -45,7 +45,7 @@ class Channel:
 
     def report(self, finding: Finding) -> None:
         """Once for each case. Without a case, only if it is news."""
-        fault = finding.code, finding.location, finding.argument
+        fault = finding.code, finding.where, finding.argument
         is_news = self._is_new(fault)
         if finding.code is Code.MISMATCH or (self._is_new((*fault, finding.case_id)) and (finding.case_id or is_news)):
             self.send("findings", finding)

@@ -30,7 +30,8 @@ def open_for(request: RunRequest) -> "Backend":
 
 
 def _device_of(request: RunRequest) -> str:
-    declared, required = loading.declared_device(Path(request.test_path)), request.options.require
+    declared = loading.declared_device(loading.parse(request.test_path, request.test_text))
+    required = request.options.require
     if not declared or not required:
         return declared or required or (request.operator.device if request.operator else "cuda")
     general, specific = sorted((declared, required), key=len)

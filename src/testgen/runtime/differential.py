@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.location import Location
 from testgen.runtime import archive, preflight, trees, weights
 from testgen.runtime.accuracy import Standard, compare
 from testgen.runtime.backends.base import Variation
@@ -78,7 +79,7 @@ class Differential:
 
     def _validated(self, built: Any) -> dict[str, Mapping[str, Any]]:
         def refusal(problem: str) -> FindingError:
-            return FindingError(Code.BAD_TEST, problem, location=Path(self.session.request.test_path).name)
+            return FindingError(Code.BAD_TEST, problem, where=Location.of(self.session.request.test_path))
 
         if isinstance(built, str | Mapping) or not isinstance(built, Iterable):
             raise refusal("build_differential_test_cases must return an iterable of cases")

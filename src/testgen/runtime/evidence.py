@@ -9,7 +9,7 @@ import torch
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.launch import Launch
 from testgen.model.record import ReplayRequest
-from testgen.model.run import CaseResult, Evidence
+from testgen.model.run import CaseResult, RecordedComparison
 from testgen.model.status import Status
 from testgen.runtime import trees
 from testgen.runtime.accuracy import Calibration, Comparison, Standard, judging, pattern
@@ -17,21 +17,24 @@ from testgen.runtime.channel import Channel
 
 
 def mismatch(comparison: Comparison, against: str, launches: list[Launch]) -> Finding:
-    message, miss = "against the baseline, " * (against == "baseline") + comparison.message, comparison.miss
-    if miss is None:
-        return Finding(Code.MISMATCH, message)
-    common = pattern.describe(miss, launches)
-    return Finding(Code.MISMATCH, message + f"\nwhere: {common}" * bool(common), error_map=pattern.error_map(miss))
+    message, error_map = comparison.message, None
+    if against == "baseline":
+        message = f"against the baseline, {message}"
+    if comparison.miss is not None:
+        error_map = pattern.error_map(comparison.miss)
+        if common := pattern.describe(comparison.miss, launches):
+            message += f"\nwhere: {common}"
+    return Finding(Code.MISMATCH, message, error_map=error_map, difference=comparison.difference)
 
 
 def capture(
     folder: Path, actual: Any, golden: Any, standard: Standard, comparison: Comparison, **details: Any
-) -> Evidence:
+) -> RecordedComparison:
     def encoded(tree: Any) -> Any:
         return _encode(trees.snapshot(tree), folder)
 
     known = standard.calibration
-    return Evidence(
+    return RecordedComparison(
         case_id=None,
         compute=standard.compute,
         tf32=standard.tf32,
@@ -102,7 +105,7 @@ def replay(request: ReplayRequest, channel: Channel) -> None:
         channel.send("cases", CaseResult(case.id, status, max(ratios, default=None), case.launches, values=values))
 
 
-def _judge_again(evidence: Evidence, folder: Path) -> Comparison:
+def _judge_again(evidence: RecordedComparison, folder: Path) -> Comparison:
     try:
         actual, golden, inputs, known = (
             _decode(node, folder)

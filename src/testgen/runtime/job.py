@@ -8,8 +8,8 @@ from typing import Any
 
 from testgen.model.failures import diagnosed
 from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.naming import counted, listing
 from testgen.model.run import BackendInfo, Phase, RunRequest
+from testgen.model.words import counted, listing
 from testgen.runtime import baseline, preflight
 from testgen.runtime.accuracy import judging
 from testgen.runtime.backends.base import Backend
@@ -45,7 +45,7 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
         channel.send("tolerances", judging.tolerances())
     with channel.phase(Phase.TEST):
         test = (Standalone if request.header.mode == "standalone" else Differential)(session)
-        if request.variant is None:
+        if request.trial_case is None:
             preflight.refuse_void(session, test.expected_results())
         operator = session.load_operator()
         seed_everything()
@@ -112,7 +112,7 @@ def _judge_whole_run(session: Session) -> None:
     forward = [kernel for kernel in kernels if not kernel.backward_only]
     if forward and not session.launched and not session.has_findings and request.case_id is None:
         message = f"no case launched {listing((k.name for k in forward), 'or')}: the results come from somewhere else"
-        session.report(Finding(Code.NEVER_LAUNCHED, message, location=forward[0].location))
+        session.report(Finding(Code.NEVER_LAUNCHED, message, where=forward[0].location))
     elif idle := [kernel.name for kernel in kernels if kernel.name not in session.launched]:
         channel.note("gaps", f"no case launches {listing(idle)}")
 
@@ -122,7 +122,7 @@ def _compile(request: RunRequest, backend: Backend, channel: Channel) -> None:
     with channel.phase(Phase.COMPILE):
         compilation = backend.compile_for(target, Path(keep) if keep else None)
     for finding in compilation.findings:
-        channel.report(diagnosed(finding, finding.message))
+        channel.report(diagnosed(finding))
     for gap in compilation.gaps:
         channel.note("gaps", gap)
     channel.note(

@@ -3,7 +3,9 @@
 import ast
 import importlib.machinery
 import importlib.util
+import io
 import itertools
+import linecache
 import re
 import sys
 import sysconfig
@@ -21,12 +23,12 @@ _DEVICE = re.compile(r"(cuda|npu|cpu|xpu|mlu|musa|hpu|mps)(:\d+)?")
 class _Loader(importlib.machinery.SourceFileLoader):
     """Compiles from the source every time: cached bytecode misses an edit made within the same second."""
 
-    def __init__(self, name: str, path: Path, skipped_lines: Collection[int]) -> None:
+    def __init__(self, name: str, path: Path, skipped_lines: Collection[int], text: str | None = None) -> None:
         super().__init__(name, str(path))
-        self._skipped_lines = skipped_lines
+        self._skipped_lines, self._text = skipped_lines, text
 
     def get_code(self, fullname: str) -> CodeType:
-        tree = ast.parse(self.get_data(self.path), self.path)
+        tree = parse(self.path, self._text)
         skipped = set(self._skipped_lines)
         tree.body = [_disarmed(statement) if statement.lineno in skipped else statement for statement in tree.body]
         return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
@@ -40,12 +42,20 @@ def _disarmed(statement: ast.stmt) -> ast.stmt:
     return ast.copy_location(ast.Try([statement], [ignore], [], []), statement)
 
 
-def load(path: Path, skipped_lines: Collection[int] = ()) -> ModuleType:
-    """A new module each time, under a name that can't shadow another."""
+def parse(path: str | Path, text: str | None) -> ast.Module:
+    """The file, or the text that stands in for it."""
+    return ast.parse(Path(path).read_bytes() if text is None else text, str(path))
+
+
+def load(path: Path, skipped_lines: Collection[int] = (), text: str | None = None) -> ModuleType:
+    """A new module each time, under a name that can't shadow another. `text` stands in for the file's contents."""
     path = path.resolve()
-    package = _package_of(path)
+    linecache.cache.pop(str(path), None)
+    if text is not None:  # for tracebacks and `inspect`; with no time of change, the disk is never consulted
+        linecache.cache[str(path)] = len(text), None, io.StringIO(text, newline=None).readlines(), str(path)
+    package = _package_of(path, parse(path, text))
     name = f"{package}.{path.stem.replace('.', '_')}" if package else f"testgen_module_{next(_serial)}"
-    loader = _Loader(name, path, skipped_lines)
+    loader = _Loader(name, path, skipped_lines, text)
     spec = importlib.machinery.ModuleSpec(name, loader, origin=str(path))
     spec.has_location = True
     module = importlib.util.module_from_spec(spec)
@@ -74,9 +84,9 @@ def _is_local(name: str) -> bool:
     return any(file in (f"{folder}/{place}.py", f"{folder}/{place}/__init__.py") for folder in _added)
 
 
-def _package_of(path: Path) -> str | None:
+def _package_of(path: Path, tree: ast.Module) -> str | None:
     """Make the file's siblings importable, and set up the packages around it if it imports through them."""
-    imports = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
     _add_to_path(path.parent)
     modules = [alias.name for node in imports if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module for node in imports if isinstance(node, ast.ImportFrom) and node.module and not node.level]
@@ -135,9 +145,8 @@ def _add_to_path(folder: Path) -> None:
         _added.append(folder)
 
 
-def declared_device(path: Path) -> str | None:
+def declared_device(tree: ast.Module) -> str | None:
     """A test's `DEVICE`, which has to be known before anything is imported."""
-    tree = ast.parse(path.read_bytes())
     for statement in tree.body:
         targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
         if any(isinstance(target, ast.Name) and target.id == "DEVICE" for target in targets):

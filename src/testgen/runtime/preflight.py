@@ -2,27 +2,27 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.run import CaseResult
+from testgen.model.location import Location
+from testgen.model.run import CaseResult, RunRequest
 from testgen.model.status import Status
-from testgen.runtime import trees
+from testgen.runtime import loading, trees
 from testgen.runtime.backends.base import Variation
 from testgen.runtime.session import Session
 
 _TOLERANCES = ("atol", "rtol", "tol", "tolerance", "threshold")
 
 
-def refuse_tolerances(test: Path) -> None:
-    for node in ast.walk(ast.parse(test.read_bytes())):
+def refuse_tolerances(request: RunRequest) -> None:
+    for node in ast.walk(loading.parse(request.test_path, request.test_text)):
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("compare_case_result"):
             for keyword in (keyword for keyword in node.keywords if keyword.arg in _TOLERANCES):
                 message = f"compare_case_result takes no `{keyword.arg}`: a test has no tolerances of its own"
-                where = f"{test.name}:{keyword.lineno}"
-                raise FindingError(Code.BAD_TEST, message, location=where, next="Remove it, and choose a --policy.")
+                where = Location.of(request.test_path, keyword.lineno)
+                raise FindingError(Code.BAD_TEST, message, where=where, next="Remove it, and choose a --policy.")
 
 
 def is_void(golden: Any) -> bool:

@@ -70,7 +70,7 @@ class Search:
                 status, has_returned = Status.UNVERIFIED, True
                 fault, ratio = self._fault(case, outcome, original)
             self.channel.send("cases", CaseResult(case.id, status, ratio))
-            if fault and not has_witness and self._compare(case, original["result"], original).passed:
+            if fault and not has_witness and self._operator_is_right(case, original):
                 self.channel.report(replace(fault, message=_circumstances(case) + fault.message, case_id=case.id))
                 has_witness = True
             if has_witness and (has_returned or number >= _HOPELESS):
@@ -101,12 +101,18 @@ class Search:
         if _is_identical(result, original["result"]):
             return None, None
         comparison = self._compare(case, result, original)
+        if comparison is None:
+            return Finding(Code.MISMATCH, "the reference doesn't take this input"), None
         if comparison.passed:
             return None, comparison.error_ratio or 0.0
-        return Finding(Code.MISMATCH, comparison.message), None
+        return Finding(Code.MISMATCH, comparison.message, difference=comparison.difference), None
 
-    def _compare(self, case: Any, result: Any, original: Record) -> Comparison:
-        """With the reference, or without one, with the operator's own result."""
+    def _operator_is_right(self, case: Any, original: Record) -> bool:
+        comparison = self._compare(case, original["result"], original)
+        return comparison is not None and comparison.passed
+
+    def _compare(self, case: Any, result: Any, original: Record) -> Comparison | None:
+        """With the reference, or without one, with the operator's own result. None if the reference raises."""
         session, golden = self.session, original["result"]
         with self.channel.phase(Phase.TEST):
             inputs = self.test.make_inputs(case)
@@ -115,7 +121,7 @@ class Search:
                 try:
                     expected = trees.snapshot(reference(*self.test.make_inputs(case)))
                 except Exception:
-                    return Comparison("the reference doesn't take this input")
+                    return None
                 if calibrated := session.calibrated(standard, reference, inputs):
                     golden, standard = expected, calibrated
             return judging.judge(result, golden, standard, "output", overlooks_undefined=True)

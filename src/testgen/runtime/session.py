@@ -12,8 +12,10 @@ import torch
 
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.launch import Launch
+from testgen.model.location import Location
 from testgen.model.operator import ComputeKind
-from testgen.model.run import CaseResult, Evidence, Phase, Policy, RunRequest
+from testgen.model.plan import Case
+from testgen.model.run import CaseResult, Phase, Policy, RecordedComparison, RunRequest
 from testgen.model.status import Status, worst
 from testgen.runtime import blame, evidence, loading, trees
 from testgen.runtime.accuracy import Comparison, Standard, calibrate, compare, host, judging
@@ -24,7 +26,7 @@ from testgen.runtime.channel import Channel
 _MAX_LAUNCHES = 32  # recorded for one case
 _imported: dict[
     str, ModuleType
-] = {}  # operators, kept from one variant to the next along with their translated kernels
+] = {}  # operators, kept from one trial case to the next along with their translated kernels
 
 
 @dataclass
@@ -34,7 +36,7 @@ class Tally:
     findings: list[Finding] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     launches: list[Launch] = field(default_factory=list)
-    evidence: list[Evidence] = field(default_factory=list)
+    evidence: list[RecordedComparison] = field(default_factory=list)
     reference_undefined: bool = False
 
 
@@ -69,19 +71,17 @@ class Session:
 
     def load_test(self, *hooks: str) -> ModuleType:
         with self.blaming(Code.BAD_TEST):
-            test = loading.load(Path(self.request.test_path))
+            test = loading.load(Path(self.request.test_path), text=self.request.test_text)
         if missing := [hook for hook in hooks if not callable(getattr(test, hook, None))]:
             message = f"a {self.header.mode} test must define {missing[0]}()"
-            raise FindingError(Code.BAD_TEST, message, location=f"{Path(self.request.test_path).name}:1")
+            raise FindingError(Code.BAD_TEST, message, where=Location.of(self.request.test_path, 1))
         self.answers = getattr(test, "ANSWERS", {}) if self.header.format else {}
         # A hand-written standalone test calls its reference itself, and may need the result on the device.
         if callable(getattr(test, "reference", None)) and (self.header.format or self.header.mode == "differential"):
             vars(test)["reference"] = host.independent(test.reference, self.backend)
-        if variant := self.request.variant:
+        if self.request.trial_case:
             with self.blaming(Code.BAD_TEST):
-                base = next(case for case in test.CASES if case.id == variant.base)
-                fields = {name: tuple(v) if isinstance(v, list) else v for name, v in variant.fields.items()}
-                vars(test)["CASES"] = [base._replace(id=variant.id, dtype=getattr(torch, variant.dtype), **fields)]
+                vars(test)["CASES"] = [_row_of(self.request.trial_case, test.Case)]
         return test
 
     @contextmanager
@@ -140,6 +140,7 @@ class Session:
         if self.recorder.pending:  # a test may make one call and then several comparisons
             self.tf32 = any(call.outcome.watch.tf32 for call in self.recorder.pending)
         if self.tf32:
+            self.channel.send("tf32")
             self.channel.note(
                 "assumptions", "TF32 rounding is allowed where the kernel's matrix product uses it on float32"
             )
@@ -204,6 +205,13 @@ class Session:
         if wanted is not None and wanted not in ids:
             raise FindingError(Code.USAGE, f"the test has no case {wanted!r}", next=f"Choose from: {', '.join(ids)}.")
         return ids if wanted is None else [wanted]
+
+
+def _row_of(case: Case, row_type: Any) -> Any:
+    fields = {"id": case.id, "dtype": getattr(torch, case.dtype), **case.sizes, **case.settings}
+    if "why" in row_type._fields:
+        fields["why"] = case.reason
+    return row_type(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})
 
 
 def _from_backward(error: BaseException) -> bool:

@@ -5,13 +5,13 @@ import inspect
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
 
 from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.location import Location
 from testgen.runtime import preflight, trees
 from testgen.runtime.session import Session
 from testgen.runtime.swallowed import report_swallowed
@@ -33,7 +33,7 @@ class Standalone:
         supplied = ModuleType("npu_compare")
         vars(supplied)["compare_case_result"] = self.compare_case_result
         sys.modules["npu_compare"] = supplied
-        preflight.refuse_tolerances(Path(session.request.test_path))
+        preflight.refuse_tolerances(session.request)
         self.test = session.load_test("main")
 
     def entrypoint(self, operator: ModuleType) -> Any:
@@ -41,15 +41,13 @@ class Standalone:
         if header.format and hasattr(self.test, "build_operator_api"):
             with self.session.blaming(Code.BAD_TEST):
                 return self.test.build_operator_api(operator)
-        where = f"{Path(self.session.request.test_path).name}:1"
+        where = Location.of(self.session.request.test_path, 1)
         if header.api_name is None:
-            raise FindingError(Code.BAD_TEST, "the header has no `# api-name:` line", location=where)
+            raise FindingError(Code.BAD_TEST, "the header has no `# api-name:` line", where=where)
         try:
             api = functools.reduce(getattr, header.api_name.split("."), operator)
         except AttributeError:
-            raise FindingError(
-                Code.BAD_TEST, f"the operator file defines no {header.api_name}", location=where
-            ) from None
+            raise FindingError(Code.BAD_TEST, f"the operator file defines no {header.api_name}", where=where) from None
         if not (isinstance(api, type) and issubclass(api, torch.nn.Module)):
             return api
         try:
@@ -97,7 +95,7 @@ class Standalone:
                     return
                 if isinstance(error.__cause__, AssertionError) and session.recorder.count > calls_before:
                     finding = error.finding  # the test's own assertion about what the operator gave
-                    raise FindingError.of(Finding(Code.MISMATCH, finding.message, location=finding.location)) from None
+                    raise FindingError.of(Finding(Code.MISMATCH, finding.message, where=finding.where)) from None
                 raise
 
     def _is_operators_own(self, actual: Any, golden: Any, inputs: Any) -> bool:

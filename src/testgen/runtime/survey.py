@@ -5,8 +5,8 @@ from pathlib import Path
 
 import torch
 
+from testgen.model.environment import SurveyRequest
 from testgen.model.run import BackendInfo, Phase
-from testgen.model.setup import SurveyRequest
 from testgen.runtime.backends import Needs, open_backend
 from testgen.runtime.channel import Channel
 

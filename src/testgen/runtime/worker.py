@@ -13,11 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from testgen.model.environment import SurveyRequest
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.record import ReplayRequest
 from testgen.model.run import Phase, RunRequest
 from testgen.model.serial import from_json
-from testgen.model.setup import SurveyRequest
 from testgen.runtime import processes
 from testgen.runtime.channel import Channel
 

@@ -13,13 +13,14 @@ NEVER_LOCAL = sys.stdlib_module_names | {"torch", "triton", "tilelang", "numpy",
 _SIMPLE_IMPORT = re.compile(rb"^(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?\s*$)", re.MULTILINE)
 
 
-def local_files(path: Path) -> list[Path]:
-    """The file itself comes first."""
-    found = {Path(os.path.realpath(path)): None}
+def local_files(path: Path, text: str | None = None) -> list[Path]:
+    """The file itself comes first. `text` stands in for its contents."""
+    first = Path(os.path.realpath(path))
+    found = {first: None}
     pending = list(found)
     while pending:
         importer = pending.pop()
-        for parts, level in _imports(importer):
+        for parts, level in _imports(importer, text if importer == first else None):
             for file in _files(importer, parts, level):
                 if file not in found:
                     found[file] = None
@@ -32,9 +33,11 @@ def digest_with_imports(path: Path) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _imports(path: Path) -> Iterator[tuple[list[str], int]]:
+def _imports(path: Path, text: str | None) -> Iterator[tuple[list[str], int]]:
     try:
-        data = path.read_bytes() if path.is_file() else b""
+        if text is None and not path.is_file():
+            return
+        data = path.read_bytes() if text is None else text.encode(errors="replace")
         roots = _SIMPLE_IMPORT.findall(data)
         if len(roots) == data.count(b"import") and all((a or b).decode() in NEVER_LOCAL for a, b in roots):
             return  # as most files do, at a fraction of the cost of parsing

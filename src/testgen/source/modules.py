@@ -12,7 +12,8 @@ import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from testgen.model.findings import FindingError
-from testgen.model.naming import words
+from testgen.model.location import Location
+from testgen.model.words import words
 from testgen.source import syntax
 from testgen.source.imports import NEVER_LOCAL
 from testgen.source.reading import parse_file
@@ -40,7 +41,7 @@ class Definition:
     parent: Definition | None = None
 
     @property
-    def location(self) -> str:
+    def location(self) -> Location:
         return self.module.locate(self.node)
 
     @property
@@ -194,8 +195,8 @@ class Module:
     def line(self, node: cst.CSTNode) -> int:
         return self._positions[node].start.line
 
-    def locate(self, node: cst.CSTNode) -> str:
-        return f"{self.path.name}:{self.line(node)}"
+    def locate(self, node: cst.CSTNode) -> Location:
+        return Location.of(self.path, self.line(node))
 
     def lookup(self, parts: tuple[str, ...], hops: int = 0) -> list[Target]:
         """What a dotted name stands for at module level. An unknown attribute gives its owner."""

@@ -74,4 +74,4 @@ def _through_alias(alias: Definition, value: cst.BaseExpression, hops: int) -> S
 def _unknown(definition: Definition) -> FindingError:
     message = f"the source doesn't show what arguments {definition.name} takes"
     hint = "Name a function with explicit parameters with --api."
-    return FindingError(Code.UNKNOWN_INPUTS, message, location=definition.location, next=hint)
+    return FindingError(Code.UNKNOWN_INPUTS, message, where=definition.location, next=hint)

@@ -11,6 +11,7 @@ import yaml
 
 from testgen.model import expressions
 from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
 
 MAX_BYTES = 256 * 1024
 _MAX_DEPTH = 32
@@ -25,11 +26,11 @@ class Node:
     file: str
 
     @property
-    def location(self) -> str:
-        return f"{self.file}:{self.node.start_mark.line + 1}"
+    def location(self) -> Location:
+        return Location.as_given(self.file, self.node.start_mark.line + 1)
 
     def error(self, problem: str) -> FindingError:
-        return FindingError(Code.BAD_SPEC, problem, location=self.location)
+        return FindingError(Code.BAD_SPEC, problem, where=self.location)
 
     @property
     def is_mapping(self) -> bool:
@@ -97,7 +98,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 def load(path: Path) -> Node:
     def refusal(problem: str, line: int | None = None) -> FindingError:
-        return FindingError(Code.BAD_SPEC, problem, location=f"{path}:{line}" if line else str(path))
+        return FindingError(Code.BAD_SPEC, problem, where=Location.as_given(path, line))
 
     try:
         if not path.is_file():
@@ -128,4 +129,4 @@ def _check_events(data: bytes, file: str) -> None:
         if isinstance(event, yaml.AliasEvent) or depth > _MAX_DEPTH:
             problem = "it is nested too deeply" if depth > _MAX_DEPTH else "YAML aliases (*name) aren't supported"
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise FindingError(Code.BAD_SPEC, problem, location=f"{file}:{line}")
+            raise FindingError(Code.BAD_SPEC, problem, where=Location.as_given(file, line))

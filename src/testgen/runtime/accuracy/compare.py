@@ -1,5 +1,6 @@
 """Walk two outputs together, and say where they first differ by more than is allowed."""
 
+import cmath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from testgen.model.evidence import Aspect, Difference, Element
 from testgen.model.run import Policy
 from testgen.runtime import trees
 from testgen.runtime.accuracy import calibrated, npu_contract
@@ -30,7 +32,7 @@ class Standard:
 
 @dataclass(frozen=True)
 class Comparison:
-    message: str = ""  # empty if they agree
+    difference: Difference | None = None  # None if they agree
     error_ratio: float | None = None
     values: int = 0  # how many numbers were compared; NaN doesn't count
     miss: Miss | None = None
@@ -38,14 +40,18 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
-        return not self.message
+        return self.difference is None
+
+    @property
+    def message(self) -> str:
+        return str(self.difference or "")
 
 
 def compare(actual: Any, golden: Any, standard: Standard, path: str = "output") -> Comparison:
     parts = list(_walk(trees.snapshot(actual), trees.snapshot(golden), standard, path))
     ratios = [part.error_ratio for part in parts if part.error_ratio is not None]
-    first = next((part for part in parts if part.message), Comparison())
-    return Comparison(first.message, max(ratios, default=None), sum(part.values for part in parts), first.miss)
+    first = next((part for part in parts if not part.passed), Comparison())
+    return Comparison(first.difference, max(ratios, default=None), sum(part.values for part in parts), first.miss)
 
 
 def _kind(value: Any) -> str:
@@ -58,7 +64,7 @@ def _kind(value: Any) -> str:
 
 def _walk(actual: Any, golden: Any, standard: Standard, path: str) -> Iterator[Comparison]:
     if _kind(actual) != _kind(golden):
-        yield Comparison(f"{path} is {_kind(actual)}, expected {_kind(golden)}")
+        yield Comparison(Difference(path, Aspect.STRUCTURE, _kind(actual), _kind(golden)))
     elif isinstance(golden, Mapping | tuple | list):
         for key in golden if isinstance(golden, Mapping) else range(len(golden)):
             yield from _walk(actual[key], golden[key], standard, f"{path}[{key!r}]")
@@ -70,17 +76,18 @@ def _walk(actual: Any, golden: Any, standard: Standard, path: str) -> Iterator[C
             torch.tensor(actual, dtype=dtype), torch.tensor(golden, dtype=dtype), standard, path, torch.float32
         )
     elif golden is not None:
-        yield Comparison("" if actual == golden else f"{path} is {actual!r}, expected {golden!r}", values=1)
+        difference = None if actual == golden else Difference(path, Aspect.VALUES, repr(actual), repr(golden))
+        yield Comparison(difference, values=1)
 
 
 def _tensors(
     actual: torch.Tensor, golden: torch.Tensor, standard: Standard, path: str, rounding: torch.dtype
 ) -> Comparison:
     if actual.shape != golden.shape:
-        return Comparison(f"{path} has shape {tuple(actual.shape)}, expected {tuple(golden.shape)}")
+        return Comparison(Difference(path, Aspect.SHAPE, str(tuple(actual.shape)), str(tuple(golden.shape))))
     lenient = standard.compute and standard.policy is Policy.NPU_CONTRACT and actual.is_complex() == golden.is_complex()
     if actual.dtype != golden.dtype and not lenient:
-        return Comparison(f"{path} has dtype {actual.dtype}, expected {golden.dtype}")
+        return Comparison(Difference(path, Aspect.DTYPE, str(actual.dtype), str(golden.dtype)))
     if not standard.compute:
         wrong = (trees.bits(actual) != trees.bits(golden)).any(-1)
         return _verdict(path, actual, golden, wrong.double(), torch.zeros(()), "data movement must keep every bit")
@@ -155,17 +162,25 @@ def _verdict(
     ratio = torch.where(error == 0, 0, (error / allowed.clamp(min=0)).nan_to_num(torch.inf, torch.inf))
     wrong = int((ratio > 1).sum())
     if not wrong and not fails:
-        return Comparison("", ratio.max().item(), values)
+        return Comparison(None, ratio.max().item(), values)
     worst = error.argmax() if ratio.max().isinf() and not allowed.any() else ratio.argmax()
     index = tuple(int(i) for i in np.unravel_index(int(worst), error.shape))  # torch's imports sympy, slowly
     got, wanted = actual[index].item(), expected[index].item()
-    where = f"{path}[{', '.join(map(str, index))}]" if index else path
-    difference = f"off by {abs(got - wanted):.3g}, allowed {allowed[index].item():.3g}"
+    bits: tuple[str, ...] = ()
     if got == wanted or (got != got and wanted != wanted):  # the sign of a zero, or a NaN's payload
-        difference = f"bits {_hexadecimal(actual[index])} and {_hexadecimal(expected[index])}"
-    extent = rule or f"{wrong} of {error.numel()} elements are wrong"
-    message = f"{where} is {_number(got)}, expected {_number(wanted)} ({difference}); {extent}"
-    return Comparison(message, ratio.max().item(), values, Miss(actual, expected, ratio))
+        bits = _hexadecimal(actual[index]), _hexadecimal(expected[index])
+    element = Element(
+        index=index,
+        is_finite=cmath.isfinite(got),
+        error=float(abs(got - wanted)),
+        allowed=allowed[index].item(),
+        wrong=wrong,
+        total=error.numel(),
+        bits=bits,
+        rule=rule,
+    )
+    difference = Difference(path, Aspect.VALUES, _number(got), _number(wanted), element)
+    return Comparison(difference, ratio.max().item(), values, Miss(actual, expected, ratio))
 
 
 def _hexadecimal(element: torch.Tensor) -> str:

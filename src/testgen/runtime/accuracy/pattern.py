@@ -9,7 +9,7 @@ import torch
 
 from testgen.model.findings import ErrorMap
 from testgen.model.launch import Launch
-from testgen.model.naming import listing
+from testgen.model.words import listing
 
 _MAP_ROWS, _MAP_COLUMNS = 32, 64
 _LEVELS = (1, 10, 1000, 1e300)  # times the allowed error, above which a cell is 1, 2, 3 and 4

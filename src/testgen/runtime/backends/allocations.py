@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from testgen.model.location import Location
 from testgen.runtime.backends.interception import Call
 from testgen.runtime.backends.poison import poison_bytes
 from testgen.runtime.backends.pretend.callers import user_location
@@ -35,7 +36,7 @@ class Allocation:
     storage: torch.UntypedStorage
     pattern: bytes  # one poisoned element
     poisoned: bool  # false if only its guard zones are
-    location: str | None
+    location: Location | None
     guarded: torch.Tensor | None  # its bytes, with a zone at each end
 
     def overrun(self) -> tuple[int, int] | None:
@@ -60,7 +61,7 @@ class Allocation:
 @dataclass(frozen=True)
 class CopiedPoison:
     pattern: bytes
-    location: str | None
+    location: Location | None
 
 
 def prepare(func: Call, kwargs: dict[str, Any], result: Any, poison: int, *, guard: bool) -> Allocation | None:

@@ -19,6 +19,7 @@ import torch
 import triton
 
 from testgen.model.compat import without_warnings
+from testgen.model.failures import TILE_TOO_LARGE
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.runtime.backends.base import Compilation
 from testgen.runtime.backends.hooks import autotune, driver, errors, frontend
@@ -93,7 +94,7 @@ class LaunchLog:
                 findings.append(outcome.finding)
         if keep:
             _keep(keep, target, jobs, outcomes)
-        distinct = {(finding.code, finding.location): finding for finding in reversed(findings)}
+        distinct = {(finding.code, finding.where): finding for finding in reversed(findings)}
         compiled = sum(outcome.gap is None for outcome in outcomes)
         return Compilation(compiled, tuple(reversed(distinct.values())), tuple(dict.fromkeys(gaps)))
 
@@ -146,7 +147,7 @@ def _outcomes(jobs: list[_Job], target: Target, cache: str) -> Iterator[_Outcome
                 yield receiver.recv()
         except EOFError:
             message = f"{job.request.name} ({job.config}) crashes the compiler for {target.name}"
-            yield _Outcome(Finding(Code.COMPILE_ERROR, message, location=job.request.location))
+            yield _Outcome(Finding(Code.COMPILE_ERROR, message, where=job.request.location))
         finally:
             receiver.close()
             os.kill(child, signal.SIGKILL)
@@ -182,7 +183,8 @@ def _compile(job: _Job, target: Target) -> _Outcome:
             f"{request.name} ({job.config}) needs {compiled.metadata.shared} bytes of shared memory, "
             f"and {target.name} has {target.shared_memory}"
         )
-        return _Outcome(Finding(Code.SHARED_MEMORY, message, location=request.location), skippable=True)
+        finding = Finding(Code.SHARED_MEMORY, message, diagnosis=TILE_TOO_LARGE.name, where=request.location)
+        return _Outcome(finding, skippable=True)
     return _Outcome(assembly=compiled.asm[target.assembly])
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.status import Status
 from testgen.runtime.backends import allocations, diagnosis, languages, presence
@@ -104,8 +105,9 @@ class DeviceBackend:
                 presence.synchronise(self.device)
         except Exception as error:
             code = Code.DEVICE_BROKEN if self.required else Code.KERNEL_ERROR
-            message = f"waiting for the {self.device} device raises {type(error).__name__}: {str(error).strip()[:500]}"
-            raise FindingError.of(self.diagnose(error) or Finding(code, message)) from error
+            complaint = Complaint(f"{type(error).__name__}: {str(error).strip()[:500]}", type(error).__name__)
+            message = f"waiting for the {self.device} device raises {complaint.text}"
+            raise FindingError.of(self.diagnose(error) or Finding(code, message, complaint=complaint)) from error
 
     def diagnose(self, error: BaseException) -> Finding | None:
         known = next(filter(None, (language.diagnose(error) for language in self._languages)), None)

@@ -1,12 +1,13 @@
 """Says whose fault an exception is, when it came from Triton, a device or the lack of one."""
 
-import os
 import re
 import traceback
 
 import torch
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding
+from testgen.model.location import Location
 from testgen.runtime.backends.faults import attached, chain
 from testgen.runtime.backends.pretend.callers import LIBRARIES
 
@@ -30,11 +31,12 @@ def diagnose(error: BaseException, *, pretending: bool) -> Finding | None:
         return finding
     summary = str(error).strip().partition("\n")[0][:300]
     if pretending and (_NEEDS_DEVICE.search(str(error)) or _asks_stand_in(error)):
-        return Finding(Code.NOT_EMULATED, f"this needs a real device: {summary}", location=location(error))
+        return Finding(Code.NOT_EMULATED, f"this needs a real device: {summary}", where=location(error))
     if not pretending and _DEVICE_FAULT.search(str(error)):
-        return Finding(Code.KERNEL_ERROR, f"the device reports: {summary}", location=location(error))
+        message = f"the device reports: {summary}"
+        return Finding(Code.KERNEL_ERROR, message, where=location(error), complaint=Complaint(summary))
     if not pretending and "storage that is not resizable" in summary:
-        return Finding(Code.INTERNAL, "a tensor between guard zones can't be resized", location=location(error))
+        return Finding(Code.INTERNAL, "a tensor between guard zones can't be resized", where=location(error))
     return None
 
 
@@ -45,7 +47,7 @@ def _asks_stand_in(error: BaseException) -> bool:
     return isinstance(error, AttributeError) and type(error.obj).__module__.startswith(_STAND_INS)
 
 
-def location(error: BaseException) -> str | None:
+def location(error: BaseException) -> Location | None:
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     places = [(path, line) for path, line in places if not path.startswith((*LIBRARIES, "<"))]
-    return f"{os.path.basename(places[-1][0])}:{places[-1][1]}" if places else None
+    return Location.of(*places[-1]) if places else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding
 from testgen.runtime.backends.faults import attach
 from testgen.runtime.backends.interception import Call
@@ -25,8 +26,9 @@ class DtypeWatcher:
         except Exception as error:
             if wanted and not self._in_operator() and self._holds(torch.float32) and not self._holds(wanted):
                 name = str(wanted).removeprefix("torch.")
-                message = f"the {self._device} device has no {name}: {str(error).strip()[:300]}"
-                attach(error, Finding(Code.DTYPE_UNSUPPORTED, message, argument=name))
+                complaint = Complaint(str(error).strip()[:300], is_about_dtype=True)
+                message = f"the {self._device} device has no {name}: {complaint.text}"
+                attach(error, Finding(Code.DTYPE_UNSUPPORTED, message, argument=name, complaint=complaint))
             raise
         if wanted is torch.float64 and getattr(result, "dtype", None) is torch.float32:  # as torch_npu does
             self._gaps.append(f"the {self._device} device has no float64, and used float32 in its place")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from testgen.model.failures import GRID_TOO_LARGE
 from testgen.model.findings import Code, Finding
 from testgen.runtime.backends.base import POISONS, Variation
 from testgen.runtime.backends.emulator import ir
@@ -88,7 +89,9 @@ class Emulator:
     ) -> tuple[Execution, Machine]:
         x, y, z = (max(length, 0) for length in (*grid, 1, 1)[:3])
         if x * y * z and any(map(operator.gt, grid, _GRID_LIMITS)):
-            raise KernelStop(Code.KERNEL_ERROR, f"the grid {grid} exceeds CUDA's limits of {_GRID_LIMITS}")
+            raise KernelStop(
+                Code.KERNEL_ERROR, f"the grid {grid} exceeds CUDA's limits of {_GRID_LIMITS}", rule=GRID_TOO_LARGE
+            )
         leaves = [leaf for each in source.runtime_arguments(arguments) for leaf in _leaves(*each)]
         tensors = {i: tensor for i, (_, value) in enumerate(leaves) for tensor in tensors_in(value)}
         regions = _regions(tensors, [leaf[0] for leaf in leaves], watch)
@@ -124,7 +127,7 @@ def spoilt_by_tuning(
         return []
     message = f"{request.name} updates {region.label} on every timing run of its autotuner, so the first call is wrong"
     advice = "Name the tensors that the kernel updates in the autotuner's `restore_value` or `reset_to_zero`."
-    return [Finding(Code.NOT_REPEATABLE, message, location=request.location, argument=region.argument, next=advice)]
+    return [Finding(Code.NOT_REPEATABLE, message, where=request.location, argument=region.argument, next=advice)]
 
 
 def _leaves(name: str, value: Any, kind: Any) -> Iterator[tuple[str, Any]]:
@@ -176,13 +179,13 @@ def _regions(tensors: dict[int, torch.Tensor], names: list[str], watch: Observat
 
 def _traced(execution: Execution, machine: Machine, findings: list[Finding]) -> list[Finding]:
     """Blame a stray access on the masked load that its address came from, if it did come from one."""
-    strays = {(finding.code, finding.location) for finding in findings if finding.code in _STRAYS}
+    strays = {(finding.code, finding.where) for finding in findings if finding.code in _STRAYS}
     for load, source in machine.undefined_lanes.items():
         if strays and format_of(load.type.element).held.kind == "i":
             zeros = {load: POISONS - 1}  # an integer's last poison is 0
             other = execution.replay(replace(execution.settings, lane_poisons=zeros, races=False))
             if other and (cured := strays - other.findings.keys()):
                 strays -= cured
-                findings = [finding for finding in findings if (finding.code, finding.location) not in cured]
+                findings = [finding for finding in findings if (finding.code, finding.where) not in cured]
                 findings.append(masked_lane(execution, load, source, f"the address at {cured.pop()[1]}"))
     return findings

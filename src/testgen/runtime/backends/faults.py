@@ -1,6 +1,9 @@
 """Exceptions that carry their own verdict."""
 
+from testgen.model.evidence import Complaint
+from testgen.model.failures import Rule
 from testgen.model.findings import Code, Finding
+from testgen.model.location import Location
 
 _ATTRIBUTE = "__testgen_finding__"
 
@@ -8,9 +11,28 @@ _ATTRIBUTE = "__testgen_finding__"
 class KernelStop(RuntimeError):
     """A launch can't go on. The code says whose fault that is."""
 
-    def __init__(self, code: Code, message: str, location: str | None = None) -> None:
+    def __init__(
+        self,
+        code: Code,
+        message: str,
+        location: Location | None = None,
+        *,
+        complaint: Complaint | None = None,
+        rule: Rule | None = None,
+    ) -> None:
         super().__init__(message)
         self.code, self.location = code, location
+        self._complaint, self._rule = complaint or Complaint(), rule
+
+    def finding(self, kernel: str | None, otherwise: Location | None) -> Finding:
+        """`otherwise` is where it happened, if the stop doesn't know."""
+        return Finding(
+            self.code,
+            f"{kernel}: {self}" if kernel else str(self),
+            diagnosis=self._rule.name if self._rule else None,
+            where=self.location or otherwise,
+            complaint=self._complaint,
+        )
 
 
 def attach(error: BaseException, finding: Finding) -> None:

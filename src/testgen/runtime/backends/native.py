@@ -29,8 +29,6 @@ def overruns(request: Request, arguments: Mapping[str, Any], watch: Observation)
                     f"{allocation.location}, first at offset {overrun[1]}"
                 )
                 argument = watch.input_name(start_of(tensor), view_of(tensor)) or name
-                findings.append(
-                    Finding(Code.OUT_OF_BOUNDS_WRITE, message, location=request.location, argument=argument)
-                )
+                findings.append(Finding(Code.OUT_OF_BOUNDS_WRITE, message, where=request.location, argument=argument))
                 allocation.mend()
     return findings

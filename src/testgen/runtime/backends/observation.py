@@ -49,7 +49,7 @@ class Observation:
 
     def report(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            if not any((seen.code, seen.location) == (finding.code, finding.location) for seen in self.findings):
+            if not any((seen.code, seen.where) == (finding.code, finding.where) for seen in self.findings):
                 self.findings.append(finding)
 
     def remember(self, execution: Execution) -> None:
@@ -63,7 +63,7 @@ class Observation:
 
     def fallback(self, outputs: list[torch.Tensor], *, returns: bool) -> Finding | None:
         found = self.residence and self.residence.fallback(outputs, returns=returns, launched=bool(self.launches))
-        return Finding(Code.CPU_FALLBACK, f"the operator {found[0]}", location=found[1]) if found else None
+        return Finding(Code.CPU_FALLBACK, f"the operator {found[0]}", where=found[1]) if found else None
 
     def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> Finding:
         if self.copied_poison:

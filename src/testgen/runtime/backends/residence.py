@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from testgen.model.location import Location
 from testgen.runtime.backends.allocations import FACTORIES
 from testgen.runtime.backends.interception import Call
 from testgen.runtime.backends.pretend.callers import user_location
@@ -40,7 +41,7 @@ class Residence:
         self._origins: Any = WeakIdKeyDictionary()
         self._in_python = _Origin.NOTHING  # the most that has gone into numpy, lists and numbers
         self._downloaded = self._worked = False
-        self._fallback: tuple[str, str | None] | None = None
+        self._fallback: tuple[str, Location | None] | None = None
         self.called: set[str] = set()  # torch's functions that were given tensors of the device
         with torch._C.DisableTorchFunction():
             self.reached = any(map(self._on_device, inputs))
@@ -114,7 +115,9 @@ class Residence:
     def fell_back(self, how: str) -> None:
         self._fallback = self._fallback or (how, user_location())
 
-    def fallback(self, outputs: list[torch.Tensor], *, returns: bool, launched: bool) -> tuple[str, str | None] | None:
+    def fallback(
+        self, outputs: list[torch.Tensor], *, returns: bool, launched: bool
+    ) -> tuple[str, Location | None] | None:
         """How and where the call did its work on the CPU, if it did. `outputs` are what it returned or wrote."""
         with torch._C.DisableTorchFunction():
             origins = [self._origin(tensor) for tensor in outputs]

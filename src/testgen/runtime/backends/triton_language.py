@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import triton
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.status import Status
 from testgen.runtime.backends import diagnosis, hooks, native, presence
@@ -59,7 +60,7 @@ class TritonLanguage:
         # A module that tries one import after another ends in an error of its own, so look at what it raised from.
         for each in errors[: 2 if error.__cause__ else 1]:
             if change := history.explain(each, {}):
-                return Finding(Code.TRITON_VERSION, change, location=diagnosis.location(each))
+                return Finding(Code.TRITON_VERSION, change, where=diagnosis.location(each))
         return None
 
     def compile_for(self, target: str, keep: Path | None) -> Compilation:
@@ -82,7 +83,8 @@ class TritonLanguage:
         try:
             arguments = request.bind()
         except TypeError as error:
-            attach(error, Finding(Code.KERNEL_ERROR, f"{request.name}: {error}", location=request.location))
+            message, complaint = f"{request.name}: {error}", Complaint(str(error))
+            attach(error, Finding(Code.KERNEL_ERROR, message, where=request.location, complaint=complaint))
             raise
         grid = request.grid(arguments) if callable(request.grid) and not request.warmup else request.grid
         request = replace(request, grid=grid)
@@ -144,12 +146,12 @@ class TritonLanguage:
 
 def _blame(error: Exception, request: Request, on_device: bool) -> Finding:
     if isinstance(error, KernelStop):
-        return Finding(error.code, f"{request.name}: {error}", location=error.location or request.location)
+        return error.finding(request.name, request.location)
     if isinstance(error, FindingError):
         return error.finding
     if on_device:
         too_big = isinstance(error, triton.OutOfResources) and error.name == "shared memory"
         return errors.explain(error, request, Code.SHARED_MEMORY if too_big else Code.KERNEL_ERROR)
     if isinstance(error, MemoryError):
-        return Finding(Code.NOT_EMULATED, f"{request.name}: the emulator ran out of memory", location=request.location)
-    return Finding(Code.INTERNAL, f"the emulator failed in {request.name}: {error!r}", location=request.location)
+        return Finding(Code.NOT_EMULATED, f"{request.name}: the emulator ran out of memory", where=request.location)
+    return Finding(Code.INTERNAL, f"the emulator failed in {request.name}: {error!r}", where=request.location)

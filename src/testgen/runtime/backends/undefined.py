@@ -110,7 +110,7 @@ class Inquiry:
             refills = [Buffer(start, np.where(trace.before[start], np.uint8(fill), data)) for fill in _OTHER_FILLS]
             verb = "accumulates into" if op.results and op.name.startswith("tt.atomic_") else "reads"
             message = f"{execution.name} {verb} {region.label}, which was allocated empty at {made} and not yet written"
-            finding = Finding(Code.UNINITIALISED_READ, message, location=op.location, argument=region.argument)
+            finding = Finding(Code.UNINITIALISED_READ, message, where=op.location, argument=region.argument)
             yield finding, changed([execution.replay(settings, {start: refill}) for refill in refills])
         for op, source in lanes.items():
             others = [
@@ -141,10 +141,10 @@ class Inquiry:
 
     def _unwritten(self, start: int, what: str) -> Finding:
         if start not in self._writers:
-            return Finding(Code.OUTPUT_UNWRITTEN, f"nothing writes {what}", location=self._allocations[start].location)
+            return Finding(Code.OUTPUT_UNWRITTEN, f"nothing writes {what}", where=self._allocations[start].location)
         kernel, op, region = self._writers[start]
         message = f"{kernel} never writes {what}"
-        return Finding(Code.OUTPUT_UNWRITTEN, message, location=op.location, argument=region.argument)
+        return Finding(Code.OUTPUT_UNWRITTEN, message, where=op.location, argument=region.argument)
 
     def _unknown(self) -> Finding:
         kernels = ", ".join(dict.fromkeys(launch.kernel for launch in self._launches)) or "the operator"
@@ -152,7 +152,7 @@ class Inquiry:
         if any(allocation.guarded is not None for allocation in self._allocations.values()):
             message += ", or that lies outside a tensor"
         location = next((allocation.location for allocation in self._allocations.values()), None)
-        return Finding(Code.UNINITIALISED_READ, message, location=location)
+        return Finding(Code.UNINITIALISED_READ, message, where=location)
 
 
 def left_poisoned(copied: Sequence[CopiedPoison], outputs: Mapping[str, torch.Tensor]) -> Finding:
@@ -164,18 +164,18 @@ def left_poisoned(copied: Sequence[CopiedPoison], outputs: Mapping[str, torch.Te
             if left.any():
                 first = [int(i) for i in np.unravel_index(left.argmax(), tensor.shape)]
                 message = f"nothing writes {left.sum()} of the {len(left)} elements of {name} (first at index {first})"
-                return Finding(Code.OUTPUT_UNWRITTEN, message, location=each.location)
+                return Finding(Code.OUTPUT_UNWRITTEN, message, where=each.location)
     message = "the result depends on memory that was never initialised"
-    return Finding(Code.UNINITIALISED_READ, message, location=copied[0].location)
+    return Finding(Code.UNINITIALISED_READ, message, where=copied[0].location)
 
 
 def masked_lane(execution: Execution, load: Operation, source: Region | None, dependent: str) -> Finding:
     if load.name == "tl.alloc":  # TileLang's on-chip memory; the attributes hold the buffer's name
         message = f"{execution.name}: {dependent} depends on elements of {load.attributes} that were never written"
-        return Finding(Code.UNINITIALISED_READ, message, location=load.location)
+        return Finding(Code.UNINITIALISED_READ, message, where=load.location)
     what = f" of {source.label}" if source else ""
     message = f"{execution.name}: {dependent} depends on the masked-off lanes of a load{what} that has no `other`"
-    return Finding(Code.MASKED_LANE_USED, message, location=load.location, argument=source.argument if source else None)
+    return Finding(Code.MASKED_LANE_USED, message, where=load.location, argument=source.argument if source else None)
 
 
 def _plain(execution: Execution) -> Settings:

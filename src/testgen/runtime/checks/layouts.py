@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import torch
 
 from testgen.model.findings import Code, Finding
-from testgen.model.naming import listing
 from testgen.model.status import Status
+from testgen.model.words import listing
 from testgen.runtime import trees
 from testgen.runtime.calls import Outcome
 from testgen.runtime.checks.cancellation import difference_beyond_rounding
@@ -145,7 +145,7 @@ def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None
     message = f"with {listing(names)} {layout.description} (strides {tuple(strides)}), {problem or faults[0].message}"
     code = Code.OUT_OF_BOUNDS_WRITE if only_guarded else Code.LAYOUT_DEPENDENT
     code = Code.CPU_FALLBACK if not problem and faults[0].code is Code.CPU_FALLBACK else code
-    return Finding(code, message, location=faults[0].location if faults else None, argument=names[0])
+    return Finding(code, message, where=faults[0].where if faults else None, argument=names[0])
 
 
 def relaid(tensor: torch.Tensor, choice: int) -> torch.Tensor:

@@ -6,8 +6,8 @@ from functools import partial
 import torch
 
 from testgen.model.findings import Code, Finding
-from testgen.model.naming import counted, listing
 from testgen.model.status import Status
+from testgen.model.words import counted, listing
 from testgen.runtime import trees
 from testgen.runtime.calls import Call, note_gaps
 from testgen.runtime.checks import freedoms, gradients, layouts, state

@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code
 from testgen.runtime.backends.emulator.elementwise import Rule, float_function
 from testgen.runtime.backends.emulator.ir import Operation
@@ -128,7 +129,9 @@ def _assert(op: Operation) -> Function:
     def run(machine: Machine, condition: Array) -> None:
         if not condition.all():
             message = f"an assertion fails in {machine.describe_program()}: {op.text('message')}"
-            raise KernelStop(Code.KERNEL_ERROR, message.rstrip(": "), op.location)
+            raise KernelStop(
+                Code.KERNEL_ERROR, message.rstrip(": "), op.location, complaint=Complaint(op.text("message"))
+            )
 
     return run
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from testgen.model.location import Location
 from testgen.runtime.backends.emulator.ir import Block, Operation, Value
 
 
@@ -27,16 +28,18 @@ class _Inliner:
     def is_inlined(self, function: Operation) -> bool:
         return '"private"' in function.attributes and function.regions[0][0].operations[-1].name == "tt.return"
 
-    def copy(self, op: Operation, values: dict[Value, Value], caller: str | None) -> Operation:
+    def copy(self, op: Operation, values: dict[Value, Value], caller: Location | None) -> Operation:
         location = op.location or caller
         regions = [[self._block(block, values, caller) for block in region] for region in op.regions]
         operands, results = (_renamed(group, values) for group in (op.operands, op.results))
         return replace(op, operands=operands, results=results, regions=regions, location=location)
 
-    def _block(self, block: Block, values: dict[Value, Value], caller: str | None) -> Block:
+    def _block(self, block: Block, values: dict[Value, Value], caller: Location | None) -> Block:
         return Block(block.label, _renamed(block.arguments, values), self._body(block.operations, values, caller))
 
-    def _body(self, operations: list[Operation], values: dict[Value, Value], caller: str | None) -> list[Operation]:
+    def _body(
+        self, operations: list[Operation], values: dict[Value, Value], caller: Location | None
+    ) -> list[Operation]:
         copies = []
         for op in operations:
             callee = self._functions[op.text("callee")] if op.name == "tt.call" else None

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
+from testgen.model.location import Location
+
 _OPERATION = re.compile(r'(?:(?P<results>%[^=]+) = )?"(?P<name>[\w.]+)"\((?P<operands>[^)]*)\)(?:\[(?P<next>[^]]*)\])?')
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _PLACE = re.compile(rf"({_STRING}):(\d+):\d+|{_STRING}|(#loc\d*)")
@@ -40,7 +42,7 @@ class Operation:
     operands: list[Value] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
     regions: list[list[Block]] = field(default_factory=list)
-    location: str | None = None  # "op.py:31": the innermost line outside Triton's own library
+    location: Location | None = None  # "op.py:31": the innermost line outside Triton's own library
 
     @property
     def type(self) -> Type:
@@ -118,7 +120,7 @@ class _Parser:
         self._aliases = dict(line.split(" = ", 1) for line in lines if line.startswith("#"))
         self._lines = iter(line for line in lines if line and not line.startswith(("#", "//")))
         self._library = library + os.sep
-        self._locations: dict[str, str | None] = {}
+        self._locations: dict[str, Location | None] = {}
         # A name may be used above its definition, so operands are looked up once everything has been read.
         self._uses: list[tuple[Operation, list[str], list[dict[str, Value]]]] = []
 
@@ -163,14 +165,14 @@ class _Parser:
             blocks[-1].operations.append(self._operation(line, scopes))
         return blocks, line
 
-    def _location(self, text: str) -> str | None:
+    def _location(self, text: str) -> Location | None:
         if text not in self._locations:
             self._locations[text] = next(filter(None, map(self._place, _PLACE.finditer(text))), None)
         return self._locations[text]
 
-    def _place(self, found: re.Match[str]) -> str | None:
+    def _place(self, found: re.Match[str]) -> Location | None:
         if found[3]:
             return self._location(self._aliases[found[3]])
         if not found[1] or (path := _unquote(found[1])).startswith(self._library):
             return None
-        return f"{os.path.basename(path)}:{found[2]}"
+        return Location.of(path, int(found[2]))

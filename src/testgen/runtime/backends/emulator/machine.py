@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from testgen.model.findings import Code, Finding
+from testgen.model.location import Location
 from testgen.runtime.backends.emulator.ir import Operation
 from testgen.runtime.backends.emulator.numbers import Array, Format
 from testgen.runtime.backends.emulator.races import Conflict, Shadow
@@ -51,7 +52,7 @@ class Machine:
         settings: Settings,
     ) -> None:
         self.kernel, self.grid, self.buffers, self.settings = kernel, grid, buffers, settings
-        self.findings: dict[tuple[Code, str | None], Finding] = {}
+        self.findings: dict[tuple[Code, Location | None], Finding] = {}
         self.undefined_lanes: dict[Operation, Region | None] = {}  # the loads that left some, in order
         self.shared: set[int] = set()  # the buffers to look for races in
         self.check_alignment = False
@@ -219,4 +220,4 @@ class Machine:
         if (code, op.location) not in self.findings:
             message = f"{self.kernel}: {self.describe_program()} {message}"
             argument = region.argument if region else None
-            self.findings[code, op.location] = Finding(code, message, location=op.location, argument=argument)
+            self.findings[code, op.location] = Finding(code, message, where=op.location, argument=argument)

@@ -15,7 +15,9 @@ from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.jit import JITFunction
 
 from testgen.model.compat import add_note
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding
+from testgen.model.location import Location
 from testgen.runtime.backends.faults import KernelStop, chain
 from testgen.runtime.backends.hooks import history
 from testgen.runtime.backends.hooks.frontend import LIBRARY
@@ -61,15 +63,16 @@ def explain(error: BaseException, request: Request, code: Code, prefix: str = ""
     if found := _DIAGNOSTIC.search("\n".join(getattr(error, "__notes__", ()))):
         reason = found["text"]
         if not found["path"].startswith(LIBRARY):
-            location = f"{os.path.basename(found['path'])}:{found['line']}"
+            location = Location.of(found["path"], int(found["line"]))
     elif _raised_by_testgen(errors[-1]):
         message = f"testgen failed to drive Triton {triton.__version__} for {request.name}: {errors[-1]!r}"
-        return Finding(Code.INTERNAL, message, location=location)
+        return Finding(Code.INTERNAL, message, where=location)
     if isinstance(stop := errors[-1], KernelStop):
-        return Finding(stop.code, f"{request.name}: {reason}", location=location)
+        return Finding(stop.code, f"{request.name}: {reason}", where=location)
     if change := history.explain(errors[-1], request.function.fn.__globals__):
-        return Finding(Code.TRITON_VERSION, f"{request.name}: {change}", location=location)
-    return Finding(code, f"{request.name}{prefix}: {reason}", location=location)
+        return Finding(Code.TRITON_VERSION, f"{request.name}: {change}", where=location)
+    complaint = Complaint(found["text"]) if found else _complaint(errors[-1])
+    return Finding(code, f"{request.name}{prefix}: {reason}", where=location, complaint=complaint)
 
 
 def _raised_by_testgen(error: BaseException) -> bool:
@@ -78,16 +81,29 @@ def _raised_by_testgen(error: BaseException) -> bool:
     return module.startswith("testgen.") and ".ascend." not in module  # Ascend's functions check their arguments
 
 
-def _reason(error: BaseException) -> str:
-    text = (error.error_message if isinstance(error, CompilationError) else str(error)) or type(error).__name__
+def _complaint(error: BaseException) -> Complaint:
+    kind = type(error).__name__
     if isinstance(error, CompileTimeAssertionFailure):
-        text = f"a static_assert fails: {error.error_message}".rstrip(": ")
-    elif types := history.overload(error):
-        text = f"the function has no overload for ({', '.join(types)})"
+        return Complaint(_one_line(error.error_message), kind)
+    if history.overload(error):
+        return Complaint(error_type=kind, is_about_dtype=True)
+    text = error.error_message if isinstance(error, CompilationError) else str(error)
+    return Complaint(_one_line(text or kind), kind)
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, CompileTimeAssertionFailure):
+        return _one_line(f"a static_assert fails: {error.error_message}".rstrip(": "))
+    if types := history.overload(error):
+        return f"the function has no overload for ({', '.join(types)})"
+    return _complaint(error).text
+
+
+def _one_line(text: object) -> str:
     return " ".join(str(text).split())[:_LONGEST]
 
 
-def _location(error: BaseException, kernel: Any) -> str | None:
+def _location(error: BaseException, kernel: Any) -> Location | None:
     if isinstance(error, AttributeError) and error.name and inspect.ismodule(error.obj):
         # Triton 3.4 and older meet a missing name while they hash the source, where no line is known.
         for each in _reachable(kernel):

@@ -1,7 +1,6 @@
 """Routes every launch through one function. In all versions, `kernel[grid](...)` ends in `JITFunction.run`."""
 
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
 from testgen.model.launch import Launch
+from testgen.model.location import Location
 from testgen.runtime.backends.hooks import replace, require
 
 require(JITFunction, "run")
@@ -33,7 +33,7 @@ class Request:
         return str(self.function.fn.__name__)
 
     @property
-    def location(self) -> str:
+    def location(self) -> Location:
         return line_of(self.function, 1)
 
     @property
@@ -90,11 +90,11 @@ def install(launch: Callable[[Request], Any]) -> None:
     replace(interpreter, "InterpretedFunction", type("InterpretedFunction", (), {"__new__": _jit_function}))
 
 
-def line_of(function: Any, line: int) -> str:
+def line_of(function: Any, line: int) -> Location:
     """The place of a line of a jitted function, where its `def` is line 1."""
     lines, start = inspect.getsourcelines(function.fn)
     decorators = next(i for i, text in enumerate(lines) if text.lstrip().startswith("def "))
-    return f"{os.path.basename(function.fn.__code__.co_filename)}:{start + decorators + line - 1}"
+    return Location.of(function.fn.__code__.co_filename, start + decorators + line - 1)
 
 
 def _jit_function(cls: type, fn: Callable[..., Any], **options: Any) -> Any:

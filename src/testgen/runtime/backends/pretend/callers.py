@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 import testgen
+from testgen.model.location import Location
 
 LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, testgen))
 _HERE = os.path.dirname(__file__) + os.sep
@@ -30,12 +31,12 @@ def is_pretended_call() -> bool:
     return frame is not None and not frame.f_code.co_filename.startswith(LIBRARIES)
 
 
-def user_location() -> str | None:
+def user_location() -> Location | None:
     """The innermost line on the stack that is neither torch's nor testgen's."""
     frame = sys._getframe().f_back
     while frame and frame.f_code.co_filename.startswith((*LIBRARIES, contextlib.__file__, "<")):
         frame = frame.f_back
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else None
+    return Location.of(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 def _in_triton_driver(namespace: dict[str, Any]) -> bool:

@@ -14,6 +14,8 @@ import tilelang
 import tvm
 
 from testgen.model.compat import without_warnings
+from testgen.model.evidence import Complaint
+from testgen.model.failures import TILE_TOO_LARGE
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.runtime.backends.base import Compilation
 from testgen.runtime.backends.targets import Target
@@ -30,6 +32,7 @@ class _Outcome:
     code: Code | None = None  # None with a problem: nothing was learnt about the kernel
     source: str = ""
     assembly: str = ""
+    said: str = ""  # by the compiler
 
 
 def compile_all(origins: Sequence[Origin], target: Target, keep: Path | None, tuned: Collection[str]) -> Compilation:
@@ -50,7 +53,11 @@ def compile_all(origins: Sequence[Origin], target: Target, keep: Path | None, tu
         gave_up = outcome.code is Code.COMPILE_ERROR and not outcome.source
         spare = origin.variant in working and (origin.name in tuned or gave_up)
         if outcome.code and not spare:
-            findings.setdefault((outcome.code, origin.name), Finding(outcome.code, message, location=origin.location))
+            diagnosis = TILE_TOO_LARGE.name if outcome.code is Code.SHARED_MEMORY else None
+            finding = Finding(
+                outcome.code, message, diagnosis=diagnosis, where=origin.location, complaint=Complaint(outcome.said)
+            )
+            findings.setdefault((outcome.code, origin.name), finding)
         elif outcome.problem:
             gaps.setdefault((origin.name, outcome.code), message)
     if keep:
@@ -95,7 +102,7 @@ def _compile(origin: Origin, target: Target, *, assemble: bool) -> _Outcome:
         with tvm.transform.PassContext(opt_level=3, config=origin.pass_configs), gpu:
             artifact = tilelang.lower(origin.function, target=gpu)
     except Exception as error:
-        return _Outcome(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR)
+        return _Outcome(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, said=summary(error))
     kernels = artifact.device_mod.functions.values()
     shared = max((int(each.attrs.get("dyn_shared_memory_buf", 0)) for each in kernels), default=0)
     if shared > target.shared_memory:
@@ -120,7 +127,7 @@ def _assemble(origin: Origin, target: Target, source: str) -> _Outcome:
     except Exception as error:
         if found := _TOOLCHAIN.search(str(error)):
             return _Outcome(f"{unfinished}: nvcc says {found[0]!r}", source=source)
-        return _Outcome(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, source)
+        return _Outcome(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, source, said=summary(error))
 
 
 def _keep(folder: Path, target: Target, pairs: Sequence[tuple[Origin, _Outcome]]) -> None:

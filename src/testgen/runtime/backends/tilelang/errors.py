@@ -8,7 +8,9 @@ import traceback
 
 import tilelang
 
-from testgen.model.findings import Code, Finding
+from testgen.model.evidence import Complaint
+from testgen.model.findings import REJECTION, Code, Finding
+from testgen.model.location import Location
 from testgen.runtime.backends.faults import KernelStop, attached, chain
 from testgen.runtime.backends.pretend.callers import LIBRARIES
 
@@ -33,10 +35,13 @@ def diagnose(error: BaseException, *, emulating: bool) -> Finding | None:
     theirs = [(path, line) for path, line in frames if _is_operators(path)]
     if not theirs:
         return None
-    location = f"{os.path.basename(theirs[-1][0])}:{theirs[-1][1]}"
+    location = Location.of(*theirs[-1])
     inside = any(path.startswith(_LIBRARY) for path, _ in frames)
-    verdict = _verdict(error, inside, frames[-1] == theirs[-1], theirs[-1], emulating)
-    return Finding(*verdict, location=location) if verdict else None
+    if isinstance(error, KernelStop):
+        return error.finding(None, location)
+    text = summary(error) if str(error) else f"{summary(error)} in `{linecache.getline(*theirs[-1]).strip()}`"
+    verdict = _verdict(error, text, inside, frames[-1] == theirs[-1], theirs[-1], emulating)
+    return Finding(*verdict, where=location, complaint=Complaint(text, type(error).__name__)) if verdict else None
 
 
 def _is_operators(path: str) -> bool:
@@ -46,13 +51,10 @@ def _is_operators(path: str) -> bool:
 
 
 def _verdict(
-    error: BaseException, inside: bool, own: bool, line: tuple[str, int], emulating: bool
+    error: BaseException, text: str, inside: bool, own: bool, line: tuple[str, int], emulating: bool
 ) -> tuple[Code, str] | None:
     """`inside`: TileLang is among the callers. `own`: the operator's own `line` raised it."""
-    text = summary(error) if str(error) else f"{summary(error)} in `{linecache.getline(*line).strip()}`"
     missing = _is_missing(error)
-    if isinstance(error, KernelStop):
-        return error.code, str(error)
     if not inside and not missing:
         return None
     if emulating and _ASCEND.search("".join(linecache.getlines(line[0]))) and not _is_check(line):
@@ -61,7 +63,7 @@ def _verdict(
         version = getattr(tilelang, "__version__", "")
         return Code.MISSING_MODULE, f"the operator seems to need another TileLang than {version}: {text}"
     if _is_check(line):
-        return Code.INPUT_REJECTED, f"the operator rejects this input: {text}"
+        return Code.INPUT_REJECTED, REJECTION + text
     if _REJECTS.search(text):
         return Code.INPUT_REJECTED, f"TileLang rejects this input: {text}"
     if _NO_TOOLCHAIN.search(text) or (emulating and not own and _needs_binary(error)):

@@ -9,6 +9,7 @@ from typing import Any
 
 import tilelang
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code
 from testgen.runtime.backends.faults import KernelStop
 from testgen.runtime.backends.tilelang.origin import Origin, location_of, origin_of, plain
@@ -106,4 +107,5 @@ def check_semantics(known: Origin) -> None:
         if not known.pass_configs.get("tl.disable_prelower_semantic_check"):
             PreLowerSemanticCheck(IRModule({"main": known.function}))
     except ValueError as error:
-        raise KernelStop(Code.KERNEL_ERROR, " ".join(str(error).split())[:400]) from error
+        text = " ".join(str(error).split())[:400]
+        raise KernelStop(Code.KERNEL_ERROR, text, complaint=Complaint(text)) from error

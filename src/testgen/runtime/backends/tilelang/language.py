@@ -53,7 +53,7 @@ class TileLang:
         finding = errors.diagnose(error, emulating=not self._host.native)
         if finding and finding.code.status is Status.FAILED and not (self._host.native or self._is_known):
             message = f"TileLang {_VERSION} is not emulated, only 0.1.16 and later: {finding.message}"
-            return Finding(Code.NOT_EMULATED, message, location=finding.location)
+            return Finding(Code.NOT_EMULATED, message, where=finding.where)
         return finding
 
     def compile_for(self, target: str, keep: Path | None) -> Compilation:
@@ -120,7 +120,7 @@ class TileLang:
 
 def _blame(error: Exception, origin: Origin) -> Finding:
     if isinstance(error, KernelStop):
-        return Finding(error.code, f"{origin.name}: {error}", location=error.location or origin.location)
+        return error.finding(origin.name, origin.location)
     if isinstance(error, MemoryError):
-        return Finding(Code.NOT_EMULATED, f"{origin.name}: the emulator ran out of memory", location=origin.location)
-    return Finding(Code.INTERNAL, f"the emulator failed in {origin.name}: {error!r}", location=origin.location)
+        return Finding(Code.NOT_EMULATED, f"{origin.name}: the emulator ran out of memory", where=origin.location)
+    return Finding(Code.INTERNAL, f"the emulator failed in {origin.name}: {error!r}", where=origin.location)

@@ -1,10 +1,11 @@
 """Where a compiled kernel came from."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+
+from testgen.model.location import Location
 
 Plain = bool | int | float | str | None
 
@@ -13,7 +14,7 @@ Plain = bool | int | float | str | None
 class Origin:
     function: Any  # the PrimFunc
     name: str  # of the `@tilelang.jit` function if there is one, else of the `@T.prim_func`
-    location: str | None
+    location: Location | None
     target: str  # as the operator asked for it
     pass_configs: dict[str, Any]
     compile_flags: list[str]
@@ -56,9 +57,9 @@ def origin_of(function: Any, target: Any, pass_configs: Any, compile_flags: Any)
     )
 
 
-def location_of(function: Any) -> str | None:
+def location_of(function: Any) -> Location | None:
     code = getattr(function, "__code__", None)
-    return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}" if code else None
+    return Location.of(code.co_filename, code.co_firstlineno) if code else None
 
 
 def plain(value: Any) -> Plain:

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from tvm import arith, tirx
 
+from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding
+from testgen.model.location import Location
 from testgen.runtime.backends.faults import attach
 from testgen.runtime.backends.tilelang.emulator.expressions import Node
 from testgen.runtime.backends.tilelang.emulator.memory import packed_strides
@@ -16,7 +18,7 @@ _TORCH_NAMES = {"float8_e4m3": "float8_e4m3fn", "custom[tfloat32]": "float32"}
 
 
 class Binding:
-    def __init__(self, kernel: str, location: str | None) -> None:
+    def __init__(self, kernel: str, location: Location | None) -> None:
         self._kernel, self._location = kernel, location
         self.numbers: dict[Node, Any] = {}  # scalar parameters, and `T.dynamic` sizes
 
@@ -26,7 +28,8 @@ class Binding:
         kind = kind_of(parameter.dtype)
         value = value.item() if isinstance(value, torch.Tensor) and value.numel() == 1 else value
         if not hasattr(value, "__float__" if kind.held.kind == "f" else "__index__"):
-            raise self._mismatch(f"{parameter.name} is a {type(value).__name__}, and should be a {parameter.dtype}")
+            problem = f"{parameter.name} is a {type(value).__name__}, and should be a {parameter.dtype}"
+            raise self._mismatch(problem, about_dtype=True)
         self.numbers[parameter] = value
 
     def tensors(self, given: Sequence[tuple[Node, Any]]) -> None:
@@ -41,7 +44,7 @@ class Binding:
             self._solve(expected, actual)
         for what, expected, actual in (*sizes, *strides):
             if (wanted := self.size(expected)) != actual:
-                raise self._mismatch(f"{what} is {actual}, and should be {wanted}")
+                raise self._mismatch(f"{what} is {actual}, and should be {wanted}", sizes=(actual, wanted))
 
     def size(self, node: Node) -> int:
         if isinstance(node, int | tirx.IntImm):
@@ -71,13 +74,14 @@ class Binding:
             raise self._mismatch(f"{buffer.name} is a {type(tensor).__name__}, and should be a tensor")
         dtype, wanted = tensor.dtype, torch_dtype(buffer)
         if dtype != wanted and not (wanted == torch.bool and dtype in (torch.int8, torch.uint8)):
-            raise self._mismatch(f"the dtype of {buffer.name} is {dtype}, and should be {wanted}")
+            raise self._mismatch(f"the dtype of {buffer.name} is {dtype}, and should be {wanted}", about_dtype=True)
         if tensor.ndim != len(buffer.shape):
             raise self._mismatch(f"{buffer.name} has {tensor.ndim} dimensions, and should have {len(buffer.shape)}")
 
-    def _mismatch(self, problem: str) -> ValueError:
+    def _mismatch(self, problem: str, *, sizes: tuple[int, ...] = (), about_dtype: bool = False) -> ValueError:
         error = ValueError(f"{self._kernel}: {problem}")
-        attach(error, Finding(Code.INPUT_REJECTED, f"TileLang rejects this input: {error}", location=self._location))
+        message, complaint = f"TileLang rejects this input: {error}", Complaint(is_about_dtype=about_dtype, sizes=sizes)
+        attach(error, Finding(Code.INPUT_REJECTED, message, where=self._location, complaint=complaint))
         return error
 
 

@@ -9,6 +9,7 @@ import tvm
 from tvm import tirx
 
 from testgen.model.findings import Code
+from testgen.model.location import Location
 from testgen.runtime.backends.emulator.ir import Operation
 from testgen.runtime.backends.emulator.numbers import Array, Format
 from testgen.runtime.backends.faults import KernelStop
@@ -32,7 +33,7 @@ class Expressions:
         self.accessed: set[int] = set()  # slots of buffers
         self.written: set[int] = set()  # those that a plain store reaches
         self.analyzer = tvm.arith.Analyzer()
-        self.location: str | None = None  # of the statement being translated
+        self.location: Location | None = None  # of the statement being translated
         self.element: int | None = None  # inside a vector statement, the element being translated
         self.in_kernel = self.in_parallel = False
         self.threads = 1

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from testgen.model.location import Location
 from testgen.runtime.backends.emulator.numbers import Array
 from testgen.runtime.backends.tilelang.emulator.frame import Compute, Frame, Step
 from testgen.runtime.backends.tilelang.emulator.memory import Chip
@@ -17,7 +18,7 @@ Loop = tuple[int, Compute, Compute]  # the variable's slot, its start, and the n
 class Leave(Exception):
     """`break` or `continue`."""
 
-    def __init__(self, frame: Frame, *, for_good: bool, location: str | None) -> None:
+    def __init__(self, frame: Frame, *, for_good: bool, location: Location | None) -> None:
         self.mask, self.for_good = frame.mask, for_good
         self.refusal = unsupported("leaving a loop in only some turns of a T.Parallel", location)
 

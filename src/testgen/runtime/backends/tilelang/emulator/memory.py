@@ -174,5 +174,5 @@ def allocate(frame: Frame, place: Place, source: Operation) -> None:
 
 def _report(frame: Frame, code: Code, op: Operation, message: str) -> None:
     machine = frame.machine
-    finding = Finding(code, f"{machine.kernel}: {machine.describe_program()} {message}", location=op.location)
+    finding = Finding(code, f"{machine.kernel}: {machine.describe_program()} {message}", where=op.location)
     machine.findings.setdefault((code, op.location), finding)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from testgen.model.findings import Code
+from testgen.model.location import Location
 from testgen.runtime.backends.emulator.libdevice import saturate
 from testgen.runtime.backends.emulator.numbers import Array, Format, Function, format_of
 from testgen.runtime.backends.faults import KernelStop
@@ -20,7 +21,7 @@ _FORMATS = {
 }
 
 
-def unsupported(what: str, location: str | None = None) -> KernelStop:
+def unsupported(what: str, location: Location | None = None) -> KernelStop:
     return KernelStop(Code.NOT_EMULATED, f"{what} is not emulated", location)
 
 

@@ -10,6 +10,7 @@ from tilelang.ir import get_buffer_span, get_stmt_span
 from tvm import ir, tirx
 
 from testgen.model.findings import Code
+from testgen.model.location import Location
 from testgen.runtime.backends.emulator.ir import Operation
 from testgen.runtime.backends.faults import KernelStop
 from testgen.runtime.backends.tilelang.emulator import intrinsics, loops, memory, tiles, updates
@@ -198,11 +199,11 @@ class Statements(Expressions):
         return lambda frame: frame.launch(grid, frame)
 
 
-def location_of(span: Node) -> str | None:
+def location_of(span: Node) -> Location | None:
     """None for a line of TileLang's own macros."""
     if span is None or f"-packages{os.sep}tilelang{os.sep}" in span.source_name.name:
         return None
-    return f"{os.path.basename(span.source_name.name)}:{span.line}"
+    return Location.of(span.source_name.name, span.line)
 
 
 def _in_order(steps: Sequence[Step]) -> Step:
