@@ -1,0 +1,20 @@
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def blend_kernel(x_ptr, y_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + i, mask=i < n)
+    y = tl.load(y_ptr + i, mask=i < n)
+    tl.store(out_ptr + i, x + 2 * y, mask=i < n)
+
+
+def frob(x, y):
+    assert x.shape == y.shape and x.dtype == y.dtype == torch.float32
+    x, y = x.contiguous(), y.contiguous()
+    out = torch.empty_like(x)
+    n = x.numel()
+    blend_kernel[(triton.cdiv(n, 64),)](x, y, out, n, BLOCK=64)
+    return out
