@@ -7,12 +7,14 @@ import itertools
 from dataclasses import replace
 from pathlib import Path
 
-from testgen.api.execution import Job
-from testgen.api.searching import Generated
 from testgen.model.findings import MEMORY, Code
 from testgen.model.plan import Plan
 from testgen.model.run import RunRequest
 from testgen.mutation.mutants import Mutant
+from testgen.pipeline.build import with_other_cases
+from testgen.pipeline.job import Job
+from testgen.pipeline.witnesses import SearchModel
+from testgen.testfile.table import tabulated
 
 _ALIGNED = ("several-tiles", "long", "one-tile", "aligned")
 _WATCHED = (*MEMORY, Code.INPUT_MUTATED, Code.NOTHING_COMPARED, Code.NEVER_LAUNCHED)
@@ -36,18 +38,19 @@ _numbers = itertools.count()
 class KernelBenchStyle:
     """Against PyTorch; or, where there is no reference or 1e-4 fails the correct operator, against that operator."""
 
-    def __init__(self, job: Job, generated: Generated, request: RunRequest, device: str) -> None:
-        self._job, test, path = job, generated.test, job.folder / "kernelbench_style.py"
-        header = replace(test.header, mode="standalone", format=None, oracle=None)
-        self._request = replace(
-            request, test_path=str(path), header=header, checks=False, compare_with=None, stops_at_first_fault=False
-        )
-        cases = {case.id: case for case in test.plan.cases}
-        case = next((cases[name] for name in _ALIGNED if name in cases), test.plan.cases[0])
+    def __init__(self, job: Job, model: SearchModel, request: RunRequest, device: str) -> None:
+        self._job = job
+        test = model.trial.test
+        case = next((test.plan.by_id[name] for name in _ALIGNED if name in test.plan.by_id), test.plan.cases[0])
         given = {tensor.name: True for tensor in test.contract.tensors if tensor.optional}
-        text = generated.with_cases(test.contract, Plan((replace(case, options=given),)), device)
-        for expect in [*["reference"] * bool(test.reference), _ORIGINAL.format(path=str(job.operator))]:
-            path.write_text(text.replace("torch.randn(", "torch.rand(") + _CHECK.format(expect=expect))
+        plan = tabulated(Plan((replace(case, options=given),)), test.contract, test.oracle)
+        one_case = with_other_cases(model.setup, model.trial.reference, test, test.contract, plan)
+        text = replace(one_case, device=device).text.replace("torch.randn(", "torch.rand(")
+        header = replace(test.header, mode="standalone", format=None, oracle=None)
+        request = replace(request, header=header, checks=False, compare_with=None, stops_at_first_fault=False)
+        original = _ORIGINAL.format(path=str(job.operator))
+        for expect in ["reference", original] if test.oracle else [original]:
+            self._request = replace(request, test_text=text + _CHECK.format(expect=expect))
             if not self._fails(job.operator):
                 self.uses_pytorch = expect == "reference"
                 return

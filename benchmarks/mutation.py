@@ -16,28 +16,30 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import cache
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kernelbench_style import KernelBenchStyle
 from mutation_figures import print_figures, write_chart
 
-from testgen import api
-from testgen.api.execution import job_on
-from testgen.api.mutating import Experiment, Lab
-from testgen.api.options import GenerateOptions
-from testgen.api.running import open_test
-from testgen.api.scoring import set_up
-from testgen.api.searching import settled_test
-from testgen.model.run import RunOptions
+from testgen.commands.generate import generate
+from testgen.model.progress import Progress
 from testgen.model.status import Status
+from testgen.mutation.fates import Sighting
+from testgen.mutation.mutants import Mutant
+from testgen.pipeline.existing import open_test
+from testgen.pipeline.experiment import Experiment, Workspace, set_up
+from testgen.pipeline.job import Job
+from testgen.pipeline.witnesses import search_model
+from testgen.project.options import Options
+from testgen.project.recipe import Recipe
 from testgen.runner import Runner
 
 ROOT = Path(__file__).resolve().parents[1]
 OUT = ROOT / "build" / "mutation"
-OPTIONS = RunOptions(budget=3600)
+OPTIONS = Options(budget=3600)
 
 
 def operators(parts: list[str]) -> list[Path]:
@@ -53,9 +55,9 @@ def default_test(source: Path, runner: Runner) -> Iterator[tuple[Path, Path]]:
     """A copy of the operator, and its test: standalone, or differential where there is no reference."""
     with tempfile.TemporaryDirectory() as folder:
         operator = Path(shutil.copy(source, folder)).resolve()
-        result = api.generate(operator, GenerateOptions("standalone", run=OPTIONS), runner)
+        (result,) = generate([operator], replace(OPTIONS, mode="standalone"), runner, Progress())
         if result.status is Status.UNVERIFIED:
-            result = api.generate(operator, GenerateOptions("differential", run=OPTIONS), runner)
+            (result,) = generate([operator], replace(OPTIONS, mode="differential"), runner, Progress())
         assert result.test_file and not result.findings, (source, result.findings)
         yield operator, Path(result.test_file)
 
@@ -67,28 +69,29 @@ def remembered(compute: Callable[[], Any], *key: bytes) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-def remember_searches(experiment: Experiment) -> None:
-    assert experiment.search, "there is no search"
-    inputs, look = (
-        Path(experiment.search.request.test_path).read_bytes().partition(b"\nDEVICE")[2],
-        experiment.look_for_witness,
-    )
-    experiment.look_for_witness = lambda lab, mutant: remembered(lambda: look(lab, mutant), inputs, mutant.source)
+class RememberingExperiment(Experiment):
+    def look_for_witness(self, workspace: Workspace, mutant: Mutant) -> Sighting | None:
+        assert self.search, "there is no search"
+        inputs = self.search.request.test_text.encode().partition(b"\nDEVICE")[2]
+        return remembered(partial(super().look_for_witness, workspace, mutant), inputs, mutant.source)
 
 
 def measure(source: Path, runner: Runner, earlier: dict[str, Any]) -> dict[str, Any]:
-    with default_test(source, runner) as (operator, test), job_on(operator, OPTIONS, runner, None) as job:
-        text, request = open_test(test, job)
+    with default_test(source, runner) as (operator, test), Job(operator, OPTIONS.run, runner) as job:
+        existing = open_test(test, job)
+        text, request = existing.text, existing.request
         digest = hashlib.sha256(text.encode() + source.read_bytes()).hexdigest()
         if earlier.get("digest") == digest:
             return earlier
         clean = job.run(request, archives=True)
-        generated = cache(lambda: settled_test(job, GenerateOptions("standalone")))
-        experiment, mutants = set_up(job, request, clean, generated)
-        remember_searches(experiment)
-        lab = Lab(job, runner)
-        results = [asdict(experiment.judge(lab, mutant)) for mutant in mutants]
-        other = KernelBenchStyle(job, generated(), experiment.request, clean.backend.device)
+        model = search_model(job, Recipe(operator, test, "standalone"))
+        experiment = RememberingExperiment(
+            **vars(set_up(job, existing.lookup.required(), request, clean, lambda: model))
+        )
+        mutants = experiment.mutants
+        workspace = Workspace(job, runner)
+        results = [asdict(experiment.judge(workspace, mutant).result) for mutant in mutants]
+        other = KernelBenchStyle(job, model, experiment.request, clean.backend.device)
         for mutant, result in zip(mutants, results, strict=True):
             if result["fate"] in ("killed", "survived"):
                 result["kernelbench"] = remembered(lambda mutant=mutant: other.kills(mutant), mutant.source)
@@ -98,12 +101,11 @@ def measure(source: Path, runner: Runner, earlier: dict[str, Any]) -> dict[str, 
             "mode": request.header.mode,
             "lines": len(text.splitlines()),
             "cases": len(clean.cases),
-            "searched": len(experiment.search.rows),
+            "searched": experiment.searched,
             "kernelbench_uses_pytorch": other.uses_pytorch,
             "versions": clean.backend.versions,
             "mutants": results,
         }
-    raise RuntimeError(f"{source}: {job.draft.result.findings}")
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from mutation import OPTIONS, default_test, operators
 
-from testgen.api.execution import job_on
-from testgen.api.running import open_test
+from testgen.pipeline.existing import open_test
+from testgen.pipeline.job import Job
 from testgen.runner import Runner
 
 _SEEDING = "zlib.crc32(case.id.encode())"
@@ -20,18 +20,17 @@ def main() -> None:
     runs = alarms = 0
     with Runner() as runner:
         for source in operators([argument for argument in sys.argv[1:] if not argument.startswith("--")]):
-            with default_test(source, runner) as (operator, test), job_on(operator, OPTIONS, runner, None) as job:
-                (text, request), worst = open_test(test, job), 0.0
-                assert _SEEDING in text
+            with default_test(source, runner) as (operator, test), Job(operator, OPTIONS.run, runner) as job:
+                existing = open_test(test, job)
+                worst = 0.0
+                assert _SEEDING in existing.text
                 for seed in range(1, seeds + 1):
-                    reseeded = test.with_stem(f"seed_{seed}")
-                    reseeded.write_text(text.replace(_SEEDING, f"zlib.crc32(case.id.encode(), {seed})"))
-                    run = job.try_out(replace(request, test_path=str(reseeded)))
+                    reseeded = existing.text.replace(_SEEDING, f"zlib.crc32(case.id.encode(), {seed})")
+                    run = job.try_out(replace(existing.request, test_text=reseeded))
                     runs, alarms = runs + 1, alarms + (bool(run.findings) or not run.is_complete)
                     worst = max(worst, *(case.error_ratio or 0 for case in run.cases))
                     for finding in run.findings:
                         print(f"  seed {seed}, case {finding.case_id}: {finding.message}")
-            assert not job.draft.result.findings, job.draft.result.findings
             print(
                 f"{source.parent.parent.name + '/' + source.name:60} used {worst:.0%} of the allowed error", flush=True
             )

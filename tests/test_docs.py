@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import write
 
-from testgen.cli.commands import testgen as root_command
+from testgen.cli.group import testgen as root_command
 from testgen.model.failures import RULES
 from testgen.model.findings import Code
 from testgen.spec import read_spec

@@ -1,19 +1,31 @@
-"""The Python API. Each function is its command for one operator, settings included."""
+"""The Python API. Each function is its command for one operator, settings included.
 
-import importlib
-from os import PathLike, fspath
-from typing import Literal, cast
+The commands are imported when first used, so that importing testgen stays quick.
+"""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
+from testgen.model.progress import Progress
 from testgen.model.result import Result
+from testgen.model.status import worst
+from testgen.project.options import Options
 
-StrPath = str | PathLike[str]
+StrPath = str | os.PathLike[str]
 
 
 def inspect(
     operator: StrPath, *, api: str | None = None, spec: StrPath | None = None, init_inputs: bool = False
 ) -> Result:
     """The file's entrypoint, kernels and inputs. Executes nothing."""
-    return _command("inspect", operator, api=api, spec=spec, init_inputs=init_inputs)
+    from testgen.commands.inspect import inspect
+
+    flags = Options(api=api, spec=_path(spec), init_inputs=init_inputs)
+    return _for_one_file(operator, lambda: inspect([Path(operator)], flags))
 
 
 def generate(
@@ -32,9 +44,24 @@ def generate(
     require: str | None = None,
 ) -> Result:
     """Write the operator's test, run it, repair it, and say whether the operator is right."""
-    choices = {"mode": mode, "output": output, "api": api, "spec": spec, "ref": ref, "device": device}
-    switches = {"init_inputs": init_inputs, "no_validate": not validate, "force": force}
-    return _command("gen", operator, **choices, **switches, timeout=timeout, require=require)
+    from testgen.commands.generate import generate
+    from testgen.runner import Runner
+
+    flags = Options(
+        mode=mode,
+        output=_path(output),
+        api=api,
+        spec=_path(spec),
+        ref=None if ref is None else os.fspath(ref),
+        device=device,
+        init_inputs=init_inputs,
+        no_validate=not validate,
+        force=force,
+        timeout=_number(timeout),
+        require=require,
+    )
+    with Runner() as runner:
+        return _for_one_file(operator, lambda: generate([Path(operator)], flags, runner, Progress()))
 
 
 def run(
@@ -48,20 +75,49 @@ def run(
     require: str | None = None,
 ) -> Result:
     """Run a generated or hand-written test on an operator."""
-    choices = {"operator": operator, "ref": ref, "ref_result": ref_result, "case": case}
-    return _command("run", test, **choices, timeout=timeout, require=require)
+    from testgen.runner import Runner
+
+    flags = Options(timeout=_number(timeout), require=require)
+    with Runner() as runner:
+        runner.warm_up(flags.place)
+        from testgen.commands.run import RunChoices, run
+
+        choices = RunChoices(_path(ref), _path(ref_result), None if case is None else str(case))
+        return _for_one_file(test, lambda: run(Path(test), Path(operator), flags, runner, choices))
 
 
 def score(test: StrPath, operator: StrPath, *, min_score: float | None = None, timeout: float | None = None) -> Result:
     """Plant faults in a copy of the operator, and count in `mutants` those that the test catches."""
-    return _command("score", test, operator=operator, min_score=min_score, timeout=timeout)
+    from testgen.runner import Runner
+
+    flags = Options(min_score=_number(min_score), timeout=_number(timeout))
+    with Runner() as runner:
+        runner.warm_up(flags.place)
+        from testgen.commands.score import score
+
+        return _for_one_file(test, lambda: score(Path(test), Path(operator), flags, runner, Progress()))
 
 
-def _command(name: str, path: StrPath, /, **flags: object) -> Result:
-    words = [name]
-    for key, value in flags.items():
-        if value is not None and value is not False:
-            text = fspath(value) if isinstance(value, PathLike) else value
-            words.append(f"--{key.replace('_', '-')}" + f"={text}" * (value is not True))
-    # By name, so that importing testgen stays quick.
-    return cast(Result, importlib.import_module("testgen.cli.entry").result_for_one_file(words, fspath(path)))
+def _path(given: StrPath | None) -> Path | None:
+    return None if given is None else Path(given)
+
+
+def _number(given: float | None) -> float | None:
+    """Whatever reads as one will do, such as an environment variable's text. Anything else is refused as NaN is."""
+    try:
+        return None if given is None else float(given)
+    except (TypeError, ValueError):
+        return float("nan")
+
+
+def _for_one_file(file: StrPath, command: Callable[[], list[Result]]) -> Result:
+    """The worst of its results: an operator may have a test of each format."""
+    from testgen.commands.guard import refusal
+
+    path = os.fspath(file)
+    if os.path.isdir(path) or not os.path.lexists(path):
+        problem = "this is a folder" if os.path.isdir(path) else "no such file"
+        return refusal(FindingError(Code.UNREADABLE, problem, where=Location.as_given(path)), path)[0]
+    results = command()
+    status = worst(result.status for result in results)
+    return next(result for result in results if result.status is status)

@@ -27,7 +27,7 @@ from support import (
 )
 
 import testgen
-from testgen.cli.pool import results_in_parallel
+from testgen.project.pool import results_in_parallel
 
 ROOT = Path(__file__).parents[2]
 PLAIN = "import torch\n\ndef frob(x):\n    return torch.clone(x + x)\n\ndef frob_reference(x):\n    return 2 * x\n"

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from support import IMPORTS, write
 
-from testgen import api
+import testgen
 
 ROWS = """
 @triton.jit
@@ -48,7 +48,7 @@ LAUNCH_FLAT = """
 
 
 def inferred(tmp_path, *parts):
-    result = api.inspect(write(tmp_path / "op.py", IMPORTS, "".join(parts)))
+    result = testgen.inspect(write(tmp_path / "op.py", IMPORTS, "".join(parts)))
     assert result.status == "ok", result.findings
     return yaml.safe_load(result.spec), result
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from support import IMPORTS, edited, gen, write
 
-from testgen import api
+import testgen
 
 POINTS = (
     IMPORTS
@@ -55,7 +55,7 @@ def frob(p):
 @pytest.mark.parametrize(("source", "widths"), [(POINTS, [3, 3]), (FLAT, [2])], ids=["row-mask", "flat-mask"])
 def test_the_width_is_inferred_and_a_correct_operator_is_not_blamed(tmp_path, source, widths):
     path = write(tmp_path / "op.py", source)
-    shapes = yaml.safe_load(api.inspect(path).spec)["args"].values()
+    shapes = yaml.safe_load(testgen.inspect(path).spec)["args"].values()
     assert [shape[-1] for shape in shapes] == widths
     assert gen(path).verdict == "unverified"
 

@@ -11,9 +11,8 @@ from support import CORRECT, IMPORTS, WRONG, edited, gen, repair, run, write
 from testgen.model.findings import Code, Finding
 from testgen.model.header import is_edited
 from testgen.model.run import RunResult
-from testgen.planning.resizing import totals
 from testgen.repair.loop import Round, settle
-from testgen.repair.table import Table
+from testgen.testfile.loader import load
 
 
 def with_check(source, statement):
@@ -29,8 +28,8 @@ def any_dtype(source):
 
 
 def elements(folder):
-    rows = Table((folder / "test_op.py").read_text()).rows
-    return {name: math.prod(totals(row.sizes).values()) for name, row in rows.items()}
+    cases = load((folder / "test_op.py").read_text()).plan.cases
+    return {case.id: math.prod(case.totals.values()) for case in cases}
 
 
 def test_a_precondition_is_learned_recorded_and_kept(tmp_path):

@@ -11,10 +11,12 @@ import click
 import pytest
 from support import run, write
 
-from testgen.cli.commands import testgen as root_command
+from testgen.cli.group import testgen as root_command
 from testgen.model.contract import Values
-from testgen.model.failures import RULES, Remedy, rule_for
+from testgen.model.failures import RULES, Remedy
 from testgen.model.findings import Code
+from testgen.model.run import Phase, RunOptions
+from testgen.runner.endings import timed_out
 
 ROOT = Path(__file__).parents[2]
 SKILLS = sorted(path for path in (ROOT / "skills").iterdir())
@@ -88,6 +90,12 @@ def test_the_guides_copies_of_the_codes_agree():
     assert len({(guide / "references/codes.md").read_text() for guide in GUIDES}) == 1
 
 
+def diagnosis_of(message):
+    """A slow test is the one failure here whose words are testgen's own, so it names its rule itself."""
+    slow = timed_out(Phase.TEST, None, RunOptions(), "", advancing=False)
+    return slow.diagnosis if message == slow.message else rule_for(message).name
+
+
 @each_guide
 def test_a_guide_reads_messages_as_the_rules_do(guide):
     table = rows((guide / "references/messages.md").read_text())
@@ -95,7 +103,7 @@ def test_a_guide_reads_messages_as_the_rules_do(guide):
     rules = [rule for rule in RULES if rule.name not in foreign]
     assert [quoted(row[0])[0] for row in table] == [rule.name for rule in rules]
     for rule, (_, on_cuda, on_ascend, whose, _) in zip(rules, table, strict=True):
-        assert {rule_for(message) for message in quoted(on_cuda + on_ascend)} == {rule}, rule.name
+        assert {diagnosis_of(message) for message in quoted(on_cuda + on_ascend)} == {rule.name}, rule.name
         if rule.remedy is not Remedy.NONE or rule.code.status == "refused" or rule.code is Code.OPERATOR_ERROR:
             assert whose.startswith("the test's"), rule.name
         else:

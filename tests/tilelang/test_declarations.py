@@ -4,7 +4,7 @@ import pytest
 import yaml
 from support import edited, write
 
-from testgen import api
+import testgen
 
 IMPORTS = "import torch\nimport tilelang\nimport tilelang.language as T\n"
 FACTORY = """
@@ -51,7 +51,7 @@ def frob(a, b, c):
 
 
 def inspected(tmp_path, *parts):
-    return api.inspect(write(tmp_path / "op.py", IMPORTS, *parts))
+    return testgen.inspect(write(tmp_path / "op.py", IMPORTS, *parts))
 
 
 @pytest.mark.parametrize(

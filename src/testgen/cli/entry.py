@@ -11,11 +11,12 @@ from typing import NoReturn
 import click
 
 from testgen import report
-from testgen.cli.commands import testgen
-from testgen.model.findings import Code, Finding, FindingError
-from testgen.model.location import Location
+from testgen.cli import progress
+from testgen.cli.group import testgen
+from testgen.commands.guard import refusal
+from testgen.model.findings import Code, FindingError
 from testgen.model.result import Result
-from testgen.model.status import Status, worst
+from testgen.model.status import Status
 from testgen.runner import Runner
 
 _INTERRUPTED = 130
@@ -30,11 +31,12 @@ def main() -> NoReturn:
     gc.set_threshold(200_000, 20, 100)  # importing and parsing make many objects and little garbage
     exit_code = None
     try:
-        with Runner(_show_progress) as runner:
+        with Runner(progress.show_case) as runner:
             results = results_of(sys.argv[1:], runner)
     except (click.Abort, KeyboardInterrupt):
-        results, exit_code = [Result(None, Status.NOT_RUN, gaps=("the run was interrupted",))], _INTERRUPTED
-    _show_progress("")
+        results = [Result(None, Status.NOT_RUN, gaps=("the run was interrupted",))]
+        exit_code = _INTERRUPTED
+    progress.erase_line()
     with contextlib.suppress(BrokenPipeError):
         _print(results, as_json="--json" in sys.argv[1:])
     gc.freeze()  # or exiting spends longer on collecting than a quick command did on its work
@@ -42,48 +44,23 @@ def main() -> NoReturn:
 
 
 def _print(results: list[Result], *, as_json: bool) -> None:
+    were_inspected = any(result.considered and result.status is Status.OK for result in results)
     if as_json:
         text = report.as_json(results)
-    elif len(results) > 1 and not any(
-        result.considered and result.status is Status.OK for result in results
-    ):  # inspected
-        text = report.summarised(results)
+    elif len(results) > 1 and not were_inspected:
+        text = report.summarised(results, colour=True)
     else:
-        text = "\n\n".join(map(report.as_text, results))
+        text = "\n\n".join(report.as_text(result, colour=True) for result in results)
     if not as_json and all(result.status is Status.SKIPPED for result in results):
         text += "\nrefused: no file here holds an operator"
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        from testgen.report.continuous import annotations
+        from testgen.report.ci import annotations
 
         for line in annotations(results):
             click.echo(line, err=as_json)
         token = os.urandom(8).hex()  # or a line of an operator's message could pass for a command
         text = text if as_json else f"::stop-commands::{token}\n{text}\n::{token}::"
     click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
-
-
-def result_for_one_file(words: list[str], path: str) -> Result:
-    if os.path.isdir(path) or not os.path.lexists(path):
-        return Result.of(
-            Finding(
-                Code.UNREADABLE,
-                "this is a folder" if os.path.isdir(path) else "no such file",
-                where=Location.as_given(path),
-            ),
-            path,
-        )
-    with Runner() as runner:
-        try:
-            results = results_of([*words, "--", path], runner)
-        except click.Abort:
-            raise KeyboardInterrupt from None
-    return next(result for result in results if result.status is worst(each.status for each in results))
-
-
-def _show_progress(case_id: str) -> None:
-    """One line on a terminal, rewritten for each case."""
-    if sys.stderr.isatty():
-        click.echo(f"\r\033[K{case_id and 'running '}{ascii(case_id)[1:-1][:60]}", nl=False, err=True)
 
 
 def results_of(arguments: list[str], runner: Runner) -> list[Result]:
@@ -94,13 +71,9 @@ def results_of(arguments: list[str], runner: Runner) -> list[Result]:
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path} --help`." if context else ""
-        finding = Finding(Code.USAGE, error.format_message(), next=hint)
-    except FindingError as error:
-        finding = error.finding
+        return refusal(FindingError(Code.USAGE, error.format_message(), next=hint))
     except Exception as error:
-        finding = Finding(Code.INTERNAL, repr(error))
-    else:
-        if isinstance(results, int):  # --help or --version
-            sys.exit(results)
-        return results
-    return [Result.of(finding)]
+        return refusal(error)
+    if isinstance(results, int):  # --help or --version
+        sys.exit(results)
+    return results

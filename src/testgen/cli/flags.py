@@ -1,12 +1,12 @@
-"""The flags that several commands have."""
+"""The flags that several commands have. Each is a field of `Options`, where its value is checked."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from testgen.cli.settings import is_positive
 from testgen.model.run import Policy
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,14 +16,17 @@ PATH = click.Path(path_type=Path, readable=False)
 PATH_TEXT = click.Path(readable=False)  # kept as it was typed, but a shell completes it
 
 
-def _positive(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not is_positive(value):
-        raise click.BadParameter(f"must be a positive number of {(parameter.metavar or '').lower()}")
-    return value
+def _shard(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text, re.ASCII)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("must be K/N, with K from 1 to N")
+    return int(match[1]), int(match[2])
 
 
 def _amount(name: str, unit: str, text: str) -> Callable[[F], F]:
-    return click.option(name, type=float, callback=_positive, metavar=unit, help=text)
+    return click.option(name, type=float, metavar=unit, help=text)
 
 
 def _together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
@@ -37,6 +40,7 @@ def _together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
 
 json = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON document.")
 html = click.option("--html", type=PATH, metavar="FILE", help="Write a page with the cases and maps of the errors.")
+shard = click.option("--shard", callback=_shard, metavar="K/N", help="Take the Kth of N shares of the files.")
 choosing = _together(
     click.argument("paths", nargs=-1, required=True, type=PATH),
     click.option("--api", metavar="NAME", help="The entrypoint, if not the one found."),

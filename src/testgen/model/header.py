@@ -48,11 +48,10 @@ class Header:
             "oracle": self.oracle,
             "mutates": ", ".join(self.mutates or ()) or "none",
             "operator": self.operator,
-            **({"style": self.style} if self.style else {}),
-            **({_OPTIONS_KEY: self.options} if self.options else {}),
-            **({_SOURCES_KEY: self.sources} if self.sources else {}),
-            _FORMAT_KEY: self.format,
         }
+        optional = {"style": self.style, _OPTIONS_KEY: self.options, _SOURCES_KEY: self.sources}
+        lines |= {key: value for key, value in optional.items() if value}
+        lines[_FORMAT_KEY] = str(self.format)
         return "".join(f"# {key}: {_quoted(str(value))}\n" for key, value in lines.items())
 
 
@@ -92,8 +91,13 @@ def sealed(text: str) -> str:
     return f"{header}\n# {_DIGEST_KEY}: {_digest(text)}\n\n{body}"
 
 
+def seal_of(text: str) -> str:
+    """The digest of the file as testgen wrote it, whatever has been done to it since."""
+    return _fields(text).get(_DIGEST_KEY, ("", 0))[0]
+
+
 def is_edited(text: str) -> bool:
-    return _fields(text).get(_DIGEST_KEY, ("", 0))[0] != _digest(text.removeprefix("\ufeff"))
+    return seal_of(text) != _digest(text.removeprefix("\ufeff"))
 
 
 def parse_header(text: str, path: str) -> Header:

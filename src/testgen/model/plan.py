@@ -1,13 +1,24 @@
 """What a test will check, and against what."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from testgen.model.contract import Scalar
+from testgen.model.repair import Repair
+
+MINIMAL, WITNESS = "minimal", "witness"  # how the ids begin of cases that were found and not planned
 
 
 @dataclass(frozen=True)
 class Case:
+    """One row of a test's CASES: as it is planned, loaded, tried in a worker, repaired and rendered.
+
+    The planner keys `options` and `given` by the operator's arguments. From `testfile.tabulated` on, they are keyed by
+    the test's own names for those, which differ only where a name is reserved.
+    """
+
     id: str  # also the seed
     reason: str
     dtype: str
@@ -27,14 +38,60 @@ class Case:
         """The sizes, with several leading dimensions multiplied out."""
         return {name: size if isinstance(size, int) else math.prod(size) for name, size in self.sizes.items()}
 
+    @property
+    def is_found(self) -> bool:
+        return self.id.startswith((MINIMAL, WITNESS))
+
+    @property
+    def summary(self) -> str:
+        return ", ".join([self.dtype, *(f"{name}={value!r}" for name, value in (self.sizes | self.settings).items())])
+
+    def without(self, settings: Iterable[str]) -> "Case":
+        """With these fields back at their defaults."""
+        dropped = set(settings)
+        options = {name: value for name, value in self.options.items() if name not in dropped}
+        return replace(self, options=options, values="normal" if "values" in dropped else self.values)
+
 
 @dataclass(frozen=True)
 class Plan:
+    """A test's cases and repairs. This is what gets edited; text is made from it last."""
+
     cases: tuple[Case, ...]
     reshapings: dict[str, str] = field(default_factory=dict)  # each family of values in use, as an expression of x
     reshaped: tuple[str, ...] = ()  # the tensors that they apply to
     gaps: tuple[str, ...] = ()
     reaches_every_branch: bool = True
+    repairs: tuple[Repair, ...] = ()
+    # The rest describes the test's table, and is filled in by `testfile`.
+    optional_fields: tuple[str, ...] = ()  # those that a case's settings may name
+    families: tuple[str, ...] = ()  # of values that the test can draw
+    stated: frozenset[str] = frozenset()  # cases whose inputs or answers are written out, so their sizes can't change
+    unread: int = 0  # rows that a person has written in another form; they run as they are, and can't be repaired
+
+    @cached_property
+    def by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self.cases}
+
+    @property
+    def planned(self) -> list[Case]:
+        return [case for case in self.cases if not case.is_found or case.id in self.stated]
+
+    @property
+    def row_count(self) -> int:
+        return len(self.cases) + self.unread
+
+    @property
+    def dimensions(self) -> list[str]:
+        return list(self.cases[0].sizes) if self.cases else []
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(case.dtype for case in self.cases))
+
+    def with_cases(self, cases: Iterable[Case]) -> "Plan":
+        """With those of these that it hasn't got, at the end."""
+        return replace(self, cases=(*self.cases, *(case for case in cases if case.id not in self.by_id)))
 
 
 @dataclass(frozen=True)

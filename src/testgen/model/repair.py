@@ -61,6 +61,11 @@ _WORDS = {
 NUMERIC = (Change.LARGEST, Change.READING, Change.POSITIVE)
 
 
+def gaps_of(repairs: Iterable[Repair]) -> list[str]:
+    narrowed = [repair.words for repair in repairs if repair.change not in (Change.WRITES, Change.READING)]
+    return [f"repairs narrowed the cases, so the rest is untested: {'; '.join(narrowed)}"] if narrowed else []
+
+
 def narrowing_of(repairs: Iterable[Repair]) -> Narrowing:
     values: dict[Change, list[str]] = {change: [] for change in Change}
     for repair in repairs:

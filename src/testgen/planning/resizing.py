@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from testgen.model.contract import Contract
+from testgen.model.contract import Certainty, Contract, Dimension
 from testgen.model.expressions import evaluate, holds
 from testgen.planning.solver import Sizes, solve
 from testgen.planning.tiles import Tiles
@@ -31,15 +31,33 @@ def shaped_like(old: Shaped, new: Mapping[str, int]) -> Shaped:
     return {name: shaped(before, new[name]) for name, before in old.items()}
 
 
+def sizes_only(dimensions: Sequence[str], dtypes: tuple[str, ...]) -> Contract:
+    """For inputs that a function builds from a case's sizes, in a way that is its own business."""
+    return Contract(
+        arguments=(),
+        positional=0,
+        dimensions=tuple(map(Dimension, dimensions)),
+        constraints=(),
+        tilings=(),
+        branches=(),
+        dtypes=dtypes,
+        dtype_certainty=Certainty.DECLARED,
+    )
+
+
 class Resizer:
     def __init__(self, contract: Contract) -> None:
-        self._tiles, self._tensors = Tiles(contract), contract.tensors
+        self._tiles = Tiles(contract)
+        # Where no argument is known, any size may multiply any other.
+        self._shapes = (
+            [tensor.shape for tensor in contract.tensors] if contract.arguments else [tuple(self._tiles.names)]
+        )
         self.blocks = [tiling.block for tiling in self._tiles.tilings if tiling.block]
 
     def volume(self, sizes: Shaped) -> int:
         """The elements of the largest tensor."""
         known = totals(sizes)
-        return max((math.prod(evaluate(size, known) for size in t.shape) for t in self._tensors), default=1)
+        return max((math.prod(evaluate(size, known) for size in shape) for shape in self._shapes), default=1)
 
     def meets(self, sizes: Shaped, condition: str) -> bool:
         return holds(condition, totals(sizes))

@@ -11,7 +11,7 @@ import pytest
 
 from testgen.model.style import MARKERS
 from testgen.pytest_plugin.markers import is_single, register
-from testgen.pytest_plugin.sharing import SHARED, Shared
+from testgen.pytest_plugin.shared import SHARED, Shared
 
 _HEAD = 1 << 12
 _IS_OURS = re.compile(r"^\s*#\s*(test-mode\s*:\s*(standalone|differential)\s*$|testgen-format\s*:)", re.I | re.M)

@@ -1,28 +1,30 @@
 """A test in one of the two formats, with an item for each case."""
 
+import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import click
 import pytest
 
-from testgen import api, report
-from testgen.api.execution import archive_of, job_on
-from testgen.api.running import open_test
-from testgen.cli.executing import run_options
-from testgen.cli.settings import with_settings
-from testgen.model.findings import FindingError
-from testgen.model.header import parse_header
+from testgen import report
+from testgen.commands.run import RunChoices, built_case_ids, run
+from testgen.model.findings import Code, FindingError
+from testgen.model.header import Header, parse_header
+from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.serial import from_json, to_json
 from testgen.model.status import Status
 from testgen.model.style import DEFAULT_MARKERS
-from testgen.pytest_plugin import cases, markers, verdicts
-from testgen.pytest_plugin.sharing import SHARED
+from testgen.project.options import Options, check_flags
+from testgen.project.recipe import archive_of
+from testgen.project.settings import Settings
+from testgen.pytest_plugin import markers, verdicts
+from testgen.pytest_plugin.shared import SHARED
 from testgen.runner import Runner
 from testgen.source.reading import checked_text
+from testgen.testfile.loader import load
 
 _RUNNER = pytest.StashKey[Runner]()
 _WHOLE = "all-cases"
@@ -33,21 +35,20 @@ class OperatorTest(pytest.File):
         try:
             text = checked_text(self.path)
             self.header = parse_header(text, self.path.name)
-            self.operator = cases.operator_of(self.path, self.header)
-            flags = {name: self.config.getoption(f"testgen_{name}") for name in ("require", "python")}
-            values = with_settings(self.operator, flags)
-            self.options = replace(run_options(values), slot=_worker_number(self.config))
+            self.operator = _operator_of(self.path, self.header)
+            option = self.config.getoption
+            self.flags = Options(require=option("testgen_require"), python=option("testgen_python"))
+            check_flags(self.flags, "pytest", prefix="--testgen-")
+            settings = Settings().merged(self.operator, self.flags)
         except FindingError as error:
-            raise self.CollectError(_as_text(Result.of(error.finding, str(self.path)))) from None
-        except click.UsageError as error:
-            raise self.CollectError(error.message.replace("--", "--testgen-")) from None
-        for name in values.get("markers", DEFAULT_MARKERS):
+            raise self.CollectError(report.as_text(Result.of(error.finding, str(self.path)))) from None
+        for name in DEFAULT_MARKERS if settings.markers is None else settings.markers:
             markers.register(self.config, name)
             self.add_marker(name)
-        self.ids = cases.ids_in_table(text) if self.header.format else []
+        self.ids = list(load(text).ids) if self.header.format else []
         if not self.ids and self.header.mode == "differential":
             self.ids = self.config.stash[SHARED].once(f"cases of {self.path}", self._built_ids)
-        return [Case.from_parent(self, name=_printable(name), case_id=name) for name in self.ids or [_WHOLE]]
+        return [CaseItem.from_parent(self, name=_printable(name), case_id=name) for name in self.ids or [_WHOLE]]
 
     def result_of(self, case_id: str) -> Result:
         if not self.ids:
@@ -63,17 +64,12 @@ class OperatorTest(pytest.File):
         archive = archive_of(self.operator)
         needs_baseline = self.header.mode == "differential" and self.header.oracle_kind in (None, "none")
         baseline = archive if needs_baseline and archive.is_file() else None
-        return api.run(
-            self.path, self.operator, self.options, self._runner, ref_result=baseline, case_id=case_id, archives=False
-        )
+        choices = RunChoices(ref_result=baseline, case_id=case_id, archives=False)
+        return run(self.path, self.operator, self.flags, self._runner, choices, _worker_number(self.config))[0]
 
     def _built_ids(self) -> list[str]:
         """If they can't be built, the file is one item, whose run says why."""
-        ids = []
-        with job_on(self.operator, self.options, self._runner, None) as job:
-            outcome = job.runner.list_cases(open_test(self.path, job)[1])
-            ids = [] if outcome.findings else [case.id for case in outcome.cases]
-        return list(dict.fromkeys(ids))
+        return built_case_ids(self.path, self.operator, self.flags, self._runner, _worker_number(self.config))
 
     @property
     def _runner(self) -> Runner:
@@ -83,7 +79,7 @@ class OperatorTest(pytest.File):
         return self.config.stash[_RUNNER]
 
 
-class Case(pytest.Item):
+class CaseItem(pytest.Item):
     parent: OperatorTest
 
     def __init__(self, *, case_id: str, **arguments: Any) -> None:
@@ -99,10 +95,10 @@ class Case(pytest.Item):
         self.add_report_section("call", "stdout", result.output)
         if result.status is Status.PASSED:
             return
-        may_skip = [Status.UNVERIFIED] if self.parent.options.require else [Status.UNVERIFIED, Status.NOT_RUN]
+        may_skip = [Status.UNVERIFIED] if self.parent.flags.require else [Status.UNVERIFIED, Status.NOT_RUN]
         if result.status in may_skip and not self.config.getoption("testgen_strict"):
             raise pytest.skip.Exception(_printable(verdicts.reason(result)), _use_item_location=True)
-        pytest.fail(_as_text(replace(result, coverage=())), pytrace=False)
+        pytest.fail(report.as_text(replace(result, coverage=())), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.path.name}: {self.name}"
@@ -112,8 +108,13 @@ def _worker_number(config: pytest.Config) -> int:
     return int("0" + "".join(filter(str.isdecimal, getattr(config, "workerinput", {}).get("workerid", ""))))
 
 
-def _as_text(result: Result) -> str:
-    return click.unstyle(report.as_text(result))
+def _operator_of(test: Path, header: Header) -> Path:
+    beside = test.name.removeprefix("differential_").removeprefix("test_")
+    path = Path(os.path.normpath(test.parent / (header.operator or beside)))
+    if path == test or not path.is_file():
+        hint = "Give the path from the test to its operator in a header line: `# operator: PATH`."
+        raise FindingError(Code.UNREADABLE, f"found no operator at {path}", where=Location.of(test), next=hint)
+    return path
 
 
 def _printable(text: str) -> str:

@@ -1,25 +1,24 @@
-"""One run of a test that has a table of cases, and the means to try other cases."""
+"""One run of a test that has a plan, and the means to try other cases."""
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
 from testgen.model.contract import Contract
 from testgen.model.failures import Remedy, remedy_for
 from testgen.model.findings import REJECTION, Code, Finding
-from testgen.model.plan import Case
+from testgen.model.plan import Case, Plan
 from testgen.model.run import RunResult
 from testgen.model.status import Status
 from testgen.planning.resizing import Resizer
-from testgen.repair.table import Row, Table
 
 _MAX_PROBES = 150
 
 
 class Prober(Protocol):
-    def __call__(self, variant: Case, *, checks: bool, alone: bool) -> RunResult:
+    def __call__(self, case: Case, *, checks: bool, alone: bool) -> RunResult:
         """Run one case, with the extra checks or without, and in a worker of its own or in the last one's."""
 
 
@@ -29,7 +28,7 @@ class OutOfProbes(Exception):
 
 @dataclass(frozen=True)
 class Attempt:
-    table: Table
+    plan: Plan
     contract: Contract
     outcome: RunResult
     prober: Prober
@@ -45,30 +44,29 @@ class Attempt:
     def _tried(self) -> dict[str, RunResult]:
         return {}
 
-    def probe(self, row: Row, *, checks: bool = False, alone: bool = False) -> RunResult:
-        variant = self.table.variant(row)
-        key = repr((variant, checks, alone))
+    def probe(self, case: Case, *, checks: bool = False, alone: bool = False) -> RunResult:
+        key = repr((replace(case, reason=""), checks, alone))
         if key not in self._tried:
             if len(self._tried) >= _MAX_PROBES or time.monotonic() > self.deadline:
                 raise OutOfProbes
-            self._tried[key] = self.prober(variant, checks=checks, alone=alone)
+            self._tried[key] = self.prober(case, checks=checks, alone=alone)
         if any(f.code in (Code.WORKER_LOST, Code.NO_WORKER, Code.DISK_FULL) for f in self._tried[key].findings):
             raise OutOfProbes
         return self._tried[key]
 
-    def showing(self, matches: Callable[[Finding], bool]) -> Iterator[tuple[Row, Finding]]:
+    def showing(self, matches: Callable[[Finding], bool]) -> Iterator[tuple[Case, Finding]]:
         """The cases with such a finding, leaving out those that a spec states."""
-        stated = self.table.stated | {case.id for case in self.contract.explicit_cases}
+        stated = self.plan.stated | {case.id for case in self.contract.explicit_cases}
         for finding in filter(matches, self.outcome.findings):
-            if finding.case_id in self.table.rows.keys() - stated:
-                yield self.table.rows[str(finding.case_id)], finding
+            if finding.case_id in self.plan.by_id.keys() - stated:
+                yield self.plan.by_id[str(finding.case_id)], finding
 
     @property
-    def working(self) -> list[Row]:
+    def working(self) -> list[Case]:
         """The cases in which the operator gave a result, right or wrong."""
         stopped = {finding.case_id for finding in self.outcome.findings if stops_a_call(finding)}
         ran = [case.id for case in self.outcome.cases if case.id not in stopped and case.status is not Status.REFUSED]
-        return [self.table.rows[name] for name in ran if name in self.table.rows]
+        return [self.plan.by_id[name] for name in ran if name in self.plan.by_id]
 
 
 def is_limit(finding: Finding) -> bool:

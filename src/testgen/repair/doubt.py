@@ -71,5 +71,5 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
 def _only_on_other_values(plan: Plan, outcome: RunResult, faults: list[Finding]) -> bool:
     """Every case with ordinary values met the reference, which shows that the guessed shapes are right."""
     passed = {case.id for case in outcome.cases if case.status is Status.PASSED}
-    ordinary = {case.id for case in plan.cases if case.values == "normal" or case.options}
+    ordinary = {case.id for case in plan.planned if case.values == "normal" or case.options}
     return ordinary <= passed and all(fault.case_id not in (None, *ordinary) for fault in faults)

@@ -11,8 +11,8 @@ from testgen.model.findings import Code, Finding
 from testgen.model.header import Header
 from testgen.model.operator import ComputeKind
 from testgen.model.words import misspelling_of
-from testgen.repair.editing import Edit, Source
 from testgen.source import syntax
+from testgen.testfile.editor import Edit, Editor
 
 _IMPORTS = {
     "torch": "import torch",
@@ -30,45 +30,48 @@ Fix = tuple[list[Edit], str] | None  # and what it does
 
 @dataclass(frozen=True)
 class Slip:
-    source: Source
+    editor: Editor
     header: Header
     device: str
     line: int
     meant: str | None  # the attribute that a missing one is a slip for
 
     def here(self, kind: type[cst.CSTNode]) -> list[cst.CSTNode]:
-        return [node for node in self.source.nodes(kind) if self.source.line(node) == self.line]
+        return [node for node in self.editor.nodes(kind) if self.editor.line(node) == self.line]
 
 
-def fix(source: Source, finding: Finding, header: Header, device: str) -> Fix:
+def fix(editor: Editor, finding: Finding, header: Header, device: str) -> Fix:
     if finding.code not in (Code.BAD_TEST, Code.BAD_REFERENCE):
         return None
-    slip = Slip(source, header, device, (finding.where and finding.where.line) or 0, finding.complaint.meant)
-    matches = ((re.search(pattern, finding.complaint.text), mend) for pattern, mend in _RULES)
-    return next(filter(None, (mend(slip, *match.groups()) for match, mend in matches if match)), None)
+    slip = Slip(editor, header, device, (finding.where and finding.where.line) or 0, finding.complaint.meant)
+    for pattern, mend in _RULES:
+        match = re.search(pattern, finding.complaint.text)
+        if match and (found := mend(slip, *match.groups())):
+            return found
+    return None
 
 
 def _undefined_name(slip: Slip, name: str) -> Fix:
-    source = slip.source
-    statements = list(syntax.statements(source.tree))
+    editor = slip.editor
+    statements = list(syntax.statements(editor.tree))
     imports = [node for node in statements if isinstance(node, cst.Import | cst.ImportFrom)]
-    earlier = [node for node in imports if source.line(node) < slip.line]
+    earlier = [node for node in imports if editor.line(node) < slip.line]
     known = _IMPORTS | {"DEVICE": f'DEVICE = "{slip.device}"'}
-    is_local = name in _bound_names(source)  # used before it is set, or set in another function
+    is_local = name in _bound_names(editor)  # used before it is set, or set in another function
     statement = known.get(name) or (f"import {name}" if name in sys.stdlib_module_names else None)
     uses = [node for node in slip.here(cst.Name) if syntax.code(node) == name]
     is_module = name in known or any(syntax.dotted(node)[:1] == (name,) for node in slip.here(cst.Attribute))
     if statement and is_module and not is_local:
-        first = source.tree.body[bool(source.tree.get_docstring())]
-        top = source.before(next(iter(getattr(first, "decorators", ())), first), f"{statement}\n")
-        return [source.lines_after(earlier[-1], statement) if earlier else top], f"added `{statement}`"
-    meant = misspelling_of(name, _bound_names(source) - {name})
-    return ([source.replacing(node, meant) for node in uses], f"{name} became {meant}") if meant and uses else None
+        first = editor.tree.body[bool(editor.tree.get_docstring())]
+        top = editor.before(next(iter(getattr(first, "decorators", ())), first), f"{statement}\n")
+        return [editor.lines_after(earlier[-1], statement) if earlier else top], f"added `{statement}`"
+    meant = misspelling_of(name, _bound_names(editor) - {name})
+    return ([editor.replacing(node, meant) for node in uses], f"{name} became {meant}") if meant and uses else None
 
 
-def _bound_names(source: Source) -> set[str]:
-    names = {node.name.value for node in syntax.walk(source.tree) if isinstance(node, cst.FunctionDef | cst.ClassDef)}
-    for node in syntax.walk(source.tree):
+def _bound_names(editor: Editor) -> set[str]:
+    names = {node.name.value for node in syntax.walk(editor.tree) if isinstance(node, cst.FunctionDef | cst.ClassDef)}
+    for node in syntax.walk(editor.tree):
         if assigned := syntax.assignment(node):
             names.update(name for target in assigned[0] for name in syntax.bound_names(target))
         elif isinstance(node, cst.For | cst.CompFor):
@@ -84,7 +87,7 @@ def _attribute(slip: Slip, name: str, meant: str) -> Fix:
     wrong = [
         node.attr for node in slip.here(cst.Attribute) if isinstance(node, cst.Attribute) and node.attr.value == name
     ]
-    return ([slip.source.replacing(node, meant) for node in wrong], f"{name} became {meant}") if wrong else None
+    return ([slip.editor.replacing(node, meant) for node in wrong], f"{name} became {meant}") if wrong else None
 
 
 def _misspelt_attribute(slip: Slip, name: str) -> Fix:
@@ -98,8 +101,8 @@ def _entrypoint(slip: Slip, name: str) -> Fix:
 
 
 def _comparison(slip: Slip) -> Fix:
-    source = slip.source
-    calls = [node for node in source.nodes(cst.Call) if syntax.dotted(node.func)[-1:] == ("compare_case_result",)]
+    editor = slip.editor
+    calls = [node for node in editor.nodes(cst.Call) if syntax.dotted(node.func)[-1:] == ("compare_case_result",)]
     defaults = {"inputs": "()", "compute": str(slip.header.compute_kind is ComputeKind.COMPUTE)}
     edits = []
     for call in calls:
@@ -109,7 +112,7 @@ def _comparison(slip: Slip) -> Fix:
             names.append(_SYNONYMS.get(given, given) if given else usual)
             if given != names[-1]:
                 keyword = argument.keyword
-                edits.append(source.replacing(keyword, names[-1]) if keyword else source.before(argument, f"{usual}="))
+                edits.append(editor.replacing(keyword, names[-1]) if keyword else editor.before(argument, f"{usual}="))
         missing = [name for name in _KEYWORDS if name not in names]
         if (
             len(call.args) + len(missing) != len(_KEYWORDS)
@@ -117,7 +120,7 @@ def _comparison(slip: Slip) -> Fix:
             or {*missing} - {*defaults}
         ):
             return None
-        edits += [source.after(call.args[-1].value, f", {name}={defaults[name]}") for name in missing]
+        edits += [editor.after(call.args[-1].value, f", {name}={defaults[name]}") for name in missing]
     return (edits, "compare_case_result is called with its five keywords") if edits else None
 
 

@@ -12,14 +12,14 @@ from testgen.model.header import LEAST_CASES
 from testgen.model.run import CallForm, RunResult
 from testgen.model.words import listing
 from testgen.repair.attempt import cause, is_limit, turns_away
-from testgen.repair.editing import Edit, Source, Unrepairable
-from testgen.repair.slow import is_slow
+from testgen.repair.slowness import is_slow
 from testgen.source import syntax
+from testgen.testfile.editor import Edit, Editor, Unrepairable
 
 _MAX_TRIALS = 80
 _MAX_SLOW_TRIALS = 4
 
-Change = tuple[Edit, str]  # and what it does
+Rewrite = tuple[Edit, str]  # and what it does
 
 
 def is_about_a_call(finding: Finding) -> bool:
@@ -33,8 +33,8 @@ def _bad_calls(outcome: RunResult) -> dict[int, Finding]:
 
 
 @dataclass(frozen=True)
-class Search:
-    source: Source
+class LiteralSearch:
+    editor: Editor
     mode: str
     outcome: RunResult
     run: Callable[[str], RunResult]
@@ -52,13 +52,18 @@ class Search:
             candidates = iter([*self._other_dtypes(call), *(candidates if turns_away(finding) else ())])
         for changes in islice(candidates, _MAX_SLOW_TRIALS if is_slow(finding) else _MAX_TRIALS):
             if self._works(changes, position, finding):
-                for spare in list(changes) if not is_slow(finding) else ():
-                    fewer = [change for change in changes if change is not spare]
-                    changes = fewer if fewer and self._works(fewer, position, finding) else changes
-                return [
-                    edit for edit, _ in changes
-                ], f"{listing(dict.fromkeys(w for _, w in changes))}: {cause(finding)}"
+                needed = changes if is_slow(finding) else self._fewest(changes, position, finding)
+                done = listing(dict.fromkeys(what for _, what in needed))
+                return [edit for edit, _ in needed], f"{done}: {cause(finding)}"
         raise Unrepairable(f"no other size or dtype among its literals gets past this: {cause(finding)}")
+
+    def _fewest(self, changes: list[Rewrite], position: int, finding: Finding) -> list[Rewrite]:
+        needed = changes
+        for spare in changes:
+            fewer = [change for change in needed if change is not spare]
+            if fewer and self._works(fewer, position, finding):
+                needed = fewer
+        return needed
 
     def _finishes_when_larger(self, position: int, finding: Finding) -> bool:
         call = self.outcome.calls[position]
@@ -68,8 +73,8 @@ class Search:
         larger = next(self._other_sizes(call, [lambda size: size + (size > 1)]), None)
         return larger is not None and self._works(larger, position, finding)
 
-    def _works(self, changes: list[Change], position: int, finding: Finding) -> bool:
-        old, new = self.outcome, self.run(self.source.edited(edit for edit, _ in changes))
+    def _works(self, changes: list[Rewrite], position: int, finding: Finding) -> bool:
+        old, new = self.outcome, self.run(self.editor.edited(edit for edit, _ in changes))
         bad, is_removal = _bad_calls(new), any(not edit[2] for edit, _ in changes)
         if any(f.code in (Code.BAD_TEST, Code.BAD_REFERENCE) and f not in old.findings for f in new.findings):
             return False
@@ -86,10 +91,10 @@ class Search:
         grids = [max(launch.grid) for case in new.cases for launch in case.launches]
         return max(grids, default=2) > 1
 
-    def _other_sizes(self, call: CallForm, resizings: Iterable[Callable[[int], int]]) -> Iterator[list[Change]]:
-        source = self.source
-        numbers = [node for node in source.nodes(cst.Integer) if node.evaluated_value in call.sizes]
-        lines = [list(group) for _, group in groupby(sorted(numbers, key=source.line), source.line)]
+    def _other_sizes(self, call: CallForm, resizings: Iterable[Callable[[int], int]]) -> Iterator[list[Rewrite]]:
+        editor = self.editor
+        numbers = [node for node in editor.nodes(cst.Integer) if node.evaluated_value in call.sizes]
+        lines = [list(group) for _, group in groupby(sorted(numbers, key=editor.line), editor.line)]
         # The line that holds most of the call's sizes is the likeliest to be its own.
         lines.sort(key=lambda group: -len({node.evaluated_value for node in group}))
         seen = set()
@@ -97,31 +102,31 @@ class Search:
             for group in [*lines[:4], numbers]:
                 pairs = [(node, new) for node in group if (new := resize(node.evaluated_value)) != node.evaluated_value]
                 changes = [
-                    (source.replacing(node, str(new)), f"{node.value} became {new} on line {source.line(node)}")
+                    (editor.replacing(node, str(new)), f"{node.value} became {new} on line {editor.line(node)}")
                     for node, new in pairs
                 ]
                 if changes and tuple(changes) not in seen:
                     seen.add(tuple(changes))
                     yield changes
 
-    def _other_dtypes(self, call: CallForm) -> Iterator[list[Change]]:
-        source = self.source
+    def _other_dtypes(self, call: CallForm) -> Iterator[list[Rewrite]]:
+        editor = self.editor
         others = [d for other in self.outcome.calls for d in other.dtypes if d not in call.dtypes and "float" in d]
-        lists = [node for node in syntax.walk(source.tree) if isinstance(node, cst.List | cst.Tuple)]
+        lists = [node for node in syntax.walk(editor.tree) if isinstance(node, cst.List | cst.Tuple)]
         for dtype in dict.fromkeys(call.dtypes):
-            named = [node for node in source.nodes(cst.Attribute) if syntax.dotted(node) == ("torch", dtype)]
+            named = [node for node in editor.nodes(cst.Attribute) if syntax.dotted(node) == ("torch", dtype)]
             for node in named:
-                where = f"on line {source.line(node)}"
+                where = f"on line {editor.line(node)}"
                 beside = [
                     item.value for each in lists for item in each.elements if node in [e.value for e in each.elements]
                 ]
                 if beside[1:] and all(syntax.dotted(item)[:1] == ("torch",) for item in beside):
-                    yield [(source.removing(node), f"torch.{dtype} was left out {where}")]
+                    yield [(editor.removing(node), f"torch.{dtype} was left out {where}")]
                     continue
                 for other in dict.fromkeys([*others, "float32", "float16"]):
                     if other != dtype:
                         yield [
-                            (source.replacing(node, f"torch.{other}"), f"torch.{dtype} became torch.{other} {where}")
+                            (editor.replacing(node, f"torch.{other}"), f"torch.{dtype} became torch.{other} {where}")
                         ]
 
 

@@ -14,12 +14,12 @@ MAX_ROUNDS = 8
 _OPEN = (Code.KERNEL_ERROR, Code.OPERATOR_ERROR, Code.COMPILE_ERROR, Code.NEVER_LAUNCHED)
 
 
-class Version(Protocol):
+class Runnable(Protocol):
     @property
     def text(self) -> str: ...
 
 
-V = TypeVar("V", bound=Version)
+V = TypeVar("V", bound=Runnable)
 
 
 @dataclass(frozen=True)

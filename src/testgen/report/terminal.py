@@ -4,49 +4,51 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-import click
-
 from testgen.model.findings import Code, ErrorMap, Finding
 from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.model.words import counted, listing
-from testgen.report import mutants, setup
+from testgen.report import environment, score
 
-_COLOURS = {0: "green", 1: "red", 2: "yellow", 3: "yellow", 4: "red"}
+_RED, _GREEN, _YELLOW = 31, 32, 33
+_COLOURS = {0: _GREEN, 1: _RED, 2: _YELLOW, 3: _YELLOW, 4: _RED}  # by exit code
 _MAX_FINDINGS = 6
 _MAP_ROWS = 6
 _LABEL_WIDTH = 14
 _WIDTH = 110
+_PATHS = ("test", "archive", "skills", "python")  # rows that are never wrapped
 _SHOWS_OUTPUT = (Code.CRASH, Code.TIMEOUT, Code.INTERNAL)
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Result, *, colour: bool = False) -> str:
     subject = " ".join(filter(None, [result.operator, result.api_name and f"({result.api_name})"]))
     lines = [
         *_findings(result.findings),
-        *mutants.survivors(result.mutants),
+        *score.survivors(result.mutants),
         *_rows(result),
         *_spec(result),
         *(result.diff or "").splitlines(),
     ]
-    return "\n".join([_status(result.status) + _plain(f"  {subject}".rstrip()), *map(_plain, lines)])
+    return "\n".join([_status(result.status, colour) + _plain(f"  {subject}".rstrip()), *map(_plain, lines)])
 
 
-def summarised(results: Sequence[Result]) -> str:
+def summarised(results: Sequence[Result], *, colour: bool = False) -> str:
     """A batch: what needs attention in full, then a line for each operator, then the counts."""
     shown = [result for result in results if result.status is not Status.SKIPPED]
     tests = Counter(result.operator for result in shown)
     names = [_plain((r.test_file if tests[r.operator] > 1 else None) or r.operator or "") for r in shown]
     width = max(map(len, names), default=0)
     rows = [
-        f"{_status(r.status, 11)} {name:{width}}  {_plain(_gist(r))}".rstrip()
+        f"{_status(r.status, colour, 11)} {name:{width}}  {_plain(_gist(r))}".rstrip()
         for r, name in zip(shown, names, strict=True)
     ]
     counts = Counter(result.status for result in results)
     totals = ", ".join(f"{counts[status]} {status}" for status in reversed(Status) if counts[status])
     if any(result.backend and result.backend.emulated for result in results):
-        totals += "; emulated on the CPU" + " in part" * any(r.backend and not r.backend.emulated for r in results)
-    details = [as_text(result) for result in results if result.status.exit_code]
+        totals += "; emulated on the CPU"
+        if any(result.backend and not result.backend.emulated for result in results):
+            totals += " in part"
+    details = [as_text(result, colour=colour) for result in results if result.status.exit_code]
     return "\n\n".join(filter(None, [*details, "\n".join(rows), totals]))
 
 
@@ -55,9 +57,11 @@ def _gist(result: Result) -> str:
     return codes or "".join(result.coverage[:1])
 
 
-def _status(status: Status, width: int = 0) -> str:
-    colour = "yellow" if status is Status.UNVERIFIED else _COLOURS[status.exit_code]
-    return click.style(status.ljust(width), fg=colour, bold=True)
+def _status(status: Status, colour: bool, width: int = 0) -> str:
+    if not colour:
+        return status.ljust(width)
+    number = _YELLOW if status is Status.UNVERIFIED else _COLOURS[status.exit_code]
+    return f"\033[{number}m\033[1m{status.ljust(width)}\033[0m"
 
 
 def _plain(text: str) -> str:
@@ -117,41 +121,37 @@ def where_it_ran(result: Result) -> list[str]:
 def _rows(result: Result) -> Iterator[str]:
     inspected = bool(result.considered)
     described = f"{result.api_kind}, {result.compute_kind}"
+    shows_output = any(finding.code in _SHOWS_OUTPUT for finding in result.findings)
     rows: dict[str, Sequence[str | None]] = {
         "kind": [described] if inspected and result.api_kind else [],
         "kernels": [", ".join(result.kernels)] if inspected else [],
         "helpers": [", ".join(result.device_helpers)] if inspected else [],
         "inputs": result.inputs if inspected else [],
         "considered": [f"{item.name} ({item.location}): {item.verdict}" for item in result.considered],
-        **setup.rows(result),
+        **environment.rows(result),
         "test": [result.test_file],
         "archive": [result.archive],
         "reference": [result.oracle.source or ("none" if result.api_name and not result.findings else None)],
         "ran on": where_it_ran(result),
-        "score": mutants.summary(result.mutants),
+        "score": score.summary(result.mutants),
         "shrunk to": [result.minimal_case],
         "repairs": result.repairs,
         "assumptions": result.assumptions,
         "coverage": result.coverage,
         "gaps": result.gaps,
-        "last output": result.output.splitlines()[-12:]
-        if any(f.code in _SHOWS_OUTPUT for f in result.findings)
-        else [],
+        "last output": result.output.splitlines()[-12:] if shows_output else [],
     }
     for label, values in rows.items():
         for index, value in enumerate(filter(None, values)):
-            first = f"  {label if index == 0 else ''}".ljust(_LABEL_WIDTH) + " "
-            margin = " " * (_LABEL_WIDTH + 3)
-            is_path = label in ("test", "archive", "skills", "python")
-            yield from (
-                [first + value]
-                if is_path
-                else textwrap.wrap(
-                    value,
-                    _WIDTH,
-                    initial_indent=first,
-                    subsequent_indent=margin,
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            )
+            opening = f"  {label if index == 0 else ''}".ljust(_LABEL_WIDTH) + " "
+            if label in _PATHS:
+                yield opening + value
+            else:
+                yield from _wrapped(value, opening)
+
+
+def _wrapped(text: str, opening: str) -> list[str]:
+    margin = " " * (_LABEL_WIDTH + 3)
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent=opening, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False
+    )

@@ -1,5 +1,5 @@
 """Worker processes, here or on another host, and their time limits."""
 
-from testgen.runner.supervise import Runner
+from testgen.runner.supervisor import Runner
 
 __all__ = ["Runner"]

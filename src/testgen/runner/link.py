@@ -11,7 +11,7 @@ from typing import IO, Any, cast
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.run import Place
-from testgen.runner import launching
+from testgen.runner import startup
 
 _STARTING = 300  # seconds; a vendor's torch on a network disk is slow to import
 _ANSWERING = 15
@@ -25,7 +25,7 @@ class Link:
         self.folder: str | None = None  # the keeper's own, on another host
         self.has_worker = False
         self._is_ready = False
-        command, pipe = launching.command(place), subprocess.PIPE
+        command, pipe = startup.command(place), subprocess.PIPE
         try:
             # A session of its own, so that Ctrl-C reaches only us, and the keeper lives to clear up.
             self._process = subprocess.Popen(
@@ -41,7 +41,7 @@ class Link:
         for stream in self._events, self._complaints:
             self._selector.register(stream, selectors.EVENT_READ)
         self._unsent, self._unread, self._complaint = bytearray(), bytearray(), b""
-        self._queue(launching.program(place))
+        self._queue(startup.program(place))
 
     @property
     def is_open(self) -> bool:

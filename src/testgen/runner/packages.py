@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.run import Place
-from testgen.runner import launching
+from testgen.runner import startup
 
 _TIMEOUT = 120
 _MARK = "packages: "  # a login script may print too
@@ -37,7 +37,7 @@ def installed(place: Place, names: Sequence[str]) -> tuple[str, dict[str, str]]:
     problem = f"can't start {place.remote or place.python or 'Python'}"
     try:
         process = subprocess.run(
-            launching.command(place), input=program, capture_output=True, errors="replace", timeout=_TIMEOUT
+            startup.command(place), input=program, capture_output=True, errors="replace", timeout=_TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise FindingError(Code.NO_WORKER, f"{problem}: {error}") from None

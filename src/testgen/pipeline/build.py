@@ -1,0 +1,104 @@
+"""From a setup and a reference to a test."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from testgen.model.contract import Contract
+from testgen.model.expressions import names_in
+from testgen.model.findings import FindingError
+from testgen.model.header import FORMAT, Header
+from testgen.model.plan import Case, Oracle, Plan
+from testgen.model.repair import Repair, narrowing_of
+from testgen.pipeline.setup import Setup
+from testgen.planning.resizing import Resizer
+from testgen.repair.narrowing import narrowed
+from testgen.source.reference import Reference
+from testgen.testfile.generated import GeneratedTest
+
+
+def build(setup: Setup, reference: Reference | None, repairs: Sequence[Repair] = ()) -> GeneratedTest:
+    inputs = setup.inputs
+    contract = inputs.contract(reference, narrowing_of(repairs))
+    dimensions = {dimension.name for dimension in contract.dimensions}
+    repairs = [each for each in repairs if inputs.takes(each) and names_in(each.condition or "0") <= dimensions]
+    contract = narrowed(contract, repairs)
+    oracle = inputs.oracle(reference, contract) if reference else None
+    plan = inputs.plan(reference, contract, oracle, repairs, [case.values for case in setup.earlier.cases])
+    plan = plan.with_cases(_still_valid(setup.earlier, plan, contract))
+    return GeneratedTest(
+        header=_header(setup, contract, plan, oracle),
+        device=setup.recipe.device or setup.subject.operator.device,
+        contract=contract,
+        plan=plan,
+        oracle=oracle,
+        module=inputs.module(reference, contract, oracle),
+        problem=inputs.code,
+        gaps=(*setup.gaps, *inputs.gaps, *contract.gaps, *plan.gaps),
+    )
+
+
+def build_keeping(setup: Setup, reference: Reference | None, repairs: Sequence[Repair]) -> GeneratedTest:
+    """Without the repairs, if the operator has changed so much that no sizes meet them."""
+    try:
+        return build(setup, reference, repairs)
+    except FindingError:
+        if not repairs:
+            raise
+    return build(setup, reference)
+
+
+def with_other_cases(
+    setup: Setup, reference: Reference | None, test: GeneratedTest, contract: Contract, plan: Plan
+) -> GeneratedTest:
+    """A differential test with the same inputs and reference, which imports nothing of a runner's."""
+    return replace(
+        test,
+        header=replace(test.header, mode="differential"),
+        contract=contract,
+        plan=plan,
+        module=setup.inputs.module(reference, contract, test.oracle),
+    )
+
+
+def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None) -> Header:
+    operator, recipe = setup.subject.operator, setup.recipe
+    origin = "none"
+    if oracle:
+        origin = f"{oracle.kind} {oracle.name}"
+    elif any(case.expected is not None for case in plan.cases):
+        origin = "answers from the spec"
+    return Header(
+        mode=recipe.mode,
+        compute_kind=operator.compute_kind,
+        api_name=operator.api_name,
+        api_kind=operator.api_kind,
+        kernels=tuple(kernel.name for kernel in operator.kernels),
+        oracle=origin,
+        mutates=contract.mutates,
+        operator=recipe.operator_label or Path(os.path.relpath(setup.subject.path, recipe.output.parent)).as_posix(),
+        format=FORMAT,
+        options=recipe.remembered,
+        sources=recipe.sources,
+    )
+
+
+def _still_valid(earlier: Plan, plan: Plan, contract: Contract) -> list[Case]:
+    """Cases that once showed a fault, as long as they are valid inputs."""
+    found = [case for case in earlier.cases if case.is_found]
+    if not found:
+        return []
+    resizer = Resizer(contract)
+    families = {"normal", *plan.families, *(case.values for case in plan.cases)}
+    usual = plan.cases[0].sizes
+    return [
+        case
+        for case in found
+        if list(case.sizes) == [dimension.name for dimension in contract.dimensions]
+        and all(type(size) is type(usual[name]) for name, size in case.sizes.items())
+        and case.settings.keys() <= set(plan.optional_fields)
+        and case.values in families
+        and case.dtype in contract.dtypes
+        and resizer.is_valid(case.sizes)
+    ]

@@ -1,0 +1,70 @@
+"""Run a test that exists on an operator, and reach a verdict."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from testgen.model.findings import Code, FindingError
+from testgen.model.location import Location
+from testgen.model.result import OracleInfo, Result
+from testgen.model.run import RunRequest, RunResult
+from testgen.model.status import Status
+from testgen.pipeline.archives import archived_operator, run_reference, with_archive
+from testgen.pipeline.existing import open_test
+from testgen.pipeline.job import Job
+from testgen.pipeline.results import stopped
+from testgen.pipeline.verdict import Verdict
+from testgen.project import files
+from testgen.project.recipe import archive_of
+
+_OWN_ORACLE = "the baseline comes from this very file, and an operator is never its own oracle"
+
+
+@dataclass(frozen=True)
+class RunChoices:
+    ref: Path | None = None  # an operator to compare with
+    ref_result: Path | None = None  # or its archive
+    case_id: str | None = None
+    archives: bool = True
+
+
+def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
+    result = Result(str(job.operator), Status.OK, test_file=str(test))
+    try:
+        existing = open_test(test, job)
+        result = existing.described_in(result)
+        request, result = _with_baseline(replace(existing.request, case_id=choices.case_id), result, job, choices)
+        baseline = request.compare_with
+        is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive_of(job.operator))
+        outcome = job.run(request, archives=choices.archives and choices.case_id is None and not is_own_archive)
+        result = with_archive(existing.concluded(result, outcome), outcome, job.operator)
+    except Exception as error:
+        return Verdict(stopped(result, error))
+    has_reference = request.header.oracle_kind not in (None, "none")
+    if result.status is Status.PASSED and not has_reference and _is_own_oracle(job, choices, is_own_archive, outcome):
+        result = replace(result, status=Status.UNVERIFIED, gaps=(_OWN_ORACLE, *result.gaps))
+        return Verdict(result, outcome, is_independent=False)
+    return Verdict(result, outcome)
+
+
+def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunChoices) -> tuple[RunRequest, Result]:
+    if (choices.ref or choices.ref_result) and request.header.mode != "differential":
+        message = "--ref and --ref-result are for differential tests"
+        raise FindingError(Code.USAGE, message, where=Location.as_given(request.test_path))
+    if choices.ref:
+        run = run_reference(request, choices.ref, job)
+        result = replace(result, oracle=OracleInfo("operator", str(choices.ref)))
+        if run.is_reused:
+            result = replace(result, coverage=(f"the baseline is the one kept in {run.archive}, which is up to date",))
+        return replace(request, compare_with=str(run.archive)), result
+    if archive := choices.ref_result:
+        if not archive.is_file():
+            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.as_given(archive))
+        request = replace(request, compare_with=str(archive), digests=archived_operator(archive, job.operator))
+        return request, replace(result, oracle=OracleInfo("archive", str(archive)))
+    return request, result
+
+
+def _is_own_oracle(job: Job, choices: RunChoices, is_own_archive: bool, outcome: RunResult) -> bool:
+    if choices.ref:
+        return files.is_same_file(choices.ref, job.operator)
+    return is_own_archive and outcome.baseline_has_same_source

@@ -1,0 +1,74 @@
+"""Where a test's inputs come from. A new source of inputs meets this protocol, and `setup.prepare` chooses it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from testgen.model.contract import Contract, Narrowing
+from testgen.model.findings import Code, FindingError
+from testgen.model.plan import ModuleSetup, Oracle, Plan
+from testgen.model.problem import ProblemCode
+from testgen.model.repair import Repair
+from testgen.model.spec import Spec
+from testgen.model.words import listing
+from testgen.pipeline.subject import Subject
+from testgen.source.reference import Reference
+
+
+class InputSource(Protocol):
+    @property
+    def code(self) -> ProblemCode | None:
+        """What builds the inputs, if the test doesn't draw the contract's arguments."""
+
+    @property
+    def gaps(self) -> tuple[str, ...]: ...
+
+    def contract(self, reference: Reference | None, narrowing: Narrowing) -> Contract: ...
+
+    def takes(self, repair: Repair) -> bool:
+        """Whether such a repair means anything for these inputs."""
+
+    def oracle(self, reference: Reference, contract: Contract) -> Oracle: ...
+
+    def module(self, reference: Reference | None, contract: Contract, oracle: Oracle | None) -> ModuleSetup | None: ...
+
+    def plan(
+        self,
+        reference: Reference | None,
+        contract: Contract,
+        oracle: Oracle | None,
+        repairs: Sequence[Repair],
+        families: Sequence[str],
+    ) -> Plan:
+        """With the repairs made, and able to draw these families of values too, if it knows them."""
+
+    def search(self, contract: Contract, oracle: Oracle | None) -> tuple[Contract, Plan]:
+        """Many unplanned inputs, among which to look for mutants' witnesses."""
+
+    def described(self, contract: Contract) -> tuple[str, ...]: ...
+
+
+def supported(dtypes: tuple[str, ...], allowed: tuple[str, ...], *, is_declared: bool) -> tuple[str, ...]:
+    """Those that the `dtypes` setting allows."""
+    kept = tuple(dtype for dtype in dtypes if dtype in allowed or not allowed or "float" not in dtype)
+    if not kept and is_declared:
+        message = f"the operator takes only {listing(dtypes)}, and the `dtypes` setting has {listing(allowed)}"
+        raise FindingError(Code.UNKNOWN_INPUTS, message, next="Change the setting for this path.")
+    return kept or allowed
+
+
+def mode_note(spec: Spec) -> str:
+    if spec.training:
+        return "the module is in train mode"
+    return "the module is in eval mode; `training: true` in a spec changes that"
+
+
+def module_setup(subject: Subject, oracle: Oracle | None, contract: Contract, *, has_weights: bool) -> ModuleSetup:
+    entry = subject.entry
+    return ModuleSetup(
+        init_arguments=contract.init_arguments or "",
+        reference=oracle.callee if oracle and oracle.is_module else None,
+        has_weights=has_weights,
+        training=subject.spec.training,
+        moves=has_weights and contract.dtypes != ("float32",),
+        successor="ModelNew" if entry.name == "Model" and "ModelNew" not in entry.module.bindings else None,
+    )

@@ -1,0 +1,109 @@
+"""One command's runs on one operator, and the scratch folder that they share."""
+
+import ast
+import hashlib
+import itertools
+import tempfile
+import time
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from testgen.model.header import Header
+from testgen.model.operator import Operator
+from testgen.model.plan import Case
+from testgen.model.run import RunOptions, RunRequest, RunResult
+from testgen.model.words import counted
+from testgen.repair.attempt import Prober
+from testgen.runner import Runner
+from testgen.source.imports import digest_with_imports, local_files
+
+
+class Job:
+    def __init__(self, operator: Path, options: RunOptions, runner: Runner, report: Path | None = None) -> None:
+        self.operator = operator
+        self.options = options
+        self.runner = runner
+        self.report = report
+        self.started = time.monotonic()
+        self._worker = object()
+        self._numbers = itertools.count()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "_scratch" in vars(self):
+            self._scratch.cleanup()
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="testgen-", ignore_cleanup_errors=True)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._scratch.name)
+
+    @property
+    def tensors(self) -> Path:
+        """Where runs leave what the report keeps of their comparisons."""
+        return self.folder / "tensors"
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self.started + self.options.budget
+
+    @property
+    def deadline(self) -> float:
+        """For searches. A hang takes the whole of --timeout to show, and mustn't use up the budget by itself."""
+        return self.started + self.options.budget + 4 * self.options.timeout
+
+    def request(self, test: Path, header: Header, operator: Operator | None, text: str | None = None) -> RunRequest:
+        """With `text`, that runs as if it were the file, and nothing is written."""
+        evidence = str(self.tensors) if self.report else None
+        return RunRequest(
+            str(test), str(self.operator), header, operator, self.options, test_text=text, evidence_to=evidence
+        )
+
+    def run(self, request: RunRequest, *, archives: bool = False) -> RunResult:
+        """The archive stays in the scratch folder until it is known to be that of a clean, final run."""
+        archives = archives and request.header.mode == "differential"
+        if archives or request.compare_with:
+            digests = {"operator": digest_with_imports(Path(request.operator_path)), "test": _meaning(request)}
+            request = replace(request, digests=digests | request.digests)
+        archive = self.folder / f"{next(self._numbers)}.pt" if archives else None
+        outcome = self.runner.run(replace(request, archive_to=str(archive) if archive else None))
+        if request.operator and (lines := request.operator.demo_lines):
+            skipped = f"module-level demo code isn't run: {counted(len(lines), 'statement')}, from line {lines[0]}"
+            outcome = replace(outcome, assumptions=(skipped, *outcome.assumptions))
+        is_clean = archive and archive.is_file() and outcome.is_complete and not outcome.findings
+        return replace(outcome, archive=str(archive)) if is_clean else outcome
+
+    def prober(self, request: RunRequest) -> Prober:
+        """Tries any one case with this test's inputs and reference. Nothing is rendered or written for it."""
+
+        def probe(case: Case, *, checks: bool, alone: bool) -> RunResult:
+            evidence = request.evidence_to if alone else None
+            trial = replace(request, trial_case=case, case_id=case.id, checks=checks, evidence_to=evidence)
+            return self.try_out(trial, alone=alone)
+
+        return probe
+
+    def try_out(self, request: RunRequest, *, alone: bool = False) -> RunResult:
+        """One of a search's many runs, which share a worker. Launches to compile would pile up in one."""
+        outcome = self.runner.run(request, share=None if alone or self.options.compile_for else self._worker)
+        if outcome.findings and not (outcome.backend and outcome.backend.emulated):
+            self._worker = object()  # a device's fault may stick to the process, so the next run gets another
+        return outcome
+
+
+def _meaning(request: RunRequest) -> str:
+    """A digest of the test that comments, the docstring and DEVICE don't change."""
+    test, text = Path(request.test_path), request.test_text
+    tree = ast.parse(test.read_bytes() if text is None else text)
+    statements = tree.body[1:] if ast.get_docstring(tree) else tree.body
+    code = [ast.unparse(statement) for statement in statements]
+    parts = [line.encode(errors="replace") for line in code if not line.startswith("DEVICE = ")]
+    parts += [path.read_bytes() for path in local_files(test, text)[1:]]
+    return hashlib.sha256(b"\n".join(parts)).hexdigest()

@@ -1,0 +1,91 @@
+"""Choose among the catalogue's references by running them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from testgen.model.evidence import Aspect
+from testgen.model.findings import Code
+from testgen.pipeline.references import without_running, workable_contract
+from testgen.pipeline.validation import Trial, Validator
+from testgen.source.reference import Reference
+
+
+@dataclass(frozen=True)
+class Decision:
+    reference: Reference | None
+    gaps: Sequence[str] = ()
+    trial: Trial | None = None  # a thorough one, if choosing has made it already
+
+    def settled(self, validator: Validator) -> Trial:
+        return self.trial or validator.settled(self.reference)
+
+
+def choose_reference(validator: Validator, references: Sequence[Reference]) -> Decision:
+    if not references or references[0].kind != "catalogue":
+        return Decision(next(iter(references), None))
+    likeliest = references[0]
+    alone = workable_contract(validator.setup.subject, None)
+    # A hint settles no shape that the operator's source leaves open.
+    is_open = alone is None or any(tensor.name in alone.guessed for tensor in alone.tensors)
+    fitting: list[Trial] = []
+    for reference in references:
+        trial = validator.settled(reference, thorough=reference is likeliest)
+        if _has_other_trouble(trial):  # so running tells us nothing about the variants
+            only, gaps = without_running(references)
+            return Decision(only, gaps, trial if only else None)
+        if _fits(trial) and not (is_open and reference.is_hint and trial.mismatched):
+            fitting.append(trial)
+            if not trial.mismatched:
+                break
+        if validator.job.is_late and reference is not references[-1]:
+            gap = f"the time budget ran out before every variant of {reference.definition.name} was tried"
+            return Decision(None, [gap])  # an untried one may be right
+    if not fitting:
+        gap = f"the name suggests the catalogue's {likeliest.definition.name}, which disagrees or doesn't fit"
+        return Decision(None, [gap])
+    closest = min(fitting, key=_distance)
+    return Decision(closest.reference, trial=closest if closest.reference is likeliest else None)
+
+
+def _distance(trial: Trial) -> tuple[int, float]:
+    ratios = sorted(case.error_ratio for case in trial.outcome.cases if isinstance(case.error_ratio, float))
+    return len(trial.mismatched), ratios[len(ratios) // 2] if ratios else 0
+
+
+def _has_other_trouble(trial: Trial) -> bool:
+    """No case got as far as a comparison, for a reason that no other reference would change."""
+    compared = any(case.error_ratio is not None for case in trial.outcome.cases) or trial.mismatched
+    return not compared and not any(f.code in (Code.BAD_REFERENCE, Code.INPUT_REJECTED) for f in trial.outcome.findings)
+
+
+def _fits(trial: Trial) -> bool:
+    """Whether a catalogue's reference is about this operator at all, so that a mismatch is the operator's fault."""
+    outcome = trial.outcome
+    if any(finding.code in (Code.BAD_REFERENCE, Code.NOTHING_COMPARED) for finding in outcome.findings):
+        return False
+    if _has_other_convention(trial) or 2 * sum(case.reference_undefined for case in outcome.cases) > len(outcome.cases):
+        return False
+    if trial.test.contract.guessed:
+        return not trial.mismatched
+    return (trial.reference is not None and not trial.reference.is_hint) or _confirms_hint(trial)
+
+
+def _has_other_convention(trial: Trial) -> bool:
+    """Another shape in a few ordinary cases is a bug like any other. With a flag or a dtype, it is a convention."""
+    reshaped = [f for f in trial.outcome.findings if f.difference and f.difference.aspect is not Aspect.VALUES]
+    if not reshaped:
+        return False
+    usual = trial.test.contract.dtypes[0]
+    cases = trial.test.plan.planned
+    special = {case.id for case in cases if case.options.keys() - {"dim", "axis"} or case.dtype != usual}
+    return 2 * len(reshaped) >= len(trial.outcome.cases) or any(finding.case_id in special for finding in reshaped)
+
+
+def _confirms_hint(trial: Trial) -> bool:
+    """One small case can agree by chance; and a hint says nothing of what the operator's options mean."""
+    cases, mismatched = trial.test.plan.planned, trial.mismatched
+    plain = [case for case in cases if not case.settings and max(case.totals.values(), default=2) > 1]
+    agreed = [case.id not in mismatched for case in plain]
+    is_convincing = all(agreed[:2]) or (agreed[0] and 2 * sum(agreed) > len(agreed))
+    about_options = all(agreed) and any(case.options and case.id in mismatched for case in cases)
+    return is_convincing and not about_options

@@ -1,0 +1,100 @@
+"""Where the reference comes from: `--ref` or the spec, else the operator's file, else the catalogue."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from testgen import contract, oracles, planning
+from testgen.model.contract import Contract, Narrowing
+from testgen.model.findings import Code, FindingError
+from testgen.model.result import OracleInfo
+from testgen.pipeline.subject import Subject
+from testgen.project.recipe import split_reference
+from testgen.source.graph import CallGraph
+from testgen.source.reference import Reference
+
+
+def find_references(subject: Subject, option: str | None) -> tuple[list[Reference], list[str]]:
+    """One that was given or found, or the catalogue's variants with the likeliest first, or none; and the gaps."""
+    stated = subject.spec.reference
+    if (option or stated or "").lower() == "none" and not Path(option or "").is_file():
+        return [], []
+    spare = _spare_arguments(subject)
+    if option is not None:
+        return [_named(subject, option, Path(), spare)], []
+    if stated is not None:
+        return [_from_spec(subject, stated, spare)], []
+    reference, reasons = oracles.in_file(subject.graph, subject.entry, subject.operator.references, spare)
+    if reference is not None:
+        return [reference], list(reasons)
+    return _least_demanding(subject, oracles.from_catalogue(subject.graph, subject.entry, spare)), list(reasons)
+
+
+def _from_spec(subject: Subject, stated: str, spare: list[str]) -> Reference:
+    try:
+        if stated.isidentifier():
+            reference = _named(subject, f"{subject.path}:{stated}", Path(), spare)
+        else:
+            reference = _named(subject, stated, Path(subject.spec.path or "").parent, spare)
+    except FindingError as error:
+        message = f"reference: {error.finding.message} ({error.finding.location})"
+        finding = replace(error.finding, message=message, where=subject.spec.locations["reference:"])
+        raise FindingError.of(finding) from None
+    return replace(reference, kind="spec")
+
+
+def _spare_arguments(subject: Subject) -> list[str]:
+    try:
+        return contract.spare_arguments(subject.sources)
+    except FindingError as error:
+        if error.finding.code not in (Code.CONSTRUCTOR_ARGUMENTS, Code.UNKNOWN_INPUTS):
+            raise
+        return []  # the reference's get_inputs() may make up for it; if not, inference says so again
+
+
+def workable_contract(subject: Subject, reference: Reference | None) -> Contract | None:
+    """None if no inputs can be worked out that suit both the operator and this reference."""
+    try:
+        inferred = subject.contract(reference, Narrowing())
+        if inferred.questions:
+            return None
+        planning.plan(inferred, planning.Judge())
+    except FindingError:
+        return None
+    return inferred
+
+
+def _least_demanding(subject: Subject, variants: list[Reference]) -> list[Reference]:
+    """A variant that forces more sizes to be equal than another does would hide bugs, such as swapped strides."""
+    usable = [(variant, len(c.dimensions)) for variant in variants if (c := workable_contract(subject, variant))]
+    _, most = min(usable, key=lambda pair: (pair[0].is_hint, -pair[1]), default=(None, 0))
+    kept = [variant for variant, freedom in usable if freedom == most]
+    alone = workable_contract(subject, None) if kept else None
+    # If it also ties sizes that the operator plainly keeps apart, it is probably about something else.
+    if alone is not None and not alone.guessed and len(alone.dimensions) > most:
+        return [replace(variant, is_hint=True) for variant in kept]
+    return kept
+
+
+def _named(subject: Subject, text: str, folder: Path, spare: list[str]) -> Reference:
+    file, name = split_reference(text, folder)
+    module = subject.graph.module.project.load(file)
+    graph = subject.graph if module is subject.graph.module else CallGraph(module)
+    return oracles.from_file(graph, name or None, subject.entry, spare)
+
+
+def without_running(references: Sequence[Reference]) -> tuple[Reference | None, list[str]]:
+    """The one to use where nothing may be executed, and the gaps. To choose a variant or trust a hint takes a run."""
+    if not references:
+        return None, []
+    if len(references) == 1 and not references[0].is_hint:
+        return references[0], []
+    return None, [f"the catalogue's {references[0].definition.name} may be the reference, but only a run can tell"]
+
+
+def describe_reference(reference: Reference | None) -> OracleInfo:
+    if reference is None:
+        return OracleInfo()
+    origin = "from the catalogue" if reference.kind == "catalogue" else f"at {reference.definition.location}"
+    hint = ", hinted at by a name and then found to agree" if reference.is_hint else ""
+    return OracleInfo(reference.kind, f"{reference.label} {origin}{hint}")

@@ -1,0 +1,60 @@
+"""All that a test is built from. `gen`, `inspect`, `repair` and `score` get it here, and nowhere else."""
+
+import re
+from dataclasses import dataclass, replace
+
+from testgen.model.findings import Code, FindingError
+from testgen.model.header import parse_header
+from testgen.model.plan import Plan
+from testgen.pipeline.inferred_inputs import InferredInputs
+from testgen.pipeline.inputs import InputSource
+from testgen.pipeline.problem_inputs import ProblemInputs, problem_file
+from testgen.pipeline.references import find_references
+from testgen.pipeline.subject import Subject
+from testgen.project.recipe import Recipe
+from testgen.source.reference import Reference
+from testgen.testfile.loader import load
+
+_NO_PLAN = Plan(())
+
+
+@dataclass(frozen=True)
+class Setup:
+    subject: Subject
+    recipe: Recipe
+    references: tuple[Reference, ...]  # to choose from, the likeliest first
+    inputs: InputSource
+    gaps: tuple[str, ...]
+    # Of the test that this one replaces, whose repairs and found cases are kept.
+    earlier: Plan = _NO_PLAN
+    earlier_oracle: str | None = None
+
+    @property
+    def earlier_reference(self) -> Reference | None:
+        return next((each for each in self.references if self.earlier_oracle == f"{each.kind} {each.label}"), None)
+
+    def after(self, text: str) -> "Setup":
+        """To replace this test. Nothing is kept of it unless it is one of ours, and of the same entrypoint."""
+        try:
+            header = parse_header(text, "")
+            if header.format and header.api_name == self.subject.operator.api_name:
+                return replace(self, earlier=load(text).plan, earlier_oracle=header.oracle)
+        except (FindingError, SyntaxError, ValueError, RecursionError):
+            pass  # there is none, or it is damaged and --force replaces it
+        return self
+
+    def afresh(self, mode: str) -> "Setup":
+        """For a test that only serves a search."""
+        return replace(self, recipe=replace(self.recipe, mode=mode), earlier=_NO_PLAN, earlier_oracle=None)
+
+
+def prepare(subject: Subject, recipe: Recipe) -> Setup:
+    """Executes nothing."""
+    if recipe.device is not None and not re.fullmatch(r"[a-z]\w*(:\d+)?", recipe.device, re.ASCII):
+        raise FindingError(Code.USAGE, f"{recipe.device!r} isn't a device name, such as cuda, cuda:1 or npu")
+    references, gaps = find_references(subject, recipe.ref)
+    inputs: InputSource = InferredInputs(subject, recipe.dtypes)
+    if file := problem_file(subject, references):
+        references = [reference for reference in references if reference.kind != "catalogue"]
+        inputs = ProblemInputs(subject, recipe, file, next(iter(references), None))
+    return Setup(subject, recipe, tuple(references), inputs, tuple(gaps))

@@ -1,0 +1,142 @@
+"""Run a test before it is written for good, and correct those of its assumptions that prove wrong."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.repair import EMULATOR, Change, Repair
+from testgen.model.run import RunRequest, RunResult
+from testgen.model.status import Status
+from testgen.pipeline.build import build, build_keeping
+from testgen.pipeline.job import Job
+from testgen.pipeline.setup import Setup
+from testgen.repair import doubt
+from testgen.repair.attempt import Attempt
+from testgen.repair.loop import Round, proven_faults, settle
+from testgen.repair.remedies import ran_on, remedies
+from testgen.source import syntax
+from testgen.source.imports import digest_with_imports
+from testgen.source.reference import Reference
+from testgen.testfile.generated import GeneratedTest
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A test, and how its last run went."""
+
+    reference: Reference | None
+    test: GeneratedTest
+    outcome: RunResult
+
+    @property
+    def mismatched(self) -> set[str | None]:
+        return {finding.case_id for finding in self.outcome.findings if finding.code is Code.MISMATCH}
+
+
+def fingerprint(operator: Path, *others: str) -> str:
+    """Of what a repair was learned from."""
+    return hashlib.sha256("\n".join([digest_with_imports(operator), *others]).encode()).hexdigest()[:8]
+
+
+def fingerprint_of(setup: Setup, reference: Reference | None) -> str:
+    spec = setup.subject.spec.path
+    spec_text = Path(spec).read_text("utf-8", "replace") if spec else ""
+    source = f"{reference.label} {syntax.code(reference.definition.node)}" if reference else ""
+    return fingerprint(setup.subject.path, spec_text, source)
+
+
+@dataclass(frozen=True)
+class Validator:
+    setup: Setup
+    job: Job
+
+    def settled(self, reference: Reference | None, *, thorough: bool = True) -> Trial:
+        """Run, repair and run again, until nothing suggests that the test is at fault."""
+        sources = fingerprint_of(self.setup, reference)
+        before_guessing = []
+
+        def improve(current: Round[GeneratedTest]) -> GeneratedTest | None:
+            repairs = remedies(self.attempt(current.test, current.outcome), sources)
+            if any(repair.change is Change.READING for repair in repairs):
+                before_guessing.append(current)
+                if self.job.is_late:
+                    return None
+            return self._repaired(reference, current.test, repairs) if repairs else None
+
+        first = self._first(reference, sources, thorough)
+        last = settle(first, improve, lambda test: self._run(test, thorough), _undoubted_faults)
+        if before_guessing and doubt.excuse(last.test.contract, last.test.plan, last.outcome) != last.outcome:
+            last = before_guessing[0]  # no reading worked, so report the likeliest
+        return Trial(reference, last.test, last.outcome)
+
+    def _repaired(
+        self, reference: Reference | None, test: GeneratedTest, repairs: list[Repair]
+    ) -> GeneratedTest | None:
+        replaced = {repair.change for repair in repairs} & {Change.READING, Change.LARGEST}
+        earlier = [repair for repair in test.plan.repairs if repair.change not in replaced]
+        try:
+            better = build(self.setup, reference, [*earlier, *repairs])
+        except FindingError:
+            return None
+        is_same = better.contract == test.contract and better.plan.cases == test.plan.cases
+        return None if is_same else better  # a spec may have the last word
+
+    def _first(self, reference: Reference | None, sources: str, thorough: bool) -> Round[GeneratedTest]:
+        """With the previous test's repairs, less those that a change may have outdated and this run can learn again."""
+        recorded = self.setup.earlier.repairs
+
+        def tried(repairs: Sequence[Repair]) -> Round[GeneratedTest]:
+            test = build_keeping(self.setup, reference, repairs)
+            return Round(test, self._run(test, thorough))
+
+        def still_good(*places: str) -> list[Repair]:
+            return [repair for repair in recorded if repair.sources == sources or repair.learned_on not in places]
+
+        kept = still_good(EMULATOR)
+        first = tried(kept)
+        if all(case.status is Status.NOT_RUN for case in first.outcome.cases) and len(kept) < len(recorded):
+            cannot_run = any(finding.code.status is Status.NOT_RUN for finding in first.outcome.findings)
+            return tried(recorded) if cannot_run else first
+        fewer = still_good(EMULATOR, ran_on(first.outcome))
+        return tried(fewer) if fewer != kept else first
+
+    def attempt(self, test: GeneratedTest, outcome: RunResult) -> Attempt:
+        prober = self.job.prober(self.request(test))
+        oracle = test.header.oracle_kind
+        return Attempt(test.plan, test.contract, outcome, prober, self.job.deadline, oracle, is_new=True)
+
+    def request(self, test: GeneratedTest) -> RunRequest:
+        return self.job.request(self.setup.recipe.output, test.header, self.setup.subject.operator, test.text)
+
+    def _run(self, test: GeneratedTest, thorough: bool) -> RunResult:
+        """Without `thorough`, only the comparisons: no extra checks, no compiling and no archive."""
+        request = self.request(test)
+        if not thorough:
+            options = replace(request.options, compile_for=None)
+            request = replace(request, is_baseline=True, checks=False, evidence_to=None, options=options)
+        outcome = self.job.run(request, archives=thorough)
+        return replace(outcome, findings=tuple(map(_about_the_reference, outcome.findings)))
+
+
+def _undoubted_faults(current: Round[GeneratedTest]) -> list[Finding]:
+    contract = current.test.contract
+    faults = proven_faults(doubt.excuse(contract, current.test.plan, current.outcome))
+    return [fault for fault in faults if fault.code is not Code.INPUT_MUTATED or fault.argument in contract.writes]
+
+
+def _about_the_reference(finding: Finding) -> Finding:
+    """The only code of the user's in a test that we have just written is its reference."""
+    if finding.code not in (Code.BAD_TEST, Code.BAD_REFERENCE):
+        return finding
+    hint = "Fix the reference, or state in a spec what inputs it takes."
+    message = f"the reference fails on these inputs: {finding.message}"
+    return Finding(
+        Code.BAD_REFERENCE,
+        message,
+        finding.case_id,
+        next=hint,
+        diagnosis=finding.diagnosis,
+        complaint=finding.complaint,
+    )

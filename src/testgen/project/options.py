@@ -1,0 +1,134 @@
+"""Every flag and setting, as one value."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from testgen.model.findings import Code, FindingError
+from testgen.model.header import MODES
+from testgen.model.run import Place, Policy, RunOptions
+
+_UNITS = {"timeout": "seconds", "budget": "seconds", "memory": "gib"}
+_NEEDS = {"keep_ptx": "compile_for", "remote_python": "remote", "remote_workdir": "remote"}
+_FOR_THE_WORKER = ("timeout", "budget", "memory", "require", "device_module", "compile_for", "keep_ptx")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each has the name of its flag or setting, and is None, False or empty unless it was given."""
+
+    # Which operators, and what is known of them.
+    api: str | None = None
+    spec: Path | None = None
+    ref: str | None = None  # FILE, FILE:NAME or none
+    init_inputs: bool = False
+    exclude: tuple[str, ...] = ()
+    shard: tuple[int, int] | None = None
+    jobs: int | None = None
+
+    # What `gen` writes.
+    mode: str | None = None
+    output: Path | None = None
+    device: str | None = None
+    style: str | None = None
+    dtypes: tuple[str, ...] = ()
+    markers: tuple[str, ...] | None = None
+    fixtures: tuple[str, ...] = ()
+    min_devices: int | None = None
+
+    # What `gen` and `score` do.
+    no_validate: bool = False
+    validate_all: bool = False
+    strengthen: bool = False
+    force: bool = False
+    check: bool = False
+    diff: bool = False
+    min_score: float | None = None
+
+    # How operators are executed.
+    policy: str | None = None
+    timeout: float | None = None
+    budget: float | None = None
+    memory: float | None = None
+    require: str | None = None
+    device_module: str | None = None
+    compile_for: str | None = None
+    keep_ptx: str | None = None
+    python: str | None = None
+    remote: str | None = None
+    remote_python: str | None = None
+    remote_workdir: str | None = None
+
+    # What is written besides.
+    report: Path | None = None
+    html: Path | None = None
+    junit_xml: Path | None = None
+
+    @property
+    def is_dry(self) -> bool:
+        return self.check or self.diff
+
+    @property
+    def validates(self) -> bool:
+        return not (self.no_validate or self.is_dry)
+
+    @property
+    def place(self) -> Place:
+        return Place(self.remote_python or self.python, self.remote, self.remote_workdir)
+
+    @property
+    def run(self) -> RunOptions:
+        given = {name: value for name in _FOR_THE_WORKER if (value := getattr(self, name))}
+        return RunOptions(Policy(self.policy or Policy.CALIBRATED), place=self.place, **given)
+
+    def over(self, weaker: dict[str, object]) -> "Options":
+        """With those of the other values for which it has none of its own."""
+        missing = {name: value for name, value in weaker.items() if getattr(self, name) in (None, False, ())}
+        return replace(self, **missing)  # type: ignore[arg-type]
+
+
+def flag(name: str, prefix: str = "--") -> str:
+    return prefix + name.replace("_", "-")
+
+
+def usage_error(command: str, problem: str) -> FindingError:
+    return FindingError(Code.USAGE, problem, next=f"See `{command} --help`.")
+
+
+def is_positive(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < math.inf
+
+
+def check_flags(flags: Options, command: str, prefix: str = "--") -> None:
+    """Refuse values and combinations that no command can use, however they were given."""
+    if problem := _bad_value(flags) or _bad_combination(flags, prefix):
+        raise usage_error(command, problem)
+
+
+def _bad_value(flags: Options) -> str | None:
+    if flags.mode not in (None, *MODES):
+        return f"Invalid value for '--mode': {flags.mode!r} is not one of {', '.join(map(repr, MODES))}."
+    for name, unit in _UNITS.items():
+        if getattr(flags, name) is not None and not is_positive(getattr(flags, name)):
+            return f"Invalid value for '{flag(name)}': must be a positive number of {unit}"
+    score = flags.min_score
+    if score is not None and not (isinstance(score, int | float) and 0 <= score <= 100):
+        return "Invalid value for '--min-score': must be a percentage, from 0 to 100"
+    return None
+
+
+def _bad_combination(flags: Options, prefix: str) -> str | None:
+    for name, needed in _NEEDS.items():
+        if getattr(flags, name) and not getattr(flags, needed):
+            return f"{flag(name)} needs {flag(needed)}"
+    if flags.python and flags.remote:
+        return "With --remote, name the interpreter with --remote-python."
+    for name in "python", "remote", "require":
+        if getattr(flags, name) == "":  # an unset variable mustn't turn into a local, emulated pass
+            return f"{flag(name, prefix)} is empty"
+    return None
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

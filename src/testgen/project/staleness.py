@@ -1,0 +1,86 @@
+"""What a test was made from, as digests: nothing is parsed with libcst, and nothing runs.
+
+A header's `testgen-sources` has two halves. The first is of the user's files and options. The second is of all of
+testgen's own code and templates, so that no change to them can go unnoticed.
+"""
+
+import codecs
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import Enum, auto
+from functools import cache
+from pathlib import Path
+
+from testgen.model.resources import resource_folder
+from testgen.project.recipe import Recipe, is_no_reference, split_reference
+from testgen.source.imports import local_files
+
+NOT_OURS = "testgen didn't write the test, so it can't tell whether it is up to date"
+_HALF = 8
+# Stored tests have it in their first half, so it never changes.
+_SALT = "0a59a4607b0b548fecc3ec942a4b725c204346a7fd383d1bef88616f26ad9c87"
+
+
+class Freshness(Enum):
+    CURRENT = auto()
+    OTHER_TESTGEN = auto()  # made from the same sources, so only writing it again can tell
+    STALE = auto()
+
+
+def freshness(recorded: str | None, today: str | None) -> Freshness:
+    if not recorded or not today or recorded[:_HALF] != today[:_HALF]:
+        return Freshness.STALE
+    return Freshness.CURRENT if recorded == today else Freshness.OTHER_TESTGEN
+
+
+def sources_digest(recipe: Recipe) -> str:
+    files = local_files(recipe.operator)
+    if recipe.spec_file:
+        files.append(recipe.spec_file)
+    reference, name = reference_of(recipe)
+    if reference:
+        files += local_files(reference)
+    shaping = (recipe.mode, recipe.api, name, recipe.device, recipe.init_inputs, recipe.style, recipe.dtypes)
+    return _digest(files, _SALT + repr(shaping))[:_HALF] + _own_digest()[:_HALF]
+
+
+def _digest(files: Iterable[Path], text: str) -> str:
+    digest = hashlib.sha256(text.encode(errors="replace"))
+    for path in files:
+        with suppress(OSError):  # generating will say what is missing
+            data = path.read_bytes() if path.is_file() else b""
+            lines = data.removeprefix(codecs.BOM_UTF8).splitlines()
+            digest.update(hashlib.sha256(b"\n".join(lines)).digest())
+    return digest.hexdigest()
+
+
+@cache
+def _own_digest() -> str:
+    paths = sorted(map(str, resource_folder("templates").glob("*.py.jinja")))
+    for folder, subfolders, names in os.walk(Path(__file__).parents[1]):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__", "data"})
+        paths += [os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")]
+    digest = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read().replace(b"\r", b""))
+    return digest.hexdigest()
+
+
+def reference_of(recipe: Recipe) -> tuple[Path | None, str]:
+    """The file and the name that the options or else the spec give."""
+    if recipe.ref:
+        return _reference(recipe.ref, Path())
+    spec = recipe.spec_file
+    with suppress(Exception):  # generating will say what is wrong with it
+        if spec and "reference" in (text := spec.read_text("utf-8-sig")):
+            import yaml
+
+            return _reference(yaml.safe_load(text)["reference"], spec.parent)
+    return None, ""
+
+
+def _reference(option: str, folder: Path) -> tuple[Path | None, str]:
+    return (None, "none") if is_no_reference(option) else split_reference(option, folder)

@@ -1,0 +1,148 @@
+"""Send requests to workers, and collect their events into results."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+from testgen.model.environment import SurveyRequest
+from testgen.model.findings import Finding, FindingError
+from testgen.model.problem import Measurement
+from testgen.model.record import ReplayRequest
+from testgen.model.run import (
+    BackendInfo,
+    CallForm,
+    CaseResult,
+    Phase,
+    Place,
+    RecordedComparison,
+    RunOptions,
+    RunRequest,
+    RunResult,
+)
+from testgen.model.serial import from_json, to_json
+from testgen.runner import endings
+from testgen.runner.link import Link
+from testgen.runner.shipment import Shipment, anchored
+
+Request = RunRequest | ReplayRequest | SurveyRequest
+Events = defaultdict[str, list[Any]]
+
+
+class Runner:
+    """Keeps a warm keeper for each place until it is closed."""
+
+    def __init__(self, on_case: Callable[[str], None] = lambda case_id: None) -> None:
+        self._on_case = on_case
+        self._links: dict[Place, Link] = {}
+        self._shared_for: object = None  # what the worker that is still alive was started for
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for link in self._links.values():
+            link.close()
+
+    def warm_up(self, place: Place) -> None:
+        """Lets torch load while the caller does something else."""
+        if place.remote is None:
+            with suppress(FindingError):  # it comes up again if a run is needed
+                self._link(place)
+
+    def run(self, request: RunRequest, *, share: object = None) -> RunResult:
+        """In a new worker, unless `share` is the same as in the last request and that one's worker is fit for more."""
+        return self._attempt("run", anchored(request), request.options, share)
+
+    def replay(self, request: ReplayRequest, options: RunOptions) -> RunResult:
+        return self._attempt("replay", request, options, None)
+
+    def list_cases(self, request: RunRequest) -> RunResult:
+        return self._attempt("list", anchored(request), request.options, None)
+
+    def survey(self, request: SurveyRequest) -> RunResult:
+        return self._attempt("survey", request, request.options, None)
+
+    def _link(self, place: Place) -> Link:
+        if place in self._links and not self._links[place].is_open:
+            self._links.pop(place).close()
+        if place not in self._links:
+            self._links[place] = Link(place)
+        return self._links[place]
+
+    def _attempt(self, job: str, request: Request, options: RunOptions, share: object) -> RunResult:
+        events: Events = defaultdict(list)
+        try:
+            link = self._link(options.place)
+            link.wait_until_ready()
+            if link.has_worker and (share is None or share != self._shared_for):
+                link.stop_worker()
+            self._shared_for, link.has_worker = share, True
+            shipment = Shipment(link, request) if link.folder and isinstance(request, RunRequest) else None
+            sent = shipment.request if shipment else request
+            link.send("run", {"job": job, "request": to_json(sent), "memory": options.memory})
+            self._collect(link, options, events, shipment)
+            if link.has_worker and share is None:
+                link.stop_worker()
+            if shipment and events["done"]:
+                shipment.unpack()
+        except FindingError as error:
+            events["findings"].append(to_json(error.finding))
+        return _result(events)
+
+    def _collect(self, link: Link, options: RunOptions, events: Events, shipment: Shipment | None) -> None:
+        phase, case_id = Phase.SETUP, None
+        started, progressed = time.monotonic(), 0.0
+        while not events["done"]:
+            try:
+                event = link.receive(started + endings.time_limit(phase, options))
+            except TimeoutError:
+                advancing = progressed > started + (time.monotonic() - started) / 2
+                events["output"].append(link.stop_worker())
+                finding = endings.timed_out(phase, case_id, options, events["output"][-1], advancing=advancing)
+                if phase is Phase.CHECK and not options.compile_for and events["judged"]:
+                    events["gaps"].append(f"the extra checks were cut short: {finding.message}")
+                    events["done"].append(None)
+                else:
+                    events["findings"].append(to_json(finding))
+                return
+            kind, value = event["kind"], event["value"]
+            if kind == "phase":
+                phase, case_id, started = Phase(value["phase"]), value["case_id"], time.monotonic()
+                if phase is Phase.OPERATOR and case_id:
+                    self._on_case(case_id)
+            elif kind == "progress":
+                progressed = time.monotonic()
+            elif kind == "file" and shipment:
+                shipment.take(value)
+                started = time.monotonic()
+            elif kind == "findings" and shipment:
+                events[kind].append(to_json(shipment.brought_home(from_json(Finding, value))))
+            elif kind == "ended":
+                link.has_worker = False
+                finding = endings.died(phase, case_id, options, "".join(events["output"]), **value)
+                events["findings"].append(to_json(finding))
+                return
+            else:
+                events[kind].append(value)
+
+
+def _result(events: Events) -> RunResult:
+    return RunResult(
+        backend=from_json(BackendInfo, events["backend"][-1]) if events["backend"] else None,
+        cases=tuple(from_json(CaseResult, case) for case in events["cases"]),
+        findings=tuple(from_json(Finding, finding) for finding in events["findings"]),
+        assumptions=tuple(events["assumptions"]),
+        coverage=tuple(events["coverage"]),
+        gaps=tuple(events["gaps"]),
+        evidence=tuple(from_json(RecordedComparison, item) for item in events["evidence"]),
+        tolerances=next(iter(events["tolerances"]), {}),
+        calls=tuple(from_json(CallForm, call) for call in events["calls"]),
+        measurement=from_json(Measurement, events["measurement"][0]) if events["measurement"] else None,
+        is_complete=bool(events["done"]),
+        baseline_has_same_source=bool(events["same_source"]),
+        allowed_tf32=bool(events["tf32"]),
+        reused=bool(events["reused"]),
+        output="".join(events["output"]),
+    )

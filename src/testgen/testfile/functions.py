@@ -1,0 +1,171 @@
+"""The functions of a test whose inputs were inferred: `make_inputs`, `run_operator` and `reference`."""
+
+import re
+from typing import Any
+
+from testgen.model.contract import Argument, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
+from testgen.model.plan import ModuleSetup, Oracle, Plan
+from testgen.model.words import listing
+from testgen.testfile import code
+from testgen.testfile.table import local_names
+
+_SPELLED_OUT = {
+    "cdiv": "def cdiv(a, b):\n    return -(-a // b)",
+    "next_power_of_2": "def next_power_of_2(n):\n    return 1 << (n - 1).bit_length()",
+}
+
+
+def draws(contract: Contract) -> bool:
+    return any(tensor.values not in (Values.BLANK, Values.ZEROS) for tensor in contract.tensors)
+
+
+def function_parts(contract: Contract, plan: Plan, oracle: Oracle | None, module: ModuleSetup | None) -> dict[str, Any]:
+    """What inferred.py.jinja is filled with."""
+    functions = _Functions(contract, plan, oracle)
+    # Starts are computed from lengths, which may be a later argument.
+    ordered = sorted(contract.arguments, key=lambda argument: getattr(argument, "values", None) is Values.STARTS)
+    inputs = [*map(functions.input, ordered), *functions.afterwards()]
+    return {
+        "helpers": [source for name, source in _SPELLED_OUT.items() if any(f"{name}(" in line for line in inputs)],
+        "values": {tensor.values for tensor in contract.tensors},
+        "draws": draws(contract),
+        "empties": any(case.values == "empty" for case in plan.cases),
+        "impossibles": any(case.values == "impossible" for case in plan.cases),
+        "inputs": inputs,
+        "reshapings": [code.entry(name, f"lambda x: {body}") for name, body in plan.reshapings.items()],
+        "answer_dtype": f"torch.{contract.output_dtype}" if contract.output_dtype else "case.dtype",
+        "differentiates": bool(contract.differentiable),
+        "return_inputs": code.returned(functions.names, always_tuple=True),
+        "define_run": code.call("def run_operator(", ["operator_api", *functions.names], "):", indent=0),
+        "run": functions.run(),
+        "define_reference": code.call("def reference(", functions.names, "):", indent=0),
+        "reference": functions.reference(oracle, module) if oracle else [],
+        "mutates": listing(contract.mutates),
+    }
+
+
+class _Functions:
+    def __init__(self, contract: Contract, plan: Plan, oracle: Oracle | None) -> None:
+        self.contract = contract
+        self.plan = plan
+        self.batches = {dimension.name for dimension in contract.dimensions if dimension.ranks}
+        self.dimensions = [dimension.name for dimension in contract.dimensions]
+        self.local = local_names(contract, oracle)
+        self.names = list(self.local.values())
+
+    def afterwards(self) -> list[str]:
+        """What some cases do to the arguments once they are drawn."""
+        contract = self.contract
+        lines = []
+        if contract.sentinel:
+            tensor, marker = (self.local.get(name, name) for name in contract.sentinel)
+            optional = any(t.optional for t in contract.tensors if t.name == contract.sentinel[0])
+            lines.append('if case.values == "ignored"' + (f" and {tensor} is not None:" if optional else ":"))
+            lines.append(f"    {tensor}.view(-1)[1::3] = {marker}")
+        if contract.differentiable:
+            lines.append('if case.values == "gradients":')
+            lines += [f"    {self.local[name]}.requires_grad_()" for name in contract.differentiable]
+        for name in dict.fromkeys(name for case in self.plan.cases for name in case.given):
+            lines.append(f"{name} = written_out({code.literal(name)}, {name})")
+        return lines
+
+    def _size(self, expression: str) -> str:
+        if expression in self.batches:
+            return f"*case.{expression}"
+        return re.sub(r"[A-Za-z_]\w*", lambda m: f"case.{m[0]}" if m[0] in self.dimensions else m[0], expression)
+
+    def input(self, argument: Argument) -> str:
+        name = self.local[argument.name]
+        if isinstance(argument, ScalarArgument):
+            return f"{name} = " + (f"case.{name}" if argument.alternatives else code.literal(argument.value))
+        if isinstance(argument, SizeArgument):
+            size = argument.size
+            return f"{name} = " + (
+                self._size(size) if isinstance(size, str) else f"({', '.join(map(self._size, size))},)"
+            )
+        return self._tensor(name, argument)
+
+    def _tensor(self, name: str, tensor: TensorArgument) -> str:
+        arguments = [self._size(size) for size in tensor.shape]
+        if tensor.values is Values.STARTS:
+            arguments = [self.local[tensor.limit or ""]]
+        elif tensor.limit:
+            arguments.append(f"limit={self._size(tensor.limit)}")
+        if tensor.range:
+            arguments += [f"low={code.literal(tensor.range[0])}", f"high={code.literal(tensor.range[1])}"]
+        if tensor.name in self.plan.reshaped:
+            arguments.append("values=case.values")
+        if tensor.dtype:
+            arguments.append(f"dtype=torch.{tensor.dtype}")
+        if not tensor.optional:
+            return code.call(f"{name} = {tensor.values}(", arguments)
+        one_line = f"{name} = {tensor.values}({', '.join(arguments)}) if case.{name} else None"
+        if len(one_line) + 4 <= code.WIDTH:
+            return one_line
+        return f"{name} = None\n    if case.{name}:\n        " + code.call(
+            f"{name} = {tensor.values}(", arguments, indent=8
+        )
+
+    def run(self) -> list[str]:
+        contract = self.contract
+        positional = self.names[: contract.positional]
+        keywords = [f"{a.name}={self.local[a.name]}" for a in contract.arguments[contract.positional :]]
+        closing = ")" if contract.selected_output is None else f")[{contract.selected_output}]"
+        if contract.destination:
+            call = code.call("result = operator_api(", [*positional, *keywords], closing)
+            return [call, "return result if {0} is None else {0}".format(self.local[contract.destination])]
+        return self._body("operator_api(", [*positional, *keywords], closing, returns_none=contract.returns_none)
+
+    def reference(self, oracle: Oracle, module: ModuleSetup | None) -> list[str]:
+        opening = f"{oracle.callee}().eval()(" if oracle.is_module else f"{oracle.callee}("
+        if module and module.reference:
+            opening = f"reference_for({', '.join(self.names)})(" if module.has_weights else "build_reference()("
+        arguments = self._reference_arguments(oracle)
+        lines = []
+        if dtype := self._dtype_of_reference(oracle):
+            lines.append(code.call(f"result = {opening}", arguments))
+            opening, arguments = "result.to(", [dtype]
+        if self.contract.returns_none and not oracle.returns_none:
+            return [*lines, code.call(f"return {opening}", arguments)]
+        return lines + self._body(opening, arguments, ")", returns_none=oracle.returns_none)
+
+    @property
+    def _in_case_dtype(self) -> list[str]:
+        return [tensor.name for tensor in self.contract.tensors if not tensor.dtype and not tensor.optional]
+
+    def _reference_arguments(self, oracle: Oracle) -> list[str]:
+        contract = self.contract
+        values = dict(self.local)
+        if oracle.kind == "catalogue" and contract.output_dtype == "float32" and contract.dtypes != ("float32",):
+            values |= {name: f"{values[name]}.float()" for name in self._in_case_dtype}
+        if contract.destination:
+            values[contract.destination] = "None"
+        arguments = [values[given] if key is None else f"{key}={values[given]}" for key, given in oracle.arguments]
+        return arguments + [f"{key}={code.literal(value)}" for key, value in oracle.fixed.items()]
+
+    def _dtype_of_reference(self, oracle: Oracle) -> str | None:
+        """To cast its result to. A catalogue's is in its inputs' dtype, and can't know that this operator's isn't."""
+        contract = self.contract
+        if oracle.returns_none:
+            return None
+        if contract.output_dtype and (oracle.kind == "catalogue" or contract.rounds_reference):
+            return f"torch.{contract.output_dtype}"
+        if contract.rounds_reference and self._in_case_dtype:
+            return f"{self.local[self._in_case_dtype[0]]}.dtype"
+        return None
+
+    def _body(self, opening: str, arguments: list[str], closing: str, *, returns_none: bool) -> list[str]:
+        """The call, and a result that includes the arguments it was meant to write."""
+        written = [self.local[name] for name in (self.contract.mutates if returns_none else self.contract.unreturned)]
+        if self.contract.differentiable and not returns_none:
+            leaves = ["result", *(self.local[name] for name in self.contract.differentiable)]
+            rest = "".join(f", {name}" for name in written)
+            return [
+                code.call(f"result = {opening}", arguments, closing),
+                code.call("return with_gradients(", leaves, f"){rest}"),
+            ]
+        if not written:
+            return [code.call(f"return {opening}", arguments, closing)]
+        if returns_none:
+            return [code.call(opening, arguments, closing), code.returned(written)]
+        return [code.call(f"result = {opening}", arguments, closing), code.returned(["result", *written])]
