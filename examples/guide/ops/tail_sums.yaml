@@ -1,0 +1,3 @@
+args:
+  x: [M]
+  lengths: {shape: [N], values: lengths, limit: M}
