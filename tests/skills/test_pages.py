@@ -13,7 +13,7 @@ from support import run, write
 
 from testgen.cli.group import testgen as root_command
 from testgen.model.contract import Values
-from testgen.model.failures import RULES, Remedy
+from testgen.model.failures import RULES, Remedy, rule_for
 from testgen.model.findings import Code
 from testgen.model.run import Phase, RunOptions
 from testgen.runner.endings import timed_out

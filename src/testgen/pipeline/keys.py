@@ -56,7 +56,7 @@ def _outline(path: str) -> _Outline:
     try:
         with tokenize.open(path) as file:
             text = file.read()
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, LookupError):
         return _Outline([], [])
     lines = ["".join(line.split()) for line in text.split("\n")]
     try:
