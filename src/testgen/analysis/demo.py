@@ -51,7 +51,10 @@ def _mark_demo(statements: list["_Statement"]) -> None:
     results: set[str] = set()
     for statement in statements:
         statement.is_demo = statement.runs_operator or statement.is_for_show or bool(statement.uses & results)
-        (results.update if statement.is_demo else results.difference_update)(statement.binds)
+        if statement.is_demo:
+            results |= statement.binds
+        else:
+            results -= statement.binds
 
 
 def _names_used(start: Definition, graph: CallGraph) -> set[str]:
@@ -67,7 +70,9 @@ def _globals(definition: Definition) -> set[str]:
 
 class _Statement:
     def __init__(self, node: cst.CSTNode, graph: CallGraph, operator: set[Definition]) -> None:
-        self.node, self.graph, self.operator = node, graph, operator
+        self.node = node
+        self.graph = graph
+        self.operator = operator
         self.is_definition = isinstance(node, SCOPES)
         self.is_demo = False
         self.code = Definition(graph.module, "", _on_import(node))
@@ -151,7 +156,8 @@ class _Statement:
         if packages:
             return packages <= _FOR_SHOW and "*" not in self.binds
         is_one_statement = isinstance(self.node, cst.SimpleStatementLine) and len(self.node.body) == 1
-        return is_one_statement and any(syntax.dotted(call.func) == ("print",) for call in self.code.calls[:1])
+        calls = self.code.calls
+        return is_one_statement and bool(calls) and syntax.dotted(calls[0].func) == ("print",)
 
     @property
     def runs_operator(self) -> bool:
@@ -205,7 +211,9 @@ def _changed(code: Definition, graph: CallGraph) -> set[str]:
             is_method = isinstance(node.func, cst.Attribute) and not library
             is_plain = syntax.dotted(node.func) == ("print",) or (library.startswith("torch.") and library[-1] != "_")
             given = [a.value for a in node.args if not is_plain or (a.keyword and a.keyword.value == "out")]
-            touched += [value for value in (*[node.func] * is_method, *given) if _is_mutable(value, graph)]
+            if is_method:
+                given.append(node.func)
+            touched += [value for value in given if _is_mutable(value, graph)]
     return {name for node in touched if (name := syntax.root(node))}
 
 

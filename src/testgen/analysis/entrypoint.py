@@ -33,9 +33,8 @@ def resolve(graph: CallGraph, api: str | None = None, *, init_inputs: bool = Fal
     chosen = refusal = None
     try:
         best = [_named(graph, api)] if api is not None else _narrow(graph, _gather(graph, verdicts), verdicts)
-        reason = "named with --api" if api else "reaches the kernels" if graph.kernels(best[0].definition) else ""
         for candidate in best:
-            verdicts[candidate] = "ties with the others" if best[1:] else f"the entrypoint: {reason or 'the one left'}"
+            verdicts[candidate] = "ties with the others" if len(best) > 1 else _why_chosen(candidate, graph, api)
         _check(best, init_inputs)
         chosen = best[0]
     except FindingError as error:
@@ -43,6 +42,14 @@ def resolve(graph: CallGraph, api: str | None = None, *, init_inputs: bool = Fal
     in_order = sorted(verdicts, key=lambda candidate: candidate.definition.location.line or 0)
     considered = [Considered(c.name, str(c.definition.location), verdicts[c]) for c in in_order]
     return Resolution(chosen, refusal, tuple(candidate.name for candidate in best), tuple(considered))
+
+
+def _why_chosen(candidate: Candidate, graph: CallGraph, api: str | None) -> str:
+    if api:
+        return "the entrypoint: named with --api"
+    if graph.kernels(candidate.definition):
+        return "the entrypoint: reaches the kernels"
+    return "the entrypoint: the one left"
 
 
 def _check(best: list[Candidate], init_inputs: bool) -> None:
@@ -72,9 +79,9 @@ def _named(graph: CallGraph, api: str) -> Candidate:
     is_static = len(parts) == 2 and _is_static(definition)
     is_plain_class = isinstance(definition.node, cst.ClassDef) and not kinds.is_module_class(definition)
     is_constant = definition.value is not None and not graph.mentions(definition)
-    if is_plain_class or is_constant or (parts[1:] and definition.name != parts[-1]) or (
-        definition.parent is not None and not is_static
-    ):  # fmt: skip
+    is_unknown_attribute = len(parts) > 1 and definition.name != parts[-1]
+    needs_instance = definition.parent is not None and not is_static
+    if is_plain_class or is_constant or is_unknown_attribute or needs_instance:
         message = f"--api {api!r} isn't a function, an nn.Module or an autograd.Function's apply"
         raise FindingError(Code.USAGE, message, where=definition.location)
     return Candidate(api, definition)
@@ -111,9 +118,11 @@ def _is_public_alias(definition: Definition, graph: CallGraph, exported: list[st
     value = definition.value
     if isinstance(value, cst.Call) and definition.external(value.func).startswith(_WRAPPING_CALLS):
         value = next((arg.value for arg in value.args if syntax.dotted(arg.value)), None)
-    for target in definition.resolve(value) if value else ():
+    if value is None:
+        return False
+    for target in definition.resolve(value):
         if isinstance(target, Definition) and kinds.is_autograd_function(target):
-            return syntax.dotted(value)[-1] == "apply"  # type: ignore[arg-type]
+            return syntax.dotted(value)[-1] == "apply"
         if isinstance(target, Definition) and isinstance(target.node, cst.FunctionDef) and not graph.language(target):
             return definition.name in exported or (target.name[0] == "_" and definition.name[0] != "_")
     return False
@@ -121,7 +130,8 @@ def _is_public_alias(definition: Definition, graph: CallGraph, exported: list[st
 
 def _gather(graph: CallGraph, verdicts: dict[Candidate, str]) -> list[Candidate]:
     module = graph.module
-    eligible, references = [], []
+    eligible = []
+    references = []
     for candidate in _callables(graph):
         if role := roles.harness_role(candidate.definition, graph):
             verdicts[candidate] = role

@@ -75,14 +75,16 @@ def _bodies(definition: Definition) -> list[Definition]:
         return [definition]
     if (forward := definition.method("forward")) is None:
         raise _Computes
-    return [forward, *filter(None, [definition.method("backward")])]
+    backward = definition.method("backward")
+    return [forward, backward] if backward else [forward]
 
 
 class _Flow:
     """Requires what one function stores and returns to be bits that were given or loaded. Ignores statement order."""
 
     def __init__(self, function: Definition, search: _Search) -> None:
-        self.function, self.search = function, search
+        self.function = function
+        self.search = search
         self.on_device = bool(search.graph.language(function))
         self.data: set[str] = set()
         self.pointers: set[str] = set()
@@ -215,7 +217,8 @@ class _Flow:
         library = self.function.external(call.func)
         arguments = [arg.value for arg in call.args]
         if not library and isinstance(call.func, cst.Attribute):
-            library, arguments = call.func.attr.value, [call.func.value, *arguments]
+            library = call.func.attr.value
+            arguments.insert(0, call.func.value)
         verb = library.rpartition(".")[2]
         if verb == "load" and self.on_device:
             self.search.has_source = True

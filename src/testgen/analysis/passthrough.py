@@ -15,10 +15,12 @@ def torch_operator(entry: Definition) -> str | None:
     call = body[0].value if len(body) == 1 and isinstance(body[0], cst.Return) else None
     if not isinstance(call, cst.Call):
         return None
-    names, given = list(signature_of(entry).names), [syntax.code(argument.value) for argument in call.args]
+    names = signature_of(entry).names
+    given = [syntax.code(argument.value) for argument in call.args]
     if any(argument.keyword and argument.keyword.value != syntax.code(argument.value) for argument in call.args):
         return None
-    callee, full = syntax.dotted(call.func), entry.external(call.func)
+    callee = syntax.dotted(call.func)
+    full = entry.external(call.func)
     if len(callee) == 2 and [callee[0], *given] == names:  # a method of the first tensor
         return callee[1]
     if full.startswith("torch.") and given == names:

@@ -64,7 +64,9 @@ def _is_convenience(caller: Candidate, callee: Candidate, graph: CallGraph) -> b
 
 def _beside_a_module(candidates: list[Candidate], graph: CallGraph) -> Losers:
     modules = {c: graph.kernels(c.definition).keys() for c in candidates if kinds.is_module_class(c.definition)}
-    for candidate in candidates if modules else ():
+    if not modules:
+        return
+    for candidate in candidates:
         kernels = graph.kernels(candidate.definition).keys()
         if candidate not in modules and (module := next((m for m in modules if kernels <= modules[m]), None)):
             yield candidate, f"the module {module.name} covers it"

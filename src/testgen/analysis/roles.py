@@ -80,8 +80,7 @@ def _compares_or_times(definition: Definition) -> bool:
 
 def _is_local_result(node: cst.BaseExpression, definition: Definition) -> bool:
     """A call of a function in the file, or a name that holds what one returned."""
-    assignments = filter(None, map(syntax.assignment, definition.body))
-    held = [value for targets, value in assignments if any(target.deep_equals(node) for target in targets)]
+    held = [value for targets, value in definition.assignments if any(target.deep_equals(node) for target in targets)]
     calls = [value for value in (node, *held) if isinstance(value, cst.Call)]
     return any(isinstance(target, Definition) for call in calls for target in definition.resolve(call.func))
 

@@ -34,9 +34,10 @@ def _verb(part: Definition, call: cst.Call) -> str:
 
 
 def _dtypes(part: Definition) -> Iterator[str]:
-    for call in (call for call in part.calls if _verb(part, call) in _DECLARES):
-        dtype = syntax.argument(call, 1, "dtype")
-        yield syntax.code(dtype) if dtype else "float32"
+    for call in part.calls:
+        if _verb(part, call) in _DECLARES:
+            dtype = syntax.argument(call, 1, "dtype")
+            yield syntax.code(dtype) if dtype else "float32"
     if any(isinstance(n, cst.Annotation) and isinstance(n.annotation, cst.Subscript) for n in part.body):
         yield from ("one dtype that we haven't read", "and another")
 
@@ -50,7 +51,8 @@ def _effects(part: Definition) -> Iterator[bool]:
             yield False
         elif isinstance(node, cst.Expr) and isinstance(node.value, cst.Call):
             verb = _verb(part, node.value)
-            yield from [verb in _MOVES] if verb not in _HARMLESS else []
+            if verb not in _HARMLESS:
+                yield verb in _MOVES
 
 
 def _is_loaded(part: Definition, node: cst.BaseExpression) -> bool:

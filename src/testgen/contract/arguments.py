@@ -46,9 +46,12 @@ def describe_arguments(
         elif given.kind is Kind.LAST_SHAPE:
             found[name] = SizeArgument(name, tuple(map(dimensions.text, reading.arguments()[name])))
         elif is_literal(given.value):  # an object stands here as None, beside the question of what it is
-            certainty = (
-                Certainty.GUESSED if given.guessed else Certainty.INFERRED if given.chosen else Certainty.DECLARED
-            )
+            if given.guessed:
+                certainty = Certainty.GUESSED
+            elif given.chosen:
+                certainty = Certainty.INFERRED
+            else:
+                certainty = Certainty.DECLARED
             found[name] = ScalarArgument(name, given.value, tuple(options.values.get(name, ())), certainty)
     for case in reader.spec.cases:  # a scalar that a case sets has to be a column of the table
         for name, value in case.given.items():
@@ -120,7 +123,8 @@ def implied_constraints(arguments: tuple[Argument, ...]) -> list[Constraint]:
     """The values of the options that are sizes, and what it takes for each tensor's values to exist."""
     options = [argument for argument in arguments if isinstance(argument, SizeArgument) and argument.choices]
     conditions = [" or ".join(f"{option.size} == {choice}" for choice in option.choices) for option in options]
-    for tensor in (argument for argument in arguments if isinstance(argument, TensorArgument)):
+    tensors = [argument for argument in arguments if isinstance(argument, TensorArgument)]
+    for tensor in tensors:
         count = " * ".join(size if size.isidentifier() else f"({size})" for size in tensor.shape) or "1"
         if tensor.values is Values.DISTINCT_INDEX:
             conditions.append(f"{count} <= {tensor.limit}")

@@ -70,7 +70,10 @@ def another_value(default: float) -> float:
     """Far enough from the default to matter, and within the same likely range."""
     if default == 0:
         return 0.25
-    return 0.1 if 0 < default < 0.01 else float(f"{default * (0.6 if abs(default) <= 1 else 1.5):.3g}")
+    if 0 < default < 0.01:
+        return 0.1
+    factor = 0.6 if abs(default) <= 1 else 1.5
+    return float(f"{default * factor:.3g}")
 
 
 def is_axis_name(name: str) -> bool:
@@ -150,7 +153,7 @@ def text_choices(parameter: Parameter, definitions: tuple[Definition, ...]) -> l
 
 
 def _is_named(node: cst.CSTNode, name: str) -> bool:
-    return syntax.code(node).lower() == name.lower() if isinstance(node, cst.Name | cst.Index) else False
+    return isinstance(node, cst.Name | cst.Index) and syntax.code(node).lower() == name.lower()
 
 
 def _strings(scope: Definition, node: cst.CSTNode) -> list[str]:

@@ -12,7 +12,8 @@ from testgen.model.expressions import names_in
 
 def with_destination(contract: Contract, reader: Reader, walk: Walk, dimensions: Dimensions) -> Contract:
     """The contract with such an argument, if the operator takes one that is shaped like its result."""
-    given, result = walk.reading.given, walk.trace.result
+    given = walk.reading.given
+    result = walk.trace.result
     name = next((n for n in ("out", "output") if n in given and given[n] == Given(Kind.VALUE)), None)
     if name is None or name in reader.spec.arguments or reader.spec.outputs is not None:
         return contract
@@ -20,7 +21,8 @@ def with_destination(contract: Contract, reader: Reader, walk: Walk, dimensions:
         return contract
     if not (result.dtype and result.dtype.is_float and all(map(dimensions.is_ours, result.shape))):
         return contract
-    shape, batches = tuple(map(dimensions.text, result.shape)), {d.name for d in contract.dimensions if d.ranks}
+    shape = tuple(map(dimensions.text, result.shape))
+    batches = {dimension.name for dimension in contract.dimensions if dimension.ranks}
     if any(size not in batches and names_in(size) & batches for size in shape):
         return contract
     if not _only_fills(name, Given(Kind.TENSOR, shape=result.shape, dtype=contract.output_dtype), reader, walk):

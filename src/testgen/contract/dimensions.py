@@ -50,7 +50,9 @@ class Dimensions:
             if g.pinned and item in symbols.unknowns(g.value)
         }
         taken |= set(names.values())
-        for item in (item for item in self.atoms if item not in names):
+        for item in self.atoms:
+            if item in names:
+                continue
             documented = item.text.removeprefix("doc.") if item.text.startswith("doc.") else ""
             name = "batch" if item == self.leading else sizes.get(item) or walk.trace.names.get(item, documented)
             if name.isascii() and name[:1].isalpha() and len(name) < 16 and not keyword.iskeyword(name):
@@ -117,7 +119,8 @@ class Dimensions:
         launches = next((walk.trace.launches for walk in self.walks if walk.trace.launches), [])
         for extent, length in (pair for launch in launches for pair in _tiled(launch)):
             lengths = [self.longest.get(tensors.loaded_from(item)) for item in symbols.atoms(extent, "loaded")]
-            extent, scale = whole(next(filter(None, lengths), extent)), 1
+            extent = whole(next((longest for longest in lengths if longest), extent))
+            scale = 1
             if (division := symbols.lone(extent, "//")) and isinstance(division.args[1], int):
                 extent, scale = division.args[0], division.args[1]
             factors = symbols.atoms(extent)
@@ -159,11 +162,8 @@ def _tiled(launch: LaunchTrace) -> Iterator[tuple[Size, Size]]:
             (item.args[0], item.args[1]) for item in symbols.atoms(count, "cdiv", "//") if _is_block(item.args[1])
         )
     for length in (length for lane in launch.lanes for length in lane.args):
-        yield from ((symbols.atom("dim", item.text), length) for item in symbols.unknowns(length)[:1] if _only(length))
-
-
-def _only(length: Size) -> bool:
-    return len(symbols.unknowns(length)) == 1
+        if len(unknowns := symbols.unknowns(length)) == 1:
+            yield symbols.atom("dim", unknowns[0].text), length
 
 
 def _is_block(divisor: Size) -> bool:
@@ -188,9 +188,8 @@ def _exact_divisions(walk: Walk) -> Iterator[Atom]:
     sizes = [size for shape in (*walk.trace.allocated, *walk.reading.shapes.values()) for size in shape]
     for launch in walk.trace.launches:
         # A limit of `n // 8 * 8` is no size of its own: it is n with its tail dropped, which is the bug.
-        sizes += [whole(bound.limit) for bound in launch.bounds] + [
-            length for lane in launch.lanes for length in lane.args
-        ]
+        sizes += [whole(bound.limit) for bound in launch.bounds]
+        sizes += [length for lane in launch.lanes for length in lane.args]
         sizes += [
             item.args[1]
             for a in launch.accesses

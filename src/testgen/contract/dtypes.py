@@ -18,7 +18,8 @@ class Dtypes:
 
 
 def choose_dtypes(reader: Reader, walk: Walk, narrowing: Narrowing) -> Dtypes:
-    reading, trace = walk.reading, walk.trace
+    reading = walk.reading
+    trace = walk.trace
 
     def accepts(dtype: str) -> bool:
         return reader.walk(replace(reading, dtype=dtype), enters_kernels=False).accepted
@@ -36,16 +37,16 @@ def choose_dtypes(reader: Reader, walk: Walk, narrowing: Narrowing) -> Dtypes:
     results = [leaf.dtype for leaf in leaves(trace.result) if isinstance(leaf, Tensor) and leaf.dtype]
     fixed = {dtype.name for dtype in results if dtype.is_float and not dtype.follows_input}
     moves = reader.reference is None or holds_weights(reader.reference.definition)  # to each case's dtype
-    narrowest = (
-        (trace.literal_halves, "a kernel casts to it by name"),
-        (
-            set() if any(d.follows_input for d in results) or walk.writes else fixed,
-            "the result is always of that dtype",
-        ),
-        ({"float32"} if trace.computes_in_input_dtype else set(), "a kernel does its sums or math without widening"),
-        ({"float32"} if trace.has_parameters and not moves else set(), "the module's parameters are of that dtype"),
-    )
-    chosen, reason = next(((names, why) for names, why in narrowest if names.intersection(remaining)), (remaining, ""))
+    if trace.literal_halves.intersection(remaining):
+        chosen, reason = trace.literal_halves, "a kernel casts to it by name"
+    elif fixed.intersection(remaining) and not walk.writes and not any(dtype.follows_input for dtype in results):
+        chosen, reason = fixed, "the result is always of that dtype"
+    elif "float32" in remaining and trace.computes_in_input_dtype:
+        chosen, reason = {"float32"}, "a kernel does its sums or math without widening"
+    elif "float32" in remaining and trace.has_parameters and not moves:
+        chosen, reason = {"float32"}, "the module's parameters are of that dtype"
+    else:
+        chosen, reason = set(remaining), ""
     kept = [dtype for dtype in remaining if dtype in chosen]
     if narrowing.without_dtypes:
         reason = f"it raises an error on {listing(narrowing.without_dtypes)}"

@@ -29,7 +29,8 @@ def footprint(access: Access, launch: LaunchTrace) -> list[Axis] | None:
     if access.offset is None:
         return None
     offset = symbols.substitute(access.offset, {})
-    varying = symbols.apply("-", offset, shift := symbols.without(offset, INDICES))
+    shift = symbols.without(offset, INDICES)
+    varying = symbols.apply("-", offset, shift)
     if any(sum(item.kind in INDICES for item in monomial) > 1 for monomial in symbols.terms(varying)):
         return None
     if shift != 0:
@@ -55,7 +56,8 @@ def footprint(access: Access, launch: LaunchTrace) -> list[Axis] | None:
                 if lengths:
                     started_by = tensors.loaded_from(start) if start else None
                     axes.append(Axis(step, None, started_by, tensors.loaded_from(ends[0])))
-                    claimed.update([start] if start else [])
+                    if start:
+                        claimed.add(start)
                 else:
                     axes.append(Axis(step, whole(bound.limit), masked=True))
                 claimed.update(members)
@@ -166,7 +168,7 @@ def whole(extent: Size) -> Size:
         return extent
     extent = symbols.from_terms((monomial, c) for monomial, c in extent.terms if monomial)
     for item in symbols.atoms(extent, "cdiv", "//", "next_power_of_2"):
-        if symbols.coefficient_of(extent, item) == (item.args[1] if item.args[1:] else 1):
+        if symbols.coefficient_of(extent, item) == (item.args[1] if len(item.args) > 1 else 1):
             return item.args[0]
     for item in symbols.atoms(extent, "%"):
         if symbols.apply("-", item.args[0], symbols.atom(item.kind, item.text, *item.args)) == extent:

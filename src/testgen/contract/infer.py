@@ -94,9 +94,12 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
     if is_settled:
         contract = with_destination(contract, reader, base.walk, dimensions)
     unvaried = [name for name in options.unvaried if name not in (*integers.walks, contract.destination)]
+    assumed = assumptions(contract)
+    if dtypes.note:
+        assumed.append(dtypes.note)
     return replace(
         contract,
-        assumptions=(*assumptions(contract), *filter(None, [dtypes.note])),
+        assumptions=tuple(assumed),
         gaps=(*gaps(base.walk, unvaried), *contract.gaps, *untested_ranks(contract, reader, base.walk)),
     )
 
@@ -127,7 +130,8 @@ def _settle(reader: Reader) -> Walk:
 
 def _questions(reader: Reader, base: Shapes) -> dict[str, str]:
     """By argument; under an empty name, what concerns the call as a whole."""
-    given, rejection = base.walk.reading.given, base.walk.trace.rejection
+    given = base.walk.reading.given
+    rejection = base.walk.trace.rejection
     questions = {
         name: f"what is {name}? It isn't a tensor or a plain value" for name in given if given[name].kind is Kind.OBJECT
     }

@@ -58,7 +58,7 @@ def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
         default = untied.given[name].value
         attempts = {value: tied_shapes(reader, untied.changed(name, value=value)) for value in wishes[name]}
         tied = {value: shapes for value, shapes in attempts.items() if shapes}
-        values: list[Value] = list(tied)[: len(tied) if _is_signed(name) else 1]
+        values: list[Value] = list(tied) if _is_signed(name) else list(tied)[:1]
         if all(_layout(tied[value]) == _layout(found.base) for value in values):
             plain[name] = values
             continue
@@ -66,18 +66,20 @@ def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
         is_stated = any(name in case.given for case in reader.spec.cases)
         could_be_size = type(default) is int and min(default, *values) > 0 and not is_stated
         if could_be_size and (sized := tied_shapes(reader, as_size)) and sized.is_as_sure_as(base):
-            untied, found.base, found.sizes[name] = as_size, sized, (default, *values)
+            untied = as_size
+            found.base = sized
+            found.sizes[name] = (default, *values)
     for name, values in plain.items():
         for value in values:
-            if variant := variant_of(
-                reader, found.base.walk.reading.changed(name, value=value), found.base, found.base
-            ):
+            reading = found.base.walk.reading.changed(name, value=value)
+            if variant := variant_of(reader, reading, found.base, found.base):
                 found.walks.setdefault(name, {})[value] = variant.walk
     return found
 
 
 def _wishes(reader: Reader, parameter: Parameter, given: Given) -> tuple[Value, ...]:
-    name, default = " ".join(words(parameter.name)), given.value
+    name = " ".join(words(parameter.name))
+    default = given.value
     if isinstance(default, tuple) and default and all(type(item) is int for item in default):
         # Unlike each other, so that a height taken for a width shows.
         each = list(dict.fromkeys(_wishes(reader, parameter, replace(given, value=default[0]))))

@@ -30,19 +30,22 @@ def _capped_grid(launch: LaunchTrace) -> Iterator[Size]:
 
 def _grid_stride(launch: LaunchTrace) -> Iterator[Size]:
     for start, stop, step in launch.loops:
-        for program in symbols.atoms(start, "program")[:1] if isinstance(stop, Size) else ():
-            if isinstance(step, int):
-                yield symbols.apply(">", stop, step)
-            elif not isinstance(step, Size) and not launch.multiplies_matrices:  # it comes from the device's size
-                yield symbols.apply(
-                    ">", stop, symbols.apply("*", symbols.coefficient_of(start, program), _MULTIPROCESSORS)
-                )
+        programs = symbols.atoms(start, "program")
+        if not programs or not isinstance(stop, Size):
+            continue
+        if isinstance(step, int):
+            yield symbols.apply(">", stop, step)
+        elif not isinstance(step, Size) and not launch.multiplies_matrices:  # it comes from the device's size
+            one_round = symbols.apply("*", symbols.coefficient_of(start, programs[0]), _MULTIPROCESSORS)
+            yield symbols.apply(">", stop, one_round)
 
 
 def _second_stage(launch: LaunchTrace) -> Iterator[Size]:
     """Blocks over a count of blocks."""
     for bound in launch.bounds:
-        for lane in symbols.atoms(bound.index, "lane") if symbols.lone(bound.limit, "cdiv") else ():
+        if not symbols.lone(bound.limit, "cdiv"):
+            continue
+        for lane in symbols.atoms(bound.index, "lane"):
             if lane.args and isinstance(length := at_largest_blocks(lane.args[0]), int) and length <= _MOST_PROGRAMS:
                 yield symbols.apply(">", bound.limit, length)
 
@@ -52,7 +55,8 @@ def _grouped_programs(launch: LaunchTrace) -> Iterator[Size]:
     for dividend, divisor in launch.divisions:
         program = symbols.lone(dividend, "program")
         if program and program.args and symbols.atoms(divisor, "cdiv"):
-            count, group = at_largest_blocks(program.args[0]), at_largest_blocks(divisor)
+            count = at_largest_blocks(program.args[0])
+            group = at_largest_blocks(divisor)
             if symbols.divide(count, group) is None:
                 is_partial = symbols.apply("!=", symbols.apply("%", count, group), 0)
                 yield symbols.apply("and", symbols.apply(">", count, group), is_partial)

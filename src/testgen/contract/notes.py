@@ -31,20 +31,23 @@ def assumptions(contract: Contract) -> list[str]:
     scalars = listing(f"{a.name}={a.value!r}" for a in open_arguments if isinstance(a, ScalarArgument))
     sizes = listing(f"{a.name} is {a.size}" for a in open_arguments if isinstance(a, SizeArgument) and a.size != a.name)
     undeclared = [c.condition for c in contract.constraints if c.certainty is not Certainty.DECLARED]
+    rounding = "its result is rounded to the operator's" if contract.rounds_reference else ""
     notes = {
         "guessed shapes": shapes(Certainty.GUESSED),
         "from how the kernels index them": shapes(Certainty.INFERRED),
         "chosen, for want of defaults": scalars,
         "used as sizes": sizes,
         **{f"given {what}": listing(t.name for t in tensors if t.values is kind) for kind, what in _HOLDS.items()},
-        "the reference gives a wider dtype": "its result is rounded to the operator's" * contract.rounds_reference,
+        "the reference gives a wider dtype": rounding,
         "needed, though not asserted": listing(condition for condition in undeclared if len(condition) < 60),
     }
     return [f"{title}: {text}" for title, text in notes.items() if text]
 
 
 def gaps(walk: Walk, unvaried: list[str]) -> tuple[str, ...]:
-    found = [f"left at the default: {listing(unvaried)}"] if unvaried else []
+    found = []
+    if unvaried:
+        found.append(f"left at the default: {listing(unvaried)}")
     if walk.trace.declared and not walk.reading.dimensions:
         found.append("the kernel is compiled for one fixed shape, so the cases vary only in their values")
     return tuple(found)

@@ -57,10 +57,12 @@ def _combine(reader: Reader, base: Shapes, options: Options) -> None:
     is_lone_float = len(chosen) == 1 and isinstance(next(iter(chosen.values())), float | tuple)
     if not chosen or is_lone_float or len(chosen) + len(options.tensors) < 2:
         return
-    walk, together = options.full.walk, {}
+    walk = options.full.walk
+    together = {}
     for name, value in chosen.items():
         if variant := variant_of(reader, walk.reading.changed(name, value=value), options.full, base):
-            walk, together[name] = variant.walk, value
+            walk = variant.walk
+            together[name] = value
     # It mustn't ask more of the sizes, since that would narrow every other case.
     known = [demand.condition for each in options.walks for demand in each.trace.demands]
     if len(together) + len(options.tensors) > 1 and all(demand.condition in known for demand in walk.trace.demands):
@@ -112,7 +114,8 @@ def _vary(reader: Reader, parameter: Parameter, values: list[Value], base: Shape
 
 
 def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options) -> None:
-    name, full = parameter.name, options.full
+    name = parameter.name
+    full = options.full
     supplied = reader.supplied(parameter)
     try:
         settled = reader.settle(full.walk.reading.with_given(name, supplied)).reading
@@ -120,8 +123,10 @@ def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options
         return
     given = settled.given[name]
     if given.kind is Kind.VALUE and not given.guessed and not isinstance(given.value, int):
-        zero = [0.0] * (conventions.is_limit_name(name) and isinstance(given.value, float))  # `low or -inf` drops it
-        _vary(reader, parameter, [given.value, *zero], base, options)
+        values = [given.value]
+        if conventions.is_limit_name(name) and isinstance(given.value, float):
+            values.append(0.0)  # `low or -inf` drops it
+        _vary(reader, parameter, values, base, options)
     elif (
         given.kind is Kind.TENSOR
         and (variant := variant_of(reader, settled, full, base))
@@ -131,7 +136,8 @@ def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options
         options.walks.append(variant.walk)
         alone = variant_of(reader, base.walk.reading.with_given(name, variant.walk.reading.given[name]), base, base)
         options.tensors[name] = alone is not None
-        options.walks += [alone.walk] if alone else []
+        if alone:
+            options.walks.append(alone.walk)
 
 
 def tied_shapes(reader: Reader, reading: Reading, before: Shapes | None = None) -> Shapes | None:

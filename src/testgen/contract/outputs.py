@@ -40,7 +40,8 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
     result = walk.trace.result
     returned = {leaf.owner for leaf in leaves(result) if isinstance(leaf, Tensor) and not leaf.copied}
     unreturned = [name for name in contract.mutates if name not in returned]
-    gaps, selected = list(contract.gaps), None
+    gaps = list(contract.gaps)
+    selected = None
     answered = [case for case in contract.explicit_cases if case.expected is not None]
     if (reader.reference or answered) and not contract.returns_none:
         unchecked = [name for name in unreturned if name not in walk.reference_writes]
@@ -57,8 +58,10 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
             gaps.append(f"the reference gives one output, so only output {selected} of {len(result)} is compared")
     compared = result if selected is None else result[selected]
     if contract.returns_none:
-        compared = next((walk.reading.arguments()[name] for name in contract.mutates[:1]), None)
-    if answered and (isinstance(compared, tuple | list) or unreturned[contract.returns_none :]):
+        compared = walk.reading.arguments()[contract.mutates[0]] if contract.mutates else None
+    # Where nothing is returned, the first argument that is written stands for the result.
+    further_outputs = unreturned[1:] if contract.returns_none else unreturned
+    if answered and (isinstance(compared, tuple | list) or further_outputs):
         message = "an expected result can be given only where the operator has one output"
         raise FindingError(Code.BAD_SPEC, message, where=answered[0].location)
     dtype = compared.dtype if isinstance(compared, Tensor) else None
@@ -80,7 +83,8 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
 
 def _only_computes_wider(dtype: DType | None, contract: Contract, reader: Reader, walk: Walk) -> bool:
     """As in `return a.float() @ b.float()`: the reference widens for precision, and never casts back."""
-    reference, theirs = reader.reference, getattr(walk.reference_result, "dtype", None)
+    reference = reader.reference
+    theirs = getattr(walk.reference_result, "dtype", None)
     if not (dtype and dtype.is_float and reference and reference.kind != "catalogue"):
         return False
     if not isinstance(reference.definition.node, cst.FunctionDef):  # a module's replacement has to match it exactly

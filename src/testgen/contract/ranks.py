@@ -29,12 +29,16 @@ def deepened(reader: Reader, walk: Walk) -> Walk:
         attempts += [(names, rank) for rank in (4, 3) for names in (open_ended, matrices)]
     elif len(matrices) == len(shapes) == 1 and any(map(conventions.is_axis_name, reader.binding.values())):
         attempts.append((matrices, 3))  # in a matrix, no axis has others on both sides
-    return next(filter(None, (_general(reader, walk, names, rank) for names, rank in attempts)), walk)
+    for names, rank in attempts:
+        if deeper := _general(reader, walk, names, rank):
+            return deeper
+    return walk
 
 
 def _general(reader: Reader, walk: Walk, names: list[str], rank: int) -> Walk | None:
     """Only if the wrapper takes the same course, and leaves no doubt about any tensor's new sizes."""
-    deeper = reader.accepted_walk(reading := _at_rank(walk.reading, names, rank))
+    reading = _at_rank(walk.reading, names, rank)
+    deeper = reader.accepted_walk(reading)
     if deeper is None or len(deeper.trace.launches) != len(walk.trace.launches):
         return None
     told = {item for size in deeper.trace.sizes for item in symbols.unknowns(size, skip="stride")}

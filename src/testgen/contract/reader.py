@@ -121,16 +121,19 @@ class Reader:
         return walk if walk.accepted else None
 
     def _walk_once(self, reading: Reading, enters_kernels: bool, floats: set[str]) -> Walk:
-        walk = Walk(reading, trace := Trace(on_ascend=self.on_ascend, plain_floats=floats))
+        trace = Trace(on_ascend=self.on_ascend, plain_floats=floats)
+        walk = Walk(reading, trace)
         interpreter = Interpreter(self.graph, trace, enters_kernels=enters_kernels)
         arguments = reading.arguments()
         try:
             trace.result = interpreter.call(interpreter.entrypoint(self.entry, self.init_arguments), [], arguments)
-            walk.writes, walk.reads, trace.written = trace.written, set(trace.read), walk.reference_writes
-            walk.host_writes = walk.writes - {
-                a.tensor.owner for launch in trace.launches for a in launch.accesses if a.writes
-            }
-            walk.traits, walk.differentiable = set(trace.traits), set(trace.differentiable)
+            walk.writes = trace.written
+            walk.reads = set(trace.read)
+            kernel_writes = {a.tensor.owner for launch in trace.launches for a in launch.accesses if a.writes}
+            walk.host_writes = walk.writes - kernel_writes
+            walk.traits = set(trace.traits)
+            walk.differentiable = set(trace.differentiable)
+            trace.written = walk.reference_writes  # what is written from here on is the reference's doing
             trace.signed = set()  # only the reference can vouch for what a negative index means
             if self.reference is not None:
                 shared = {theirs: arguments[ours] for theirs, ours in self.binding.items()}
@@ -165,9 +168,11 @@ class Reader:
 
     def moves(self, walk: Walk) -> Iterator[Reading]:
         """Readings that differ in one respect, the likeliest first."""
-        reading, rejection = walk.reading, walk.trace.rejection
+        reading = walk.reading
+        rejection = walk.trace.rejection
         about_dtype = rejection is not None and "dtype" in syntax.code(rejection[1])
-        for family in (_dtype_moves, _rank_moves) if about_dtype else (_rank_moves, _dtype_moves):
+        families = (_dtype_moves, _rank_moves) if about_dtype else (_rank_moves, _dtype_moves)
+        for family in families:
             yield from (move for move in family(reading) if move != reading and move.keeps_pins(reading))
         for parameter in self.signature.parameters:
             given = reading.given[parameter.name]
@@ -185,7 +190,8 @@ class Reader:
 
     def decide(self, walk: Walk) -> Reading:
         """Close the parameters that no single use gave away."""
-        trace, reading = walk.trace, walk.reading
+        trace = walk.trace
+        reading = walk.reading
         conditions = [demand.condition for demand in trace.demands]
         sizes = [c for c in conditions if any(item.kind == "dim" for item in symbols.unknowns(c))]
         sizes += [size for shape in trace.allocated for size in shape]
@@ -195,7 +201,8 @@ class Reader:
         as_size = {item.text for size in sizes for item in symbols.unknowns(size)}
         as_number = {item.text for size in (*conditions, *trace.branches) for item in symbols.unknowns(size)}
         for parameter in self.signature.parameters:
-            name, kind = parameter.name, reading.given[parameter.name].kind
+            name = parameter.name
+            kind = reading.given[name].kind
             usual = conventions.usual_value(name)
             if kind not in (Kind.UNDECIDED, Kind.NUMBER):
                 continue
@@ -229,7 +236,9 @@ def _rank_moves(reading: Reading) -> Iterator[Reading]:
     for name in shapes:
         yield from (reading.changed(name, shape=open_shape(name, rank)) for rank in _RANKS if rank != len(shapes[name]))
     for old in dict.fromkeys(map(len, shapes.values())):
-        for rank in (rank for rank in _RANKS if rank != old):
+        for rank in _RANKS:
+            if rank == old:
+                continue
             alike = {n: replace(reading.given[n], shape=open_shape(n, rank)) for n in shapes if len(shapes[n]) == old}
             yield replace(reading, given={**reading.given, **alike})
 

@@ -85,7 +85,8 @@ def _reach(axes: list[Axis]) -> float:
 
 def tie(reader: Reader, walk: Walk, known: Shapes | None = None) -> Shapes:
     shapes = Shapes(walk, set(known.checked), set(known.fallbacks)) if known else Shapes(walk, _stated(walk.reading))
-    tried, skipped = [walk.reading], dict[str, int]()
+    tried = [walk.reading]
+    skipped: dict[str, int] = {}
     for _ in range(_MAX_ROUNDS):
         untried = ((source, proposal) for source, proposal in _proposals(shapes) if proposal not in tried)
         source, proposal = next(untried, ("", None))
@@ -180,7 +181,8 @@ def _from_kernels(shapes: Shapes) -> Iterator[Reading]:
         if access.tensor.owner in shapes.walk.trace.declared:
             continue
         yield from _passed_strides(shapes.walk.reading, axes)
-        name, memory = access.tensor.owner, access.tensor.memory_shape
+        name = access.tensor.owner
+        memory = access.tensor.memory_shape
         is_list = bool(axes) and axes[0].reaches_furthest and not isinstance(axes[0].extent, int)
         if name and is_list and len(shapes.walk.reading.shapes[name]) > 1:
             yield shapes.walk.reading.changed(name, shape=open_shape(name, 1))  # cumulative offsets are a list
@@ -230,7 +232,9 @@ def _reshaped(shapes: Shapes, name: str, memory: tuple[Size, ...], extents: list
         if own[rank:] and own[rank:] == open_shape(name, len(own))[rank:]:  # axes that only our first guess had
             yield reading.changed(name, shape=own[:rank])
     alike = [other for other, shape in reading.shapes.items() if shape == own]
-    if extents == [None] and len(own) == 2 and alike[1:]:  # a list that offsets divide, and those checked to be like it
+    if (
+        extents == [None] and len(own) == 2 and len(alike) > 1
+    ):  # a list that offsets divide, and those checked to be like it
         yield replace(reading, given={**reading.given, **{n: replace(reading.given[n], shape=own[:1]) for n in alike}})
 
 
@@ -246,7 +250,8 @@ def _resized(
         if size and axis.extent and axis.extent not in own and (spelled_out or _may_tie(shapes, size, axis.extent)):
             yield from _equate(reading, size, axis.extent)
     extents = [axis.extent for axis, _ in axes]
-    total, elements = symbols.product(memory), symbols.product(filter(None, extents))
+    total = symbols.product(memory)
+    elements = symbols.product(filter(None, extents))
     # `scale[:, None]` in the reference says one for each row, even if the kernel reads only the first.
     views = [tensor for pair in shapes.walk.trace.broadcasts for tensor in pair if tensor.owner == name]
     is_spread = elements == 1 and any(len(view.shape or ()) > len(own) for view in views)
@@ -304,8 +309,9 @@ def _from_examples(shapes: Shapes) -> Iterator[Reading]:
     seen: dict[object, Size] = {}
     for name, given in reading.given.items():
         sizes, shown = (given.shape, given.example) if given.kind is Kind.TENSOR else ((given.value,), (given.example,))
-        is_shown = isinstance(shown, tuple | list) and len(shown) == len(sizes)
-        for size, example in zip(sizes, shown, strict=False) if is_shown else ():
+        if not isinstance(shown, tuple | list) or len(shown) != len(sizes):
+            continue
+        for size, example in zip(sizes, shown, strict=True):
             if type(example) is int and isinstance(size, symbols.Sym):
                 other = seen.setdefault(example, size)
                 if (
@@ -320,7 +326,9 @@ def _from_examples(shapes: Shapes) -> Iterator[Reading]:
 def _guess(shapes: Shapes) -> Iterator[Reading]:
     """Give the sizes that are still loose those of another tensor; the likeliest way first."""
     reading = shapes.walk.reading
-    (_, first), *others = reading.shapes.items() or [("", ())]
+    if not reading.shapes:
+        return
+    (_, first), *others = reading.shapes.items()
     for name, shape in others:
         if shapes.covered(name) or name in shapes.fallbacks:
             continue

@@ -65,7 +65,8 @@ def first_reading(reader: Reader) -> Reading:
     shapes = documented.shapes(reader.signature, reader.entry)
     given = {}
     for parameter in reader.signature.parameters:
-        name, example = parameter.name, examples.get(parameter.name)
+        name = parameter.name
+        example = examples.get(name)
         statement = reader.spec.arguments.get(name)
         if statement is not None and not (isinstance(statement, TensorArgument) and statement.optional):
             given[name] = stated(statement)
@@ -80,14 +81,17 @@ def first_reading(reader: Reader) -> Reading:
             given[name] = replace(reader.supplied(parameter, "int" if type(example) is int else None), example=example)
         if name in shapes and given[name].kind in (Kind.TENSOR, Kind.UNDECIDED) and not given[name].pinned:
             fits = given[name].example is None or len(given[name].shape) == len(shapes[name])
-            given[name] = replace(given[name], kind=Kind.TENSOR, shape=shapes[name]) if fits else given[name]
+            if fits:
+                given[name] = replace(given[name], kind=Kind.TENSOR, shape=shapes[name])
     shown = [e.dtype.name for e in examples.values() if isinstance(e, Tensor) and e.dtype and e.dtype.name in FLOATS]
-    return Reading(given, next(iter([*reader.spec.dtypes, *shown, FLOATS[0]])))
+    dtypes = reader.spec.dtypes or shown or FLOATS
+    return Reading(given, dtypes[0])
 
 
 def _examples(reader: Reader) -> Iterator[dict[str, Value]]:
     """The arguments that the file itself passes: from `get_inputs()`, its tests, or its demo code."""
-    graph, entry = reader.graph, reader.entry
+    graph = reader.graph
+    entry = reader.entry
     if isinstance(inputs := _result_of(graph, "get_inputs"), list | tuple):
         yield dict(zip(reader.signature.names, inputs, strict=False))
     functions = [d for d in graph.module.definitions if isinstance(d.node, cst.FunctionDef) and d is not entry]

@@ -25,7 +25,7 @@ def _data_axes(shapes: Shapes) -> Iterator[tuple[set[str], Axis | None, Size | N
                 (a, size) for a, size in zip(axes, sizes_along(axes, access), strict=True) if a.steered_by and size
             ]
             yield from ((axis.steered_by, axis, symbols.apply("*", size, axis.scale)) for axis, size in sized)
-            if names := _loaded_by(access.offset) if not sized else set():
+            if not sized and (names := _loaded_by(access.offset)):
                 yield names, None, None
 
 
@@ -48,7 +48,7 @@ def index_limits(shapes: Shapes) -> dict[str, Size]:
 
 
 def _least(sizes: list[Size]) -> Size:
-    return symbols.apply("min", *sorted(sizes, key=str)) if sizes[1:] else sizes[0]
+    return symbols.apply("min", *sorted(sizes, key=str)) if len(sizes) > 1 else sizes[0]
 
 
 def _cautious_limits(shapes: Shapes, name: str) -> list[Size]:
@@ -88,7 +88,8 @@ def is_doubtful(shapes: Shapes, name: str) -> bool:
 
 
 def _is_index(shapes: Shapes, name: str) -> bool:
-    trace, given = shapes.walk.trace, shapes.walk.reading.given[name]
+    trace = shapes.walk.trace
+    given = shapes.walk.reading.given[name]
     addresses = any(name in _loaded_by(access.offset) for launch in trace.launches for access in launch.accesses)
     is_used = name in trace.read or not trace.launches
     is_label = given.dtype in ("int32", "int64") and conventions.is_label_name(name)
@@ -103,7 +104,8 @@ def _is_index(shapes: Shapes, name: str) -> bool:
 
 def unknowable_values(shapes: Shapes) -> list[str]:
     """Tensors of lengths, offsets or indices whose valid values we can't tell."""
-    given, limits = shapes.walk.reading.given, index_limits(shapes)
+    given = shapes.walk.reading.given
+    limits = index_limits(shapes)
     indices = [name for name in shapes.walk.reading.shapes if not given[name].pinned and _is_index(shapes, name)]
     return [name for name in indices if name not in limits or not _is_wide_integer(shapes, name)]
 
@@ -118,9 +120,10 @@ def contents_of(shapes: Shapes, name: str, *, positive: bool, is_output: bool) -
     dtype = walk.reading.given[name].dtype or walk.reading.dtype
     if _is_index(shapes, name) and name in index_limits(shapes):
         return _steering_values(shapes, name)
+    if dtype == "bool":
+        return Values.BOOLEAN, None
     if "float" not in dtype:
-        integers = Values.NONZERO if name in walk.trace.divisors else Values.INTEGER
-        return Values.BOOLEAN if dtype == "bool" else integers, None
+        return Values.NONZERO if name in walk.trace.divisors else Values.INTEGER, None
     scattered = any(a.tensor.owner == name and _loaded_by(a.offset) for a, _ in shapes.footprints)
     if is_output and name not in walk.reads and shapes.covered(name) and not scattered:
         return Values.BLANK, None
@@ -128,7 +131,9 @@ def contents_of(shapes: Shapes, name: str, *, positive: bool, is_output: bool) -
 
 
 def _steering_values(shapes: Shapes, name: str) -> tuple[Values, str | None]:
-    for axis in (axis for names, axis, _ in _data_axes(shapes) if axis and name in names and axis.sized_by):
+    for names, axis, _ in _data_axes(shapes):
+        if axis is None or name not in names or not axis.sized_by:
+            continue
         if axis.started_by != name:
             return Values.LENGTHS, None
         return (Values.OFFSETS, None) if axis.sized_by == name else (Values.STARTS, axis.sized_by)

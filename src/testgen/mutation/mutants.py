@@ -53,7 +53,8 @@ def _candidates(sites: list[Site]) -> Iterator[Mutant]:
 
 
 def _mutant(rule: str, site: Site, change: Change) -> Mutant:
-    module, (old, new) = site.scope.definition.module, change
+    module = site.scope.definition.module
+    old, new = change
     # Only the statement is rebuilt, since a visit to the whole tree for each mutant is slow.
     holders = (site.node, *site.ancestors)
     statement = next((node for node in holders if isinstance(node, cst.BaseStatement)), holders[-1])
@@ -84,7 +85,8 @@ def _on_the_same_lines(original: bytes, mutated: bytes, line: int) -> bytes:
     if (lost := original.count(b"\n") - mutated.count(b"\n")) <= 0 or not _meaning(mutated):
         return mutated
     later = [statement.end_lineno or 0 for statement in ast.parse(mutated).body]
-    end, lines = min(last for last in later if last >= line), mutated.split(b"\n")
+    end = min(last for last in later if last >= line)
+    lines = mutated.split(b"\n")
     return b"\n".join([*lines[:end], *[b""] * lost, *lines[end:]])
 
 
@@ -102,8 +104,11 @@ def _first_line(statement: cst.CSTNode) -> str:
 def _abridged(before: str, after: str) -> tuple[str, str]:
     same_start = _shared(before, after)
     same_end = _shared(before[same_start:][::-1], after[same_start:][::-1])
-    start, end = max(same_start - _CONTEXT, 0), max(same_end - _CONTEXT, 0)
-    old, new = ("..." * bool(start) + text[start : len(text) - end] + "..." * bool(end) for text in (before, after))
+    start = max(same_start - _CONTEXT, 0)
+    end = max(same_end - _CONTEXT, 0)
+    opening = "..." if start else ""
+    closing = "..." if end else ""
+    old, new = (opening + text[start : len(text) - end] + closing for text in (before, after))
     return old, new
 
 

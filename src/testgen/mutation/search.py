@@ -6,13 +6,15 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from testgen.model.contract import Contract, Scalar, ScalarArgument, Trait
+from testgen.model.contract import Argument, Contract, Scalar, ScalarArgument, Trait
 from testgen.model.plan import Case, Plan
 from testgen.mutation import values
 from testgen.planning.solver import Sizes, solve
 from testgen.planning.tiles import Tiles
 
-_SMALL, _LONG = 232, 24  # how many inputs; the long ones come last, since they are slow
+# How many inputs. The long ones come last, since they are slow.
+_SMALL = 232
+_LONG = 24
 _LONGEST = 2**16
 _MOST_PROGRAMS = 200
 _WHY = "found by a search, where a mutant passed every planned case"
@@ -20,21 +22,26 @@ _WHY = "found by a search, where a mutant passed every planned case"
 
 def with_free_floats(contract: Contract) -> Contract:
     """Every float argument can vary, whether or not a planned case would vary it."""
-    arguments = [
-        replace(
-            each, alternatives=(*each.alternatives, each.value * 0.375, each.value * 1000 if each.value < 1e-3 else 2.0)
-        )
-        if isinstance(each, ScalarArgument) and isinstance(each.value, float)
-        else each
-        for each in contract.arguments
-    ]
-    return replace(contract, arguments=tuple(arguments), explicit_cases=())
+    return replace(contract, arguments=tuple(map(_freed, contract.arguments)), explicit_cases=())
+
+
+def _freed(argument: Argument) -> Argument:
+    if not isinstance(argument, ScalarArgument) or not isinstance(argument.value, float):
+        return argument
+    smaller = argument.value * 0.375
+    other = argument.value * 1000 if argument.value < 1e-3 else 2.0
+    return replace(argument, alternatives=(*argument.alternatives, smaller, other))
 
 
 def search_plan(contract: Contract, *, has_reference: bool) -> Plan:
-    draw, tiles = random.Random(0), Tiles(contract)
+    draw = random.Random(0)
+    tiles = Tiles(contract)
     families = values.family_names(contract, has_reference=has_reference)
-    special = ["ignored"] * bool(contract.sentinel) + ["gradients"] * bool(contract.differentiable)
+    special = []
+    if contract.sentinel:
+        special.append("ignored")
+    if contract.differentiable:
+        special.append("gradients")
     # Dealt and not drawn, so that every family meets every dtype.
     kinds = [*families, *["normal", *special] * (len(families) // 3 + 1)]
     deck = list(itertools.product(kinds, contract.dtypes))
@@ -62,15 +69,20 @@ def _wanted(contract: Contract, tiles: Tiles, draw: random.Random, *, long: bool
     blocks = {tiling.dimensions[-1]: tiling.block for tiling in tiles.tilings}
     lead = draw.choice([*tiles.names, *blocks, *blocks] or [""])
     multiplies = Trait.MULTIPLIES_MATRICES in contract.traits
-    most_tiles = (8 if Trait.TAKES_MAXIMUM in contract.traits else 48) if multiplies else 128
+    most_tiles = 128
+    if multiplies:
+        most_tiles = 8 if Trait.TAKES_MAXIMUM in contract.traits else 48
+    most_programs = _MOST_PROGRAMS // 4 if multiplies else _MOST_PROGRAMS
 
     def size(name: str) -> int:
         block = blocks.get(name)
         if name != lead:
             is_cheap = name in blocks and not long and (block or 0) <= 128
-            return _near_edge(block or 16, 2, draw) if is_cheap else draw.choice((1, 1, 2, 3, 3 if multiplies else 6))
+            if is_cheap:
+                return _near_edge(block or 16, 2, draw)
+            return draw.choice((1, 1, 2, 3, 3 if multiplies else 6))
         if name not in blocks:
-            return draw.randint(40, _MOST_PROGRAMS // (4 if multiplies else 1)) if long else draw.randint(1, 12)
+            return draw.randint(40, most_programs) if long else draw.randint(1, 12)
         if block is None:
             return _near_edge(2 ** (draw.randint(11, 15) if long else draw.randint(1, 9)), 2, draw)
         if long:
@@ -87,7 +99,9 @@ def _near_edge(block: int, most: int, draw: random.Random) -> int:
 
 def _ranked(contract: Contract, sizes: Sizes, draw: random.Random) -> dict[str, int | tuple[int, ...]]:
     ranked: dict[str, int | tuple[int, ...]] = dict(sizes)
-    for dimension in (dimension for dimension in contract.dimensions if dimension.ranks):
+    for dimension in contract.dimensions:
+        if not dimension.ranks:
+            continue
         size = sizes[dimension.name]
         first = math.gcd(size, draw.choice((2, 3)))
         shapes = {0: () if size == 1 else (size,), 2: (first, size // first)}

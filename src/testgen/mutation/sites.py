@@ -46,10 +46,8 @@ class Scope:
     @cached_property
     def loaded(self) -> set[str]:
         """The names that are given a value straight from memory."""
-        assignments = filter(None, map(syntax.assignment, self.definition.body))
-        return {
-            name for targets, value in assignments if self.is_load(value) for name in syntax.bound_names(targets[0])
-        }
+        loads = [targets[0] for targets, value in self.definition.assignments if self.is_load(value)]
+        return {name for target in loads for name in syntax.bound_names(target)}
 
     @cached_property
     def called(self) -> set[str]:

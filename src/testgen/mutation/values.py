@@ -44,9 +44,14 @@ _FAMILIES = _FINITE | _NOT_FINITE
 
 
 def family_names(contract: Contract, *, has_reference: bool) -> list[str]:
-    names = [*_FINITE, *(_NOT_FINITE if has_reference else ())]
-    others = len(contract.tensors) > len(reshaped(contract))
-    return [*names, *(EVERY_TENSOR + name for name in _FINITE if others)] if reshaped(contract) else []
+    if not reshaped(contract):
+        return []
+    names = list(_FINITE)
+    if has_reference:
+        names += _NOT_FINITE
+    if len(contract.tensors) > len(reshaped(contract)):
+        names += [EVERY_TENSOR + name for name in _FINITE]
+    return names
 
 
 def with_families(plan: Plan, contract: Contract, names: Iterable[str]) -> Plan:

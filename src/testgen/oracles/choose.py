@@ -33,8 +33,13 @@ def in_file(
 
     `spare` are the operator's arguments that a reference needn't take.
     """
-    fitting, reasons = [], []
-    offered = [t for name in names for t in graph.module.lookup((name,))[-1:] if isinstance(t, Definition)]
+    fitting = []
+    reasons = []
+    offered = []
+    for name in names:
+        targets = graph.module.lookup((name,))
+        if targets and isinstance(targets[-1], Definition):
+            offered.append(targets[-1])
     for definition in _about(offered, entry, graph):
         try:
             fitting.append(_fit("in-file", definition, graph, entry, spare))
@@ -91,14 +96,17 @@ def _about(offered: list[Definition], entry: Definition, graph: CallGraph) -> li
     theirs = {_subject(rival.name) for rival in rivals} - {""}
 
     def closeness(definition: Definition) -> int:
-        subject, name = _subject(definition.name), set(words(definition.name))
+        subject = _subject(definition.name)
+        name = set(words(definition.name))
         if subject and subject == _subject(entry.name):
             return 4
         if subject in theirs or name & {"bwd", "backward", "grad"} - set(words(entry.name)):
             return 0
         if not subject or subject in ours:
             return 3
-        return 2 if any(subject in own or own in subject for own in ours) else int(definition not in used)
+        if any(subject in own or own in subject for own in ours):
+            return 2
+        return 0 if definition in used else 1
 
     scores = {definition: closeness(definition) for definition in offered}
     exact = [definition for definition in offered if scores[definition] == 4]
@@ -123,7 +131,8 @@ def _fit(kind: str, definition: Definition, graph: CallGraph, entry: Definition,
         raise _Unfit(error.finding.message) from None
     binding = _bind(theirs, signature_of(entry).parameters, spare)
     extra = [name for name in signature_of(entry).names if name not in (*binding.values(), *spare)]
-    subject, ours = _subject(definition.name), _subject(entry.name)
+    subject = _subject(definition.name)
+    ours = _subject(entry.name)
     if kind == "in-file" and extra and subject and subject != ours and subject in ours:
         raise _Unfit(f"the operator's name says more, and it also takes {listing(extra)}")
     return Reference(kind, definition, binding)

@@ -112,9 +112,12 @@ def _handed_over(caller: Definition, slots: list[Slot], graph: CallGraph) -> tup
     callee = next((t for t in function.resolve(call.func) if isinstance(t, Definition)), None)
     if callee is None or graph.language(callee) or not _has_signature(callee):
         return None
-    signature, ours, theirs = signature_of(callee), {slot.name: slot for slot in slots}, []
+    signature = signature_of(callee)
+    ours = {slot.name: slot for slot in slots}
+    theirs = []
     for position, parameter in enumerate(signature.parameters):
-        slot, given = _slot(parameter, signature.function), syntax.argument(call, position, parameter.name)
+        slot = _slot(parameter, signature.function)
+        given = syntax.argument(call, position, parameter.name)
         passed = None if given is None else syntax.code(given).removesuffix(".contiguous()")
         if passed in ours:
             slot = replace(ours[passed], name=slot.name, kind=ours[passed].kind or slot.kind)
@@ -142,7 +145,8 @@ def _only_call(function: Definition) -> cst.Call | None:
     steps = [step for step in syntax.statements(function.node.body) if not _changes_nothing(step)]
     if not steps or not isinstance(steps[-1], cst.Return) or steps[-1].value is None:
         return None
-    value, assigned = steps[-1].value, syntax.assignment(steps[0])
+    value = steps[-1].value
+    assigned = syntax.assignment(steps[0])
     if len(steps) == 2 and assigned and assigned[0][0].deep_equals(value):
         value = assigned[1]
     elif len(steps) > 1:
@@ -163,8 +167,8 @@ def _held(module: Definition, attribute: cst.BaseExpression) -> tuple[Scalar, bo
     constructor = module.method("__init__")
     if constructor is None or not isinstance(constructor.node, cst.FunctionDef):
         return None, False
-    assignments = filter(None, map(syntax.assignment, constructor.body))
-    values = [value for targets, value in assignments if syntax.dotted(targets[0]) == syntax.dotted(attribute)]
+    wanted = syntax.dotted(attribute)
+    values = [value for targets, value in constructor.assignments if syntax.dotted(targets[0]) == wanted]
     if len(values) != 1:
         return None, False
     defaults = {p.name.value: p.default for p in syntax.named_parameters(constructor.node.params)}
@@ -182,8 +186,7 @@ def _results(function: Definition, hops: int = 0) -> tuple[str, ...] | None:
 
 def _items(value: cst.BaseExpression, function: Definition, hops: int) -> tuple[str, ...] | None:
     """What one returned expression holds."""
-    assignments = filter(None, map(syntax.assignment, function.body))
-    held = [assigned for targets, assigned in assignments if targets[0].deep_equals(value)]
+    held = [assigned for targets, assigned in function.assignments if targets[0].deep_equals(value)]
     made = held[-1] if held else value
     if isinstance(made, cst.Tuple):
         return tuple(syntax.code(element.value) for element in made.elements)

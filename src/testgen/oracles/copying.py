@@ -30,7 +30,8 @@ def copy_reference(reference: Reference, passed: Collection[str], reserved: Coll
     names = _unique_names(ordered, {*reserved, *_library_names(copied)})
     sources = list({id(definition.node): _copy(definition, names) for definition in copied}.values())
     signature = signature_of(root)
-    arguments, in_order = [], True
+    arguments = []
+    in_order = True
     for parameter in signature.parameters:
         given = reference.binding.get(parameter.name)
         in_order &= given in passed and not parameter.keyword_only
@@ -74,7 +75,8 @@ def _local_uses(definition: Definition) -> list[tuple[cst.BaseExpression, int, D
             targets = [t for t in scope.resolve(_prefix(node, len(parts) - length)) if isinstance(t, Definition)]
             if targets:
                 top_level = [target for target in targets if target.parent is None and target.name != "DEVICE"]
-                found += [(node, len(parts) - length, target) for target in top_level[-1:]]
+                if top_level:
+                    found.append((node, len(parts) - length, top_level[-1]))
                 break
     return found
 
@@ -85,7 +87,9 @@ def _prefix(node: cst.BaseExpression, dropped: int) -> cst.BaseExpression:
 
 def _unique_names(definitions: list[Definition], reserved: Collection[str]) -> dict[Definition, str]:
     names: dict[Definition, str] = {}
-    for definition in (definition for definition in definitions if definition.name):
+    for definition in definitions:
+        if not definition.name:
+            continue
         # A reference called `sum` or `max` would take the place of Python's, for the whole test.
         name = f"reference_{definition.name}" if hasattr(builtins, definition.name) else definition.name
         while name in reserved or name in names.values():
@@ -102,8 +106,8 @@ def _library_names(definitions: list[Definition]) -> set[str]:
         meaning = "" if name in scope.imports else scope.external(cst.Name(name))
         if meaning and meanings.setdefault(name, meaning) != meaning:
             message = f"the reference's files import both {meanings[name]} and {meaning} as {name}"
-            where, hint = scope.module.locate(node), "Rename one of the imports."
-            raise FindingError(Code.BAD_REFERENCE, message, where=where, next=hint)
+            hint = "Rename one of the imports."
+            raise FindingError(Code.BAD_REFERENCE, message, where=scope.module.locate(node), next=hint)
     return set(meanings)
 
 
@@ -121,17 +125,21 @@ def _starred(scope: Definition, name: str) -> list[str]:
 def _imports(definition: Definition) -> list[str]:
     statements = []
     for scope, node in _uses(definition):
-        parts, full = syntax.dotted(node), scope.external(node)
+        parts = syntax.dotted(node)
+        full = scope.external(node)
         if full.startswith("."):
             message = f"the reference needs {'.'.join(parts)}, from a relative import that leads to no file"
             raise FindingError(Code.BAD_REFERENCE, message, where=scope.module.locate(node))
         if parts[0] in scope.imports:
             continue
         if not full:
-            statements += _starred(scope, parts[0]) if scope.module.star_imports else []
+            if scope.module.star_imports:
+                statements += _starred(scope, parts[0])
             continue
         binding = scope.module.bindings.get(parts[0], [])
-        for item in binding[:1] if not all(isinstance(item, Import) for item in binding) else binding:
+        if not all(isinstance(item, Import) for item in binding):
+            binding = binding[:1]
+        for item in binding:
             if isinstance(item, Import) and _serves(item, parts, full):
                 statements.append(item.statement)
                 if " as " in item.statement or item.statement.startswith("from "):
@@ -152,9 +160,11 @@ def _serves(imported: Import, parts: tuple[str, ...], full: str) -> bool:
 
 def _direct_import(full: str, name: str) -> str:
     """For a library name that reaches the reference through `F = torch.nn.functional`, or through a sibling."""
+    if not full:
+        return ""
     package, _, last = full.rpartition(".")
     rename = "" if last == name else f" as {name}"
-    return "" if not full else f"from {package} import {last}{rename}" if package else f"import {last}{rename}"
+    return f"from {package} import {last}{rename}" if package else f"import {last}{rename}"
 
 
 class _Cleaner(cst.CSTTransformer):
@@ -162,7 +172,8 @@ class _Cleaner(cst.CSTTransformer):
 
     def __init__(self, renamed: dict[int, str], removed: set[int], fields: set[int]) -> None:
         super().__init__()
-        self.renamed, self.removed = renamed, removed
+        self.renamed = renamed
+        self.removed = removed
         self.fields = fields  # in a dataclass or a NamedTuple, it is the annotation that makes a field
 
     def on_leave(self, original_node: cst.CSTNodeT, updated_node: cst.CSTNodeT) -> cst.CSTNodeT | cst.RemovalSentinel:

@@ -92,8 +92,10 @@ class Entry:
 
 class _File:
     def __init__(self, path: Path) -> None:
-        self.path, text = path, path.read_text(encoding="utf-8")
-        self.lines, body = text.splitlines(), ast.parse(text).body
+        text = path.read_text(encoding="utf-8")
+        body = ast.parse(text).body
+        self.path = path
+        self.lines = text.splitlines()
         self.functions = {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
         self.imports = [node for node in body if isinstance(node, ast.Import)]
 
@@ -114,7 +116,8 @@ class _File:
         options = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in mark.keywords}
         patterns = [pattern for names in mark.args for pattern in ast.literal_eval(names).split()]
         like, needs, says = (tuple(options.pop(key, "").split()) for key in ("like", "needs", "says"))
-        hint, swap = options.pop("hint", False), options.pop("swap", False)
+        hint = options.pop("hint", False)
+        swap = options.pop("swap", False)
         word = node.name.rpartition("_")[2]
         for new, *others in (member.split(":") for member in (word, *like)):
             name = node.name.removesuffix(word) + new
@@ -134,7 +137,8 @@ def _expanded(pattern: str) -> list[str]:
     braces = re.search(r"\{([^{}]*)\}", pattern)
     if braces is None:
         return [pattern]
-    before, after = pattern[: braces.start()], _expanded(pattern[braces.end() :])
+    before = pattern[: braces.start()]
+    after = _expanded(pattern[braces.end() :])
     return [before + choice + rest for choice in braces[1].split(",") for rest in after]
 
 
@@ -143,7 +147,9 @@ def _formal(argument: ast.arg, required: bool) -> Formal:
     constants = [part.value for part in parts if isinstance(part, ast.Constant)]
     choices = tuple(value for value in constants if isinstance(value, str))
     kinds = {"str" if part.id == "Literal" else part.id for part in parts if isinstance(part, ast.Name)}
-    return Formal(argument.arg, frozenset(kinds | {"None"} if None in constants else kinds), required, choices)
+    if None in constants:
+        kinds.add("None")
+    return Formal(argument.arg, frozenset(kinds), required, choices)
 
 
 @cache

@@ -40,11 +40,13 @@ def is_backward(name: str) -> bool:
 
 def matches(name: str) -> list[Match]:
     """Each longest run of the name's words that is an entry's name, those that leave least unexplained first."""
-    parts, index = words(name), entries_by_name()
+    parts = words(name)
+    index = entries_by_name()
     found: dict[tuple[int, int], Match] = {}
     for start in range(len(parts)):
         for stop in range(start + 1, len(parts) + 1):
-            inside, outside = parts[start:stop], [*parts[:start], *parts[stop:]]
+            inside = parts[start:stop]
+            outside = [*parts[:start], *parts[stop:]]
             entries = index.get("".join(inside))
             if not (entries or _is_affix(inside[0]) or _is_affix(inside[-1])):  # `silu_and_mul`
                 entries = index.get("".join(word for word in inside if not _is_affix(word)))

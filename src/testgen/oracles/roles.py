@@ -105,7 +105,9 @@ def fits(entry: Entry, claims: Claims) -> Iterator[Fit]:
     named = _by_name(entry.formals, claims)
     free = [s for s in claims.slots if s.required and not s.spare and s not in named.values() and not _is_harmless(s)]
     placed: dict[str, Slot] = {}
-    for formal in (formal for formal in entry.formals if formal.name not in named):
+    for formal in entry.formals:
+        if formal.name in named:
+            continue
         slot = next((slot for slot in free if _accepts(formal, slot, claims) and _could_be(formal, slot)), None)
         if slot is not None and (formal.required or "Tensor" in formal.kinds):
             placed[formal.name] = slot
@@ -121,8 +123,10 @@ def fits(entry: Entry, claims: Claims) -> Iterator[Fit]:
         _is_obvious(f, placed[f.name]) for f in entry.formals if f.name in placed
     )
     yield Fit(bound, sure)
-    first, second = [*entry.formals, entry.formals[0]][:2]
-    if entry.swap and first.name in placed and second.name in placed:
+    if not entry.swap or len(entry.formals) < 2:
+        return
+    first, second = entry.formals[:2]
+    if first.name in placed and second.name in placed:
         yield Fit(bound | {first.name: bound[second.name], second.name: bound[first.name]}, sure)
 
 
@@ -159,7 +163,9 @@ def _accepts(formal: Formal, slot: Slot, claims: Claims) -> bool:
 def _strings(slot: Slot, claims: Claims) -> set[str]:
     """Its default, and the strings that anything of its name is compared with."""
     found = {slot.value} if isinstance(slot.value, str) else set()
-    for node in (node for definition in claims.reached for node in definition.body if slot.argument):
+    if not slot.argument:
+        return found
+    for node in (node for definition in claims.reached for node in definition.body):
         if isinstance(node, cst.Comparison) and syntax.code(node.left).lower() == slot.name.lower():
             found.update(text for part in syntax.walk(node) if (text := syntax.text_of(part)) is not None)
     return found

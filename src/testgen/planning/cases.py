@@ -64,9 +64,11 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     for number in range(len(cases), MIN_CASES):
         cases.append(replace(base, id=f"values-{number}", reason="other values, since the sizes can hardly vary"))
     gaps = [f"no small case has {_briefly(c)}, where the wrapper takes another path" for c in unreached[:_MAX_BRANCHES]]
-    gaps += [f"nor does one take {more} more of its paths"] if (more := len(unreached[_MAX_BRANCHES:])) else []
+    if more := len(unreached[_MAX_BRANCHES:]):
+        gaps.append(f"nor does one take {more} more of its paths")
     gaps += [f"no small case has {_briefly(c)}, where the programs go another round" for c in too_large]
-    gaps += [f"no case has {listing(untried)}"] if untried else []
+    if untried:
+        gaps.append(f"no case has {listing(untried)}")
     if narrowing.resized or narrowing.largest:
         cases = [_resized(contract, case, narrowing) for case in cases]
     if "ragged" not in shaped and tiles.names:
@@ -90,17 +92,21 @@ def _lone_scores(contract: Contract, tiles: Tiles, families: list[tuple[values.V
     tiled = {name: tiling.block for tiling in tiles.tilings for name in tiling.dimensions}
     if not is_attention or not families or any(family.id == "large" for family, _ in families):
         return None
-    batch = [f"{name} == {_LONE_SCORES}" for name in tiles.names[:1] if name not in tiled]
     lengths = [f"{name} == 1" for name, block in tiled.items() if block]
-    return tiles.sizes(SMALLEST, also=[*batch, *lengths]) if batch and lengths else None
+    if not lengths or not tiles.names or tiles.names[0] in tiled:
+        return None
+    return tiles.sizes(SMALLEST, also=[f"{tiles.names[0]} == {_LONE_SCORES}", *lengths])
 
 
 def _resized(contract: Contract, case: Case, narrowing: Narrowing) -> Case:
     if any(case.id == stated.id for stated in contract.explicit_cases):
         return case
-    resizer, own = Resizer(contract), [condition for name, condition in narrowing.resized if name == case.id]
-    sizes = (resizer.nearest(case.sizes, own) if own else None) or case.sizes
-    sizes = resizer.within(sizes, narrowing.largest) if narrowing.largest else sizes
+    resizer = Resizer(contract)
+    sizes = case.sizes
+    if own := [condition for name, condition in narrowing.resized if name == case.id]:
+        sizes = resizer.nearest(sizes, own) or sizes
+    if narrowing.largest:
+        sizes = resizer.within(sizes, narrowing.largest)
     return case if sizes == case.sizes else replace(case, sizes=sizes, reason=f"{case.reason} (resized by a repair)")
 
 
@@ -135,7 +141,9 @@ def _zero_probabilities(contract: Contract, judge: values.Judge, base: Case) -> 
 
 def _ends_of_ranges(contract: Contract, base: Case) -> Iterator[Case]:
     """Uniform gates between 0 and 1 forget everything within a few steps, and so hide a dropped carry."""
-    for end in ("low", "high") if any(tensor.range for tensor in contract.tensors) else ():
+    if not any(tensor.range for tensor in contract.tensors):
+        return
+    for end in "low", "high":
         yield replace(base, id=f"near-{end}", reason=f"values near the {end} end of their range", values=end)
 
 
@@ -160,9 +168,11 @@ def _aligned_tails(contract: Contract, tiles: Tiles, base: Case) -> Iterator[Cas
 
 def _one_dimension_of_one(tiles: Tiles, base: Case) -> Iterator[Case]:
     """Strides of size-1 axes are arbitrary, and Triton compiles an argument of 1 as a constant."""
-    flattened = {name for tiling in tiles.tilings if tiling.dimensions[1:] for name in tiling.dimensions}
+    flattened = {name for tiling in tiles.tilings if len(tiling.dimensions) > 1 for name in tiling.dimensions}
     names = [name for name in tiles.names if name not in flattened]
-    for name in names[:4] if len(names) > 1 else ():
+    if len(names) < 2:
+        return
+    for name in names[:4]:
         sizes = tiles.sizes(MODEST, ragged=True, also=[f"{name} == 1"])
         if sizes is not None and max(sizes.values()) > 1:
             yield replace(base, id=f"{name}-is-1", reason=f"{name} is 1 beside larger sizes", sizes=dict(sizes))

@@ -33,7 +33,8 @@ def _case(explicit: ExplicitCase, contract: Contract, tiles: Tiles) -> Case:
                 raise refusal(f"{name} must be nested lists of numbers, of shape ({', '.join(argument.shape)})")
             conditions += [f"{size} == {length}" for size, length in zip(argument.shape, shape, strict=True)]
             given[name] = value
-            options |= {name: True} if argument.optional else {}
+            if argument.optional:
+                options[name] = True
         elif isinstance(argument, ScalarArgument):
             options[name] = cast(Scalar, value)
         else:

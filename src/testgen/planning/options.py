@@ -17,7 +17,8 @@ Wished = tuple[str, Case, list[str]]  # in words, the case, and what it asks of 
 
 def option_cases(contract: Contract, tiles: Tiles, base: Case, families: list[str]) -> tuple[list[Case], list[str]]:
     """The cases, and the values that got none."""
-    cases, untried = list(_tensors(contract, base)), []
+    cases = list(_tensors(contract, base))
+    untried = []
     for text, case, conditions in *_scalars(contract, base, families), *_sizes(contract, base):
         sizes = tiles.sizes(MODEST, ragged=True, also=conditions) if conditions else case.sizes
         if sizes is None or len(cases) >= _MAX_CASES:
@@ -44,7 +45,9 @@ def every_tensor(contract: Contract) -> dict[str, Scalar]:
 
 
 def _scalars(contract: Contract, base: Case, families: list[str]) -> Iterator[Wished]:
-    for argument in (argument for argument in contract.arguments if isinstance(argument, ScalarArgument)):
+    for argument in contract.arguments:
+        if not isinstance(argument, ScalarArgument):
+            continue
         for turn, value in enumerate(argument.alternatives):
             marks = "ignored" if argument.name in (contract.sentinel or ()) else "normal"
             if argument.name.startswith("eps") and "tiny" in families:  # beside ordinary values, a floor never binds
@@ -56,7 +59,9 @@ def _scalars(contract: Contract, base: Case, families: list[str]) -> Iterator[Wi
 
 
 def _sizes(contract: Contract, base: Case) -> Iterator[Wished]:
-    for argument in (argument for argument in contract.arguments if isinstance(argument, SizeArgument)):
+    for argument in contract.arguments:
+        if not isinstance(argument, SizeArgument):
+            continue
         for turn, value in enumerate(argument.choices[1:]):
             yield f"{argument.name}={value}", _named(base, argument.name, value, turn), [f"{argument.size} == {value}"]
 

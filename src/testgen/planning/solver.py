@@ -35,7 +35,11 @@ def _search(
     own: dict[str, list[str]] = {name: [] for name in names}  # those that involve nothing else
     for condition in conditions:
         if involved := names_in(condition):
-            (due if len(involved) > 1 else own)[max(involved, key=names.index)].append(condition)
+            last = max(involved, key=names.index)
+            if len(involved) > 1:
+                due[last].append(condition)
+            else:
+                own[last].append(condition)
         elif not holds(condition, {}):
             return None, True
     constants = {number for condition in conditions for number in integers_in(condition) if 0 < number <= 2**20}
@@ -55,7 +59,8 @@ def _search(
         """None once all have a value; else the dimensions that are to blame."""
         if depth == len(names):
             return None
-        name, blamed = names[depth], set[str]()
+        name = names[depth]
+        blamed: set[str] = set()
         for size, _ in zip(filter(partial(is_possible, name), candidates(name)), trials, strict=False):
             sizes[name] = size
             broken = next((condition for condition in due[name] if not holds(condition, sizes)), None)
@@ -69,7 +74,10 @@ def _search(
         sizes.pop(name, None)
         return blamed - {name}
 
-    return (sizes, True) if extend(0) is None else (None, next(trials, None) is not None)
+    if extend(0) is None:
+        return sizes, True
+    has_trials_left = next(trials, None) is not None
+    return None, has_trials_left
 
 
 def _pool(wanted: int, numbers: set[int]) -> set[int]:

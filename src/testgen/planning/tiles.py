@@ -46,7 +46,7 @@ class Tiles:
         # An innermost axis deserves long cases, even where no block over it was seen.
         tiled = {name for tiling in contract.tilings for name in tiling.dimensions}
         data = [tensor for tensor in contract.tensors if tensor.values not in (Values.OFFSETS, Values.LENGTHS)]
-        innermost = [tensor.shape[-1] for tensor in data[:1] if tensor.shape] or self.names[-1:]
+        innermost = [data[0].shape[-1]] if data and data[0].shape else self.names[-1:]
         unseen = [name for name in innermost if name in self.names and name not in tiled]
         tilings = (*contract.tilings, *(Tiling((name,), None) for name in unseen))
         self.tilings = [tiling if self._can_span(tiling) else replace(tiling, block=None) for tiling in tilings]

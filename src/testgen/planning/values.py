@@ -95,8 +95,10 @@ LONE_LARGE = ValueFamily(
 
 def families(contract: Contract, judge: Judge) -> list[tuple[ValueFamily, str]]:
     """Those worth a case, each with its dtype."""
+    if not reshaped(contract):
+        return []
     chosen = []
-    for family in FAMILIES if reshaped(contract) else ():
+    for family in FAMILIES:
         dtype = family.dtype or contract.dtypes[0]
         blurred = family.amplifies_rounding and dtype != "float32" and Trait.MULTIPLIES_MATRICES in contract.traits
         is_moot = family.id.startswith(EVERY_TENSOR) and len(reshaped(contract)) == len(contract.tensors)

@@ -43,8 +43,9 @@ def choose(problem: Problem, measure: Measure, *, has_reference: bool) -> Choice
     for case in _wishes(problem, sizes, has_reference):
         wanted = {name: size for name, size in case.sizes.items() if isinstance(size, int)}
         is_new = all((c.sizes, c.values) != (case.sizes, case.values) for c in further.values())
-        if case.id not in further and is_new and (wanted != sizes or case.values != "normal"):
-            further |= {} if measure(wanted, case.values).problem else {case.id: case}
+        differs = wanted != sizes or case.values != "normal"
+        if case.id not in further and is_new and differs and not measure(wanted, case.values).problem:
+            further[case.id] = case
     cases = list(further.values())
     if "signed" in further:  # other sizes get the better values too, if the reference still takes them
         signed = {c.id: c for c in cases if c.values == "normal" and not measure(dict(c.totals), "signed").problem}

@@ -33,16 +33,21 @@ def _reads(*nodes: ast.AST) -> set[str]:
         if isinstance(node, ast.FunctionDef):
             stored = {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
             own = stored | {n.arg for n in ast.walk(node.args) if isinstance(n, ast.arg)}
-            found |= (_reads(*node.body) - own) | _reads(node.args, *node.decorator_list, *filter(None, [node.returns]))
+            found |= _reads(*node.body) - own
+            found |= _reads(node.args, *node.decorator_list)
+            if node.returns:
+                found |= _reads(node.returns)
         elif isinstance(node, ast.Name):
-            found |= {node.id} if isinstance(node.ctx, ast.Load) else set()
+            if isinstance(node.ctx, ast.Load):
+                found.add(node.id)
         else:
             found |= _reads(*ast.iter_child_nodes(node))
     return found
 
 
 def _needed(statements: list[ast.stmt], roots: Iterable[str]) -> list[ast.stmt]:
-    wanted, kept = set(roots), set[int]()
+    wanted = set(roots)
+    kept: set[int] = set()
     while more := [s for s in statements if id(s) not in kept and (_binds(s) & wanted or "*" in _binds(s))]:
         kept.update(map(id, more))
         wanted |= _reads(*more)
@@ -90,7 +95,8 @@ def _named_parts(statement: ast.stmt) -> Iterator[tuple[str, ast.AST]]:
         yield "size", statement
         return
     target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-    targets, values = getattr(target, "elts", None), getattr(statement.value, "elts", None)
+    targets = getattr(target, "elts", None)
+    values = getattr(statement.value, "elts", None)
     pairs = zip(targets, values, strict=False) if targets and values else [(target, statement.value or target)]
     yield from ((getattr(name, "id", "size"), value) for name, value in pairs)
 
@@ -99,7 +105,8 @@ class _Copier(ast.NodeTransformer):
     """Copies statements with their sizes filled in, drawing on the CPU, with `rand` left to the case."""
 
     def __init__(self, holes: Mapping[int, str], *, draws: bool) -> None:
-        self._holes, self._draws = holes, draws
+        self._holes = holes
+        self._draws = draws
 
     def visit(self, node: ast.AST) -> ast.AST:
         if id(node) in self._holes:
@@ -120,11 +127,12 @@ class _Copier(ast.NodeTransformer):
 class Problem:
     def __init__(self, text: str, *, init: bool, reference: str | None, operator: tuple[str, str]) -> None:
         """`operator` is the text of the file that holds the class under test, and its name."""
-        self._text, body = text, ast.parse(text).body
+        self._text = text
+        body = ast.parse(text).body
         self.has_init = init and "get_init_inputs" in _bound_by(body)
         self._inputs = _needed(body, ["get_inputs"])
-        built = _needed(body, ["get_init_inputs"] * self.has_init)
-        model = _needed(body, filter(None, [reference]))
+        built = _needed(body, ["get_init_inputs"] if self.has_init else [])
+        model = _needed(body, [reference] if reference else [])
         tested = _needed(ast.parse(operator[0]).body, [operator[1]])
         read_by_operator = _reads(*(statement for statement in tested if isinstance(statement, _DEFINITIONS)))
         plain = [s for s in body if _binds(s) and not isinstance(s, (*_DEFINITIONS, *_IMPORTS)) and _is_plain(s)]
@@ -169,7 +177,10 @@ class Problem:
     def code(self, values: Mapping[str, int]) -> ProblemCode:
         """With these for the sizes that are fixed. The others come from `case`."""
         holes = {key: f"case.{s.name}" if s.varies else str(values[s.name]) for key, s in self._holes.items()}
-        imports, constants, per_case, definitions = [], [], [], []
+        imports = []
+        constants = []
+        per_case = []
+        definitions = []
         early = _needed(self._fixed, _reads(*(s for s in self._fixed if not isinstance(s, _DEFINITIONS))))
         for statement in self._statements:
             is_fixed = statement in self._fixed
@@ -189,7 +200,9 @@ class Problem:
                 )
             else:
                 changed = [str(size.value) for size in sizes if size.value != values[size.name]]
-                constants.append(copied + f"  # the file has {', '.join(dict.fromkeys(changed))}" * bool(changed))
+                if changed:
+                    copied += f"  # the file has {', '.join(dict.fromkeys(changed))}"
+                constants.append(copied)
         draws = any(re.search(r"(?<![\w.])rand\(", source) for source in per_case)
         parts = tuple(imports), tuple(constants), tuple(per_case), tuple(definitions)
         return ProblemCode(*parts, tuple(self._shared), self.has_init, draws)

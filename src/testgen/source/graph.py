@@ -34,11 +34,12 @@ class CallGraph:
         decorated = [definition] if isinstance(node, cst.FunctionDef) else []
         uses = [d.decorator for d in node.decorators] if isinstance(node, cst.FunctionDef) else definition.calls
         for use in uses:
-            func, args = (use.func, [a.value for a in use.args]) if isinstance(use, cst.Call) else (use, [])
+            func = use.func if isinstance(use, cst.Call) else use
+            args = [argument.value for argument in use.args] if isinstance(use, cst.Call) else []
             verb = (definition.external(func) or ".".join(syntax.dotted(func))).rpartition(".")[2]
             given = [target for arg in args for target in definition.resolve(arg) if isinstance(target, Definition)]
             functions = decorated or [target for target in given if isinstance(target.node, cst.FunctionDef)]
-            op_name = next(filter(None, map(syntax.text_of, args)), "").rpartition("::")[2].partition(".")[0]
+            op_name = _op_name(args)
             owners = [target for target in definition.resolve(func) if isinstance(target, Definition)]
             if verb in _SUPPORTS_OP and (owners := owners or self.library_ops.get(op_name, [])):
                 self.supports.setdefault(owners[0], []).extend(functions)
@@ -51,7 +52,7 @@ class CallGraph:
             found += [target for target in definition.resolve(node) if isinstance(target, Definition)]
             parts = syntax.dotted(node)
             owner = definition.parent
-            if parts[0] in ("self", "cls") and parts[1:] and owner and (method := owner.method(parts[1])):
+            if parts[0] in ("self", "cls") and len(parts) > 1 and owner and (method := owner.method(parts[1])):
                 found.append(method)
         if definition.name and definition.value is not None:
             found += definition.module.amendments.get(definition.name, ())
@@ -73,7 +74,8 @@ class CallGraph:
     @staticmethod
     def reach(start: Definition, step: Callable[[Definition], list[Definition]]) -> tuple[Definition, ...]:
         """`start` and all that can be reached from it, nearest first."""
-        found, seen = [start], {start}
+        found = [start]
+        seen = {start}
         for definition in found:
             for target in step(definition):
                 if target not in seen:
@@ -105,7 +107,8 @@ class _Reaching:
     """Whether a definition is a goal or reaches one. Visits each definition once, however often it is asked."""
 
     def __init__(self, step: Callable[[Definition], list[Definition]], goal: Callable[[Definition], bool]) -> None:
-        self._step, self._goal = step, goal
+        self._step = step
+        self._goal = goal
         self._known: dict[Definition, bool] = {}
 
     def __call__(self, start: Definition) -> bool:
@@ -133,6 +136,14 @@ def references(definition: Definition) -> Iterator[cst.BaseExpression]:
             inner.add(id(node.value))
         if isinstance(node, cst.Name | cst.Attribute) and id(node) not in inner and syntax.dotted(node):
             yield node
+
+
+def _op_name(arguments: list[cst.BaseExpression]) -> str:
+    """`add`, where the first string among them is "library::add.overload"."""
+    for argument in arguments:
+        if text := syntax.text_of(argument):
+            return text.rpartition("::")[2].partition(".")[0]
+    return ""
 
 
 def _only_jit(definition: Definition) -> bool:

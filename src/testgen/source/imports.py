@@ -49,7 +49,8 @@ def _imports(path: Path, text: str | None) -> Iterator[tuple[list[str], int]]:
         if isinstance(node, ast.Import):
             yield from ((alias.name.split("."), 0) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from (([*filter(None, (node.module or "").split(".")), a.name], node.level) for a in node.names)
+            package = node.module.split(".") if node.module else []
+            yield from (([*package, alias.name], node.level) for alias in node.names)
 
 
 def _files(importer: Path, parts: list[str], level: int) -> Iterator[Path]:
@@ -58,14 +59,16 @@ def _files(importer: Path, parts: list[str], level: int) -> Iterator[Path]:
         return
     enclosing = [folder.parent for folder in importer.parents if folder.name == parts[0]]
     candidates = []
-    for root in importer.parents[level - 1 : level] if level else [importer.parent, *enclosing]:
+    roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing]
+    for root in roots:
         for length in range(1, len(parts) + 1):
             stem = root.joinpath(*parts[:length])
             candidates += [stem / "__init__.py", stem.with_name(f"{stem.name}.py")]
             if not os.path.isdir(stem):
                 break
-    for depth, folder in enumerate(importer.parents if level else ()):  # the packages around it
-        if depth >= level and not (folder / "__init__.py").is_file():
-            break
-        candidates.append(folder / "__init__.py")
+    if level:
+        for depth, folder in enumerate(importer.parents):  # the packages around it
+            if depth >= level and not (folder / "__init__.py").is_file():
+                break
+            candidates.append(folder / "__init__.py")
     yield from filter(os.path.isfile, candidates)

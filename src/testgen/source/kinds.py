@@ -15,8 +15,10 @@ _NEEDS_SIZES = re.compile(r"torch\.nn\..*\b((Bil|L)inear|Conv\w+|Embedding\w*|\w
 
 def decorators(definition: Definition) -> list[str]:
     """Full names where they come from a library, else as written."""
+    if not isinstance(definition.node, SCOPES):
+        return []
     found = []
-    for decorator in definition.node.decorators if isinstance(definition.node, SCOPES) else ():
+    for decorator in definition.node.decorators:
         node = decorator.decorator.func if isinstance(decorator.decorator, cst.Call) else decorator.decorator
         found.append(definition.external(node) or ".".join(syntax.dotted(node)))
     return found
@@ -65,7 +67,7 @@ def is_tilelang_kernel(scope: Definition, node: cst.CSTNode, hops: int = 0) -> b
         return any((compiles and is_tilelang_jit(target)) or builds_kernel(target, hops + 1) for target in targets)
     if not isinstance(node, cst.Name):
         return False
-    assignments = filter(None, map(syntax.assignment, scope.body if isinstance(scope.node, SCOPES) else ()))
+    assignments = scope.assignments if isinstance(scope.node, SCOPES) else []
     sources = [(scope, value) for targets, value in assignments if node.value in syntax.bound_names(targets[0])]
     found = [target for target in scope.resolve(node) if isinstance(target, Definition)]
     sources += [(target, target.value) for target in found if target.value is not None]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -63,6 +63,11 @@ class Definition:
         return [node for node in self.body if isinstance(node, cst.Call)]
 
     @cached_property
+    def assignments(self) -> list[tuple[Sequence[cst.BaseExpression], cst.BaseExpression]]:
+        """The targets and the value of each."""
+        return [assigned for node in self.body if (assigned := syntax.assignment(node))]
+
+    @cached_property
     def members(self) -> dict[str, Definition]:
         """Methods, or nested functions."""
         nested = (node for node in self.body[1:] if isinstance(node, SCOPES))
@@ -112,8 +117,9 @@ class Definition:
         """A class and its local base classes, nearest first."""
         found = [self]
         for cls in found:
-            for base in cls.node.bases if isinstance(cls.node, cst.ClassDef) else ():
-                found += [t for t in cls.resolve(base.value) if isinstance(t, Definition) and t not in found]
+            if isinstance(cls.node, cst.ClassDef):
+                for base in cls.node.bases:
+                    found += [t for t in cls.resolve(base.value) if isinstance(t, Definition) and t not in found]
         return found
 
     def method(self, name: str) -> Definition | None:
@@ -146,8 +152,11 @@ class Module:
             names = [name for target in assigned[0] for name in syntax.bound_names(target)]
             bound = [(name, Definition(self, name, node)) for name in names]
         elif isinstance(node, cst.If | cst.Try | cst.With | cst.Else | cst.ExceptHandler | cst.Finally):
-            for child in () if is_main_guard(node) else syntax.children(node):
-                for inner in syntax.statements(child) if isinstance(child, cst.BaseSuite) else [child]:
+            if is_main_guard(node):
+                return
+            for child in syntax.children(node):
+                parts = syntax.statements(child) if isinstance(child, cst.BaseSuite) else [child]
+                for inner in parts:
                     if not isinstance(inner, cst.BaseExpression):
                         self._bind(inner, certain=False)
             return
@@ -204,13 +213,18 @@ class Module:
         for binding in self.bindings.get(parts[0], ()):
             if isinstance(binding, Import):
                 found += self.follow(binding, parts[1:], hops)
-            elif parts[1:] and isinstance(binding.node, cst.ClassDef):
+            elif len(parts) > 1 and isinstance(binding.node, cst.ClassDef):
                 found.append(binding.method(parts[1]) or binding)
             else:  # `tl = triton.language` is as good as an import
                 alias = syntax.dotted(binding.value) if binding.value and hops < 8 else ()
                 aliased = self.lookup(alias + parts[1:], hops + 1) if alias else []
-                found += aliased if aliased and all(isinstance(target, str) for target in aliased) else [binding]
-        for star in () if found else self.star_imports:
+                if aliased and all(isinstance(target, str) for target in aliased):
+                    found += aliased
+                else:
+                    found.append(binding)
+        if found:
+            return found
+        for star in self.star_imports:
             known = self.follow(star, parts, hops)
             found += [t for t in known if isinstance(t, Definition) or star.parts == ("triton", "language")]
         return found
@@ -252,11 +266,15 @@ class Project:
     def _search(self, importer: Path, parts: tuple[str, ...], level: int) -> tuple[Module | None, tuple[str, ...]]:
         # An absolute import names a sibling, or starts with the name of a folder that the importer is in.
         enclosing = [folder.parent for folder in importer.parents if (folder.name,) == parts[:1]]
-        for root in importer.parents[level - 1 : level] if level else [importer.parent, *enclosing]:
+        roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing]
+        for root in roots:
             for length in range(len(parts), -1 if level else 0, -1):
                 stem = root.joinpath(*parts[:length])
-                for path in stem / "__init__.py", stem.with_name(stem.name + ".py") if length else None:
-                    if path is not None and path != importer and path.is_file():
+                paths = [stem / "__init__.py"]
+                if length:
+                    paths.append(stem.with_name(stem.name + ".py"))
+                for path in paths:
+                    if path != importer and path.is_file():
                         try:
                             return self.load(path), parts[length:]
                         except FindingError:
@@ -271,16 +289,19 @@ def is_main_guard(node: cst.CSTNode) -> bool:
 def _imports(node: cst.CSTNode) -> Iterator[tuple[str, Import]]:
     if isinstance(node, cst.Import):
         for alias in node.names:
-            parts, rename = syntax.dotted(alias.name), alias.evaluated_alias
+            parts = syntax.dotted(alias.name)
+            rename = alias.evaluated_alias
             statement = f"import {alias.evaluated_name}" + (f" as {rename}" if rename else "")
             yield rename or parts[0], Import(parts if rename else parts[:1], 0, statement)
     elif isinstance(node, cst.ImportFrom):
-        parts, level = syntax.dotted(node.module) if node.module else (), len(node.relative)
+        parts = syntax.dotted(node.module) if node.module else ()
+        level = len(node.relative)
         origin = f"from {'.' * level}{'.'.join(parts)} import"
         if isinstance(node.names, cst.ImportStar):
             yield "*", Import(parts, level, f"{origin} *")
             return
         for alias in node.names:
-            name, rename = alias.evaluated_name, alias.evaluated_alias
+            name = alias.evaluated_name
+            rename = alias.evaluated_alias
             statement = f"{origin} {name}" + (f" as {rename}" if rename else "")
             yield rename or name, Import((*parts, name), level, statement)

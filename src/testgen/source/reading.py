@@ -86,7 +86,8 @@ def _too_deep_at(tree: ast.AST) -> int | None:
     stack = [(tree, 0, 1)]
     while stack:
         node, depth, line = stack.pop()
-        depth, line = depth + _levels(node), getattr(node, "lineno", line)
+        depth += _levels(node)
+        line = getattr(node, "lineno", line)
         if depth > MAX_DEPTH:
             return line
         stack += [(child, depth, line) for child in ast.iter_child_nodes(node)]

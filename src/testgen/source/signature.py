@@ -40,6 +40,9 @@ def signature_of(definition: Definition, hops: int = 0) -> Signature:
     else:
         hidden = function is not definition or "classmethod" in kinds.decorators(function)
     declared = function.node.params
+    named = syntax.named_parameters(declared)
+    if hidden:  # `self`, `cls` or `ctx`
+        named = named[1:]
     parameters = [
         Parameter(
             name=param.name.value,
@@ -48,7 +51,7 @@ def signature_of(definition: Definition, hops: int = 0) -> Signature:
             positional_only=applied or param in declared.posonly_params,  # `apply` takes no keywords
             keyword_only=param in declared.kwonly_params,
         )
-        for param in syntax.named_parameters(declared)[hidden:]
+        for param in named
     ]
     if not parameters and isinstance(declared.star_arg, cst.Param):
         raise _unknown(definition)

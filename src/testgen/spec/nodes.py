@@ -125,7 +125,10 @@ def _check_events(data: bytes, file: str) -> None:
     """Aliases can make a small file endless, and deep nesting overflows the composer."""
     depth = 0
     for event in yaml.parse(data, yaml.SafeLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if isinstance(event, yaml.AliasEvent) or depth > _MAX_DEPTH:
             problem = "it is nested too deeply" if depth > _MAX_DEPTH else "YAML aliases (*name) aren't supported"
             line = event.start_mark.line + 1 if event.start_mark else 1

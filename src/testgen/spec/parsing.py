@@ -146,22 +146,26 @@ def _tensor(name: str, node: Node, fields: dict[str, Node]) -> TensorArgument:
         tuple(map(_size, fields["shape"].items())),
         dtype or _USUAL_DTYPES.get(values),
         values,
-        limit=_size(fields["limit"], "a limit")
-        if "limit" in fields
-        else fields["of"].text("of")
-        if "of" in fields
-        else None,
+        limit=_limit(fields),
         range=_range(fields["range"]) if "range" in fields else None,
         optional=optional,
         certainty=Certainty.DECLARED,
     )
 
 
+def _limit(fields: dict[str, Node]) -> str | None:
+    if "limit" in fields:
+        return _size(fields["limit"], "a limit")
+    return fields["of"].text("of") if "of" in fields else None
+
+
 def _values(fields: dict[str, Node], dtype: str | None) -> Values:
     if "values" not in fields:
         if "range" in fields:
             return Values.BETWEEN
-        return Values.NORMAL if "float" in (dtype or "float") else Values.BOOLEAN if dtype == "bool" else Values.INTEGER
+        if dtype is None or "float" in dtype:
+            return Values.NORMAL
+        return Values.BOOLEAN if dtype == "bool" else Values.INTEGER
     name = fields["values"].text("values").lower().replace("-", "_")
     if name not in tuple(Values):
         raise fields["values"].error(f"unknown kind of values {name!r}{suggestion(name, [v.value for v in Values])}")
@@ -186,8 +190,10 @@ def _training(node: Node | None) -> bool:
 
 
 def _dimension_choices(node: Node | None) -> list[Constraint]:
+    if node is None:
+        return []
     constraints = []
-    for name, choices in node.mapping("dims").items() if node else ():
+    for name, choices in node.mapping("dims").items():
         if not name.isidentifier() or keyword.iskeyword(name) or not choices.items():
             raise choices.error(f"dims: {name!r} must be a name, with a size or a list of sizes")
         condition = " or ".join(f"{name} == {_size(choice)}" for choice in choices.items())
@@ -198,7 +204,8 @@ def _dimension_choices(node: Node | None) -> list[Constraint]:
 def _case(node: Node, number: int) -> ExplicitCase:
     fields = node.mapping("a case", _CASE_KEYS)
     sizes = {}
-    for name, size in fields["dims"].mapping("dims").items() if "dims" in fields else ():
+    dimensions = fields["dims"].mapping("dims") if "dims" in fields else {}
+    for name, size in dimensions.items():
         value = size.value()
         if type(value) is not int or value < 1:
             raise size.error(f"{name} must be a positive integer")

@@ -9,11 +9,15 @@ from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument
 
 def spec_text(api_name: str, contract: Contract) -> str:
     lines = [f"api: {api_name}", f"dtypes: {_list(contract.dtypes)}", "args:"]
-    for argument in (each for each in contract.arguments if each.name != contract.destination):  # it finds itself
-        remark = contract.questions.get(argument.name) or ("a guess" if argument.certainty is Certainty.GUESSED else "")
-        lines.append(
-            f"  {argument.name}: {_argument(argument, contract.dtypes[0])}" + (f"  # {remark}" if remark else "")
-        )
+    for argument in contract.arguments:
+        if argument.name == contract.destination:  # it finds itself
+            continue
+        line = f"  {argument.name}: {_argument(argument, contract.dtypes[0])}"
+        if question := contract.questions.get(argument.name):
+            line += f"  # {question}"
+        elif argument.certainty is Certainty.GUESSED:
+            line += "  # a guess"
+        lines.append(line)
     passed = [argument.name for argument in contract.arguments]
     lines += [
         f"  # {' '.join(question.split())}" for name, question in contract.questions.items() if name not in passed
@@ -35,11 +39,9 @@ def _list(items: Sequence[str]) -> str:
 
 
 def _value(value: object) -> str:
-    return (
-        json.dumps(value).replace("Infinity", "inf").replace("NaN", "nan")
-        if not isinstance(value, str)
-        else json.dumps(value)
-    )
+    if isinstance(value, str):
+        return json.dumps(value)
+    return json.dumps(value).replace("Infinity", "inf").replace("NaN", "nan")
 
 
 def _argument(argument: Argument, case_dtype: str) -> str:
@@ -49,13 +51,20 @@ def _argument(argument: Argument, case_dtype: str) -> str:
         also = f", also: [{', '.join(map(_value, argument.alternatives))}]" if argument.alternatives else ""
         is_plain = not also and not isinstance(argument.value, tuple)  # a bare list would be a shape
         return _value(argument.value) if is_plain else f"{{value: {_value(argument.value)}{also}}}"
-    fields = {
-        "shape": _list(argument.shape),
-        "dtype": argument.dtype or (argument.values in (Values.INTEGER, Values.NONZERO, Values.BOOLEAN) and case_dtype),
-        "values": argument.values is not Values.NORMAL and argument.values,
-        "of" if argument.values is Values.STARTS else "limit": argument.limit and _text(argument.limit),
-        "range": argument.range and _value(argument.range),
-        "optional": argument.optional and "true",
-    }
-    given = [f"{key}: {value}" for key, value in fields.items() if value]
-    return f"{{{', '.join(given)}}}" if given[1:] else _list(argument.shape)
+    fields = {}
+    if argument.dtype:
+        fields["dtype"] = argument.dtype
+    elif argument.values in (Values.INTEGER, Values.NONZERO, Values.BOOLEAN):
+        fields["dtype"] = case_dtype
+    if argument.values is not Values.NORMAL:
+        fields["values"] = argument.values
+    if argument.limit:
+        fields["of" if argument.values is Values.STARTS else "limit"] = _text(argument.limit)
+    if argument.range:
+        fields["range"] = _value(argument.range)
+    if argument.optional:
+        fields["optional"] = "true"
+    if not fields:
+        return _list(argument.shape)
+    rest = ", ".join(f"{key}: {value}" for key, value in fields.items())
+    return f"{{shape: {_list(argument.shape)}, {rest}}}"

@@ -42,9 +42,10 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
         return args[0]
     if trace.on_ascend and verb in _CORE_QUERIES:
         return _CORE_QUERIES[verb] if name.startswith("triton.") else Instance(attributes=dict(_NPU_PROPERTIES))
-    mask = args[0] if name == "torch.where" and args[1:] and isinstance(args[0], Tensor) else Tensor()
-    if mask.owner and mask.dtype and mask.dtype.is_float and mask.owner not in trace.plain_floats:
-        raise Learned(mask.owner, "mask")
+    if name == "torch.where" and len(args) > 1 and isinstance(mask := args[0], Tensor):
+        is_float = mask.dtype is not None and mask.dtype.is_float
+        if mask.owner and is_float and mask.owner not in trace.plain_floats:
+            raise Learned(mask.owner, "mask")
     if name.startswith("torch."):
         trace.has_parameters |= name.startswith("torch.nn.") and bool(_HOLDS_PARAMETERS.match(verb))
         layer = layers.construct(verb, args, kwargs) if name.startswith("torch.nn.") else None
@@ -57,7 +58,9 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
         return Partial(args[0], tuple(args[1:]), kwargs)
     if verb == "dict":
         args = [dict(arg) if isinstance(arg, list) else arg for arg in args]
-        return {**(args[0] if args else {}), **kwargs} if all(isinstance(arg, dict) for arg in args) else UNKNOWN
+        if not all(isinstance(arg, dict) for arg in args):
+            return UNKNOWN
+        return {**args[0], **kwargs} if args else dict(kwargs)
     if verb in FUNCTIONS:
         sizes = list(args[0]) if len(args) == 1 and isinstance(args[0], tuple | list) else args
         if sizes and all(isinstance(size, Size) for size in sizes):
@@ -73,7 +76,8 @@ def method(receiver: Value, name: str, args: list[Value]) -> Value:
     elif isinstance(receiver, dict) and name in ("items", "keys", "values"):
         return list(getattr(receiver, name)())
     elif isinstance(receiver, dict) and name == "get" and args and isinstance(args[0], str | DType):
-        return receiver.get(args[0], args[1] if args[1:] else None) if receiver else UNKNOWN
+        default = args[1] if len(args) > 1 else None
+        return receiver.get(args[0], default) if receiver else UNKNOWN
     elif isinstance(receiver, str) and name in _TEXT_METHODS and all(isinstance(arg, str | int) for arg in args):
         return getattr(receiver, name)(*args)
     elif name == "numel" and is_sizes(receiver):
@@ -90,10 +94,11 @@ def items(value: Value) -> list[Value] | None:
 
 
 def span(*args: Value) -> Value:
-    start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
+    ends = Span.of(*args)
+    start, stop, step = ends.start, ends.stop, ends.step
     if all(type(end) is int for end in (start, stop, step)) and step and abs((stop - start) // step) <= MAX_UNROLLED:
         return list(range(start, stop, step))
-    return Span(start, stop, step)
+    return ends
 
 
 def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
@@ -109,7 +114,9 @@ def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
     if isinstance(value, tuple | list):
         return bool({"builtins.tuple", "builtins.list", "torch.Size"}.intersection(names))
     accepted = tuple(_TYPES[name] for name in names if name in _TYPES)
-    return isinstance(0 if isinstance(value, Sym) else value, accepted) if accepted or value is None else UNKNOWN
+    if not accepted and value is not None:
+        return UNKNOWN
+    return int in accepted if isinstance(value, Sym) else isinstance(value, accepted)
 
 
 def _float(value: Value) -> Value:
@@ -120,11 +127,15 @@ def _float(value: Value) -> Value:
 def distinct(values: list[Value]) -> Value:
     """A set, as a list. Two symbolic sizes may or may not be equal, so their set is unknown."""
     unique = list(dict.fromkeys(values))
-    return UNKNOWN if unique[1:] and any(value is UNKNOWN or isinstance(value, Sym) for value in unique) else unique
+    return (
+        UNKNOWN if len(unique) > 1 and any(value is UNKNOWN or isinstance(value, Sym) for value in unique) else unique
+    )
 
 
 def _text(value: Value) -> Value:
-    return f"torch.{value.name}" if isinstance(value, DType) else value if isinstance(value, str) else UNKNOWN
+    if isinstance(value, DType):
+        return f"torch.{value.name}"
+    return value if isinstance(value, str) else UNKNOWN
 
 
 def _length(value: Value) -> Value:

@@ -74,7 +74,10 @@ class Evaluator(ABC):
     def __init__(
         self, graph: CallGraph, trace: Trace, *, enters_kernels: bool = True, stops_at: Definition | None = None
     ) -> None:
-        self.graph, self.trace, self.enters_kernels, self.stops_at = graph, trace, enters_kernels, stops_at
+        self.graph = graph
+        self.trace = trace
+        self.enters_kernels = enters_kernels
+        self.stops_at = stops_at
         self.language: Language | None = None  # set while inside a kernel
         self.stack: list[cst.CSTNode] = []  # the functions being walked
         self._globals: dict[Definition, Value] = {}
@@ -123,7 +126,8 @@ class Evaluator(ABC):
                 if isinstance(instance := self.evaluate(owner, frame), Instance):
                     instance.attributes[name] = value
             case cst.Subscript(value=owner):
-                container, key = self.evaluate(owner, frame), self._index(target, frame)
+                container = self.evaluate(owner, frame)
+                key = self._index(target, frame)
                 self.trace.write(container)
                 if isinstance(container, Buffer) and isinstance(self.language, TileLanguage):
                     self.language.write(region_of(container, key), value)
@@ -137,7 +141,8 @@ class Evaluator(ABC):
         star = next((i for i, element in enumerate(elements) if isinstance(element, cst.StarredElement)), None)
         if isinstance(value, tensors.Shape) and (star != 0 or len(elements) > 2):
             self.trace.fixed_rank |= value.tensor.rank_of
-        if len(items) != len(elements) if star is None else len(items) < len(elements) - 1:
+        fits = len(items) == len(elements) if star is None else len(items) >= len(elements) - 1
+        if not fits:
             raise Rejected
         if star is None:
             return items
@@ -189,9 +194,9 @@ class Evaluator(ABC):
         return self.value_of(targets[0]) if targets else Library(f"builtins.{node.value}")
 
     def _Attribute(self, node: cst.Attribute, frame: Frame) -> Value:
-        for target in frame.scope.resolve(node)[:1]:
-            if isinstance(target, str) or target.name == node.attr.value:
-                return self.value_of(target)
+        targets = frame.scope.resolve(node)
+        if targets and (isinstance(targets[0], str) or targets[0].name == node.attr.value):
+            return self.value_of(targets[0])
         return self.attribute(self.evaluate(node.value, frame), node.attr.value)
 
     def _Integer(self, node: cst.Integer | cst.Float | cst.SimpleString, frame: Frame) -> Value:
@@ -237,7 +242,10 @@ class Evaluator(ABC):
         for item in builtins.items(self.evaluate(clause.iter, frame)):  # type: ignore[union-attr]
             self.assign(clause.target, item, frame)
             if all(operators.truth(self.evaluate(test.test, frame)) is not False for test in clause.ifs):
-                yield from self._turns(clause.inner_for_in, frame) if clause.inner_for_in else [None]
+                if clause.inner_for_in:
+                    yield from self._turns(clause.inner_for_in, frame)
+                else:
+                    yield None
 
     def _Lambda(self, node: cst.Lambda, frame: Frame) -> Value:
         return Function(frame.scope, node, frame)
@@ -259,13 +267,9 @@ class Evaluator(ABC):
             return operators.negation(value)
         if isinstance(value, Size) and not isinstance(node.operator, cst.BitInvert):
             return operators.binary("*", value, -1 if isinstance(node.operator, cst.Minus) else 1, self.trace)
-        return (
-            value.fresh(value.shape)
-            if isinstance(value, Tensor)
-            else Data(value.raw)
-            if type(value) is Data
-            else UNKNOWN
-        )
+        if isinstance(value, Tensor):
+            return value.fresh(value.shape)
+        return Data(value.raw) if type(value) is Data else UNKNOWN
 
     def _BinaryOperation(self, node: cst.BinaryOperation, frame: Frame) -> Value:
         left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
@@ -280,7 +284,8 @@ class Evaluator(ABC):
         return operators.connect(op, [condition, operators.truth(self.evaluate(node.right, frame))])
 
     def _Comparison(self, node: cst.Comparison, frame: Frame) -> Value:
-        left, results = self.evaluate(node.left, frame), []
+        left = self.evaluate(node.left, frame)
+        results = []
         for link in node.comparisons:
             right = self.evaluate(link.comparator, frame)
             op = _COMPARE[type(link.operator).__name__]
@@ -290,7 +295,7 @@ class Evaluator(ABC):
             if results[-1] is False:
                 return False
             left = right
-        return operators.connect("and", [operators.truth(r) for r in results]) if results[1:] else results[0]
+        return operators.connect("and", [operators.truth(r) for r in results]) if len(results) > 1 else results[0]
 
     def _index(self, node: cst.Subscript, frame: Frame) -> Value:
         items: list[Value] = []
@@ -300,10 +305,11 @@ class Evaluator(ABC):
                 items.append(slice(*(end and self.evaluate(end, frame) for end in (part.lower, part.upper, part.step))))
             elif isinstance(part, cst.Index):
                 items.append(self.evaluate(part.value, frame))
-        return tuple(items) if items[1:] or isinstance(node.slice[0].comma, cst.Comma) else items[0]
+        return tuple(items) if len(items) > 1 or isinstance(node.slice[0].comma, cst.Comma) else items[0]
 
     def _Subscript(self, node: cst.Subscript, frame: Frame) -> Value:
-        owner, index = self.evaluate(node.value, frame), self._index(node, frame)
+        owner = self.evaluate(node.value, frame)
+        index = self._index(node, frame)
         if isinstance(owner, Function):
             return Launcher(owner, index)
         if isinstance(owner, Buffer) and isinstance(self.language, TileLanguage):
@@ -340,12 +346,18 @@ class Evaluator(ABC):
         lost_count = False  # after `*unknown`, we can't tell which parameter an argument goes to
         for arg in node.args:
             value = self._argument(callee, arg.value, frame)
-            if arg.keyword or arg.star == "**":
-                kwargs.update({arg.keyword.value: value} if arg.keyword else value if isinstance(value, dict) else {})
+            if arg.keyword:
+                kwargs[arg.keyword.value] = value
+            elif arg.star == "**":
+                if isinstance(value, dict):
+                    kwargs.update(value)
             elif not lost_count:
                 items = builtins.items(value) if arg.star else [value]
-                lost_count = items is None
-                args += [UNKNOWN] if items is None else items
+                if items is None:
+                    lost_count = True
+                    args.append(UNKNOWN)
+                else:
+                    args += items
         return self.call(callee, args, kwargs)
 
     def _argument(self, callee: Value, node: cst.BaseExpression, frame: Frame) -> Value:
@@ -361,7 +373,8 @@ class Evaluator(ABC):
             callee = self.evaluate(node, frame)
             learn(callee, "object")
             return callee
-        receiver, name = self.evaluate(node.value, frame), node.attr.value
+        receiver = self.evaluate(node.value, frame)
+        name = node.attr.value
         if self.language is None and name != "bit_length":
             learn(receiver, "text" if hasattr(str, name) and name != "split" else "tensor")
         if isinstance(receiver, Instance | Definition | Library | Tensor | None) and not name.startswith("register_"):

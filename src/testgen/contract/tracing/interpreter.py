@@ -79,7 +79,9 @@ class Interpreter(Evaluator):
                 return tensors.call(self.trace, callee.name, [tensor, *args], kwargs)
             case Method(receiver=receiver) if self.language and not isinstance(receiver, list | tuple | dict | str):
                 return self.language.call(callee.name, [receiver, *args], kwargs)
-            case Method(receiver=Instance() as instance, name="register_buffer" | "register_parameter") if args[1:]:
+            case Method(receiver=Instance() as instance, name="register_buffer" | "register_parameter") if (
+                len(args) > 1
+            ):
                 instance.attributes[args[0]] = args[1]
                 self.trace.has_parameters = True
             case Method():
@@ -102,7 +104,8 @@ class Interpreter(Evaluator):
         instance = Instance(cls)
         for ancestor in reversed(cls.lineage()):  # stands in for the calls to super().__init__
             if constructor := ancestor.members.get("__init__"):
-                self.call(self.value_of(constructor), [instance, *(args if ancestor is cls else [])], kwargs)
+                given = args if ancestor is cls else []
+                self.call(self.value_of(constructor), [instance, *given], kwargs)
         return instance
 
     def _call_function(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
@@ -228,7 +231,9 @@ class Interpreter(Evaluator):
 
         if isinstance(condition, bool):
             return run_side(condition)
-        before, place, launches = frame.variables, self.trace.place, len(self.trace.launches)
+        before = frame.variables
+        place = self.trace.place
+        launches = len(self.trace.launches)
         sides: list[tuple[Exit | None, dict[str, Value]]] = []
         for taken, holds in (True, condition), (False, operators.negation(condition)):
             frame.variables = dict(before)
@@ -265,11 +270,11 @@ class Interpreter(Evaluator):
     def _loop(self, node: cst.For, frame: Frame) -> Exit | None:
         iterable = self.evaluate(node.iter, frame)
         known = builtins.items(iterable)
-        for item in known[: builtins.MAX_UNROLLED] if known is not None else ():
-            self.assign(node.target, item, frame)
-            if (outcome := self._run_block(node.body, frame)) and outcome.from_function:
-                return outcome
         if known is not None:
+            for item in known[: builtins.MAX_UNROLLED]:
+                self.assign(node.target, item, frame)
+                if (outcome := self._run_block(node.body, frame)) and outcome.from_function:
+                    return outcome
             return None
         turn = None
         self.assign(node.target, UNKNOWN, frame)

@@ -33,18 +33,25 @@ def _is_power_of_two(size: Size) -> bool:
     item = symbols.lone(size)
     if item is None:
         return isinstance(size, int) and size.bit_count() == 1
-    if item.kind in ("min", "max", "int", "if"):
-        return all(map(_is_power_of_two, item.args[item.kind == "if" :]))
-    if item.kind == "//":
+    if item.kind == "if":
+        return all(map(_is_power_of_two, item.args[1:]))
+    if item.kind in ("min", "max", "int", "//"):
         return all(map(_is_power_of_two, item.args))
     return item.kind == "next_power_of_2" or (item.kind, item.args[:1]) in (("**", (2,)), ("<<", (1,)))
+
+
+def _index_atom(kind: str, label: Value, extent: Value) -> Sym:
+    if isinstance(extent, Size):
+        return symbols.atom(kind, f"{kind}#{label}", extent)
+    return symbols.atom(kind, f"{kind}#{label}")
 
 
 class Language:
     """One launch's view of the language."""
 
     def __init__(self, trace: Trace, launch: LaunchTrace) -> None:
-        self.trace, self.launch = trace, launch
+        self.trace = trace
+        self.launch = launch
         self.pointers: dict[str, Tensor] = {}
         self.serial = 0
 
@@ -55,7 +62,7 @@ class Language:
 
     def index(self, kind: str, extent: Value) -> Sym:
         self.serial += 1
-        return symbols.atom(kind, f"{kind}#{self.serial}", *([extent] if isinstance(extent, Size) else []))
+        return _index_atom(kind, self.serial, extent)
 
     def library(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         """A function by its full name."""
@@ -88,11 +95,10 @@ class Language:
             self.launch.bounds.append(bound)
         if name != "cdiv" and len(varying) == 1:
             return varying[0]  # a clamped index
-        return symbols.apply(name[:3] if name != "cdiv" else name, a, b)
+        return symbols.apply(name.removesuffix("imum"), a, b)
 
     def tl_program_id(self, axis: Value = 0) -> Value:
-        extent = self.tl_num_programs(axis)
-        return symbols.atom("program", f"program#{axis}", *([extent] if isinstance(extent, Size) else []))
+        return _index_atom("program", axis, self.tl_num_programs(axis))
 
     def tl_num_programs(self, axis: Value = 0) -> Value:
         return (*self.launch.grid, 1, 1, 1)[axis] if self.launch.grid and axis in (0, 1, 2) else UNKNOWN
@@ -108,13 +114,15 @@ class Language:
         return operators.binary("+", lane, start, self.trace)
 
     def tl_range(self, *args: Value, **kwargs: Value) -> Value:
-        ends = [*args, *(kwargs[name] for name in ("step",) if name in kwargs)]
+        ends = list(args)
+        if "step" in kwargs:
+            ends.append(kwargs["step"])
         self.launch.counts += [end for end in ends if isinstance(end, Size)]
         for end in ends:
             if isinstance(end, Data) and end.source:
                 raise Learned(end.source, "index")
             self.trace.lengths.update(tensors.loaded_from(a) for a in symbols.nested(end) if a.kind == "loaded")
-        span = Span(*((0, ends[0], 1) if len(ends) == 1 else (*ends, 1)[:3]))
+        span = Span.of(*ends)
         self.launch.loops.append((span.start, span.stop, span.step))
         return span
 
@@ -166,7 +174,8 @@ class Language:
     ) -> Value:
         learn(base, "tensor")
         self.launch.widens_indices |= not symbols.atoms(base, *INDICES)  # its own offsets are 64-bit
-        address, bounds = base, []
+        address = base
+        bounds = []
         for size, stride, offset, block in zip(
             *map(builtins.items, (shape, strides, offsets, block_shape)), strict=True
         ):

@@ -22,7 +22,8 @@ _SMALLEST_DOT = 16
 
 
 def launch(interpreter: Interpreter, launcher: Launcher, args: list[Value], kwargs: dict[str, Value]) -> None:
-    kernel, trace = launcher.kernel, interpreter.trace
+    kernel = launcher.kernel
+    trace = interpreter.trace
     names = [param.name.value for param in syntax.named_parameters(kernel.node.params)]
     arguments = dict(zip(names, args, strict=False)) | kwargs
     for name in _pointer_parameters(kernel.scope):
@@ -42,7 +43,8 @@ def launch(interpreter: Interpreter, launcher: Launcher, args: list[Value], kwar
     trace.sizes += [size for size in leaves([record.grid, arguments]) if isinstance(size, symbols.Sym)]
     if not interpreter.enters_kernels:
         return
-    place, language = trace.place, Language(trace, record)
+    place = trace.place
+    language = Language(trace, record)
     passed = {name: language.pointer(v) if isinstance(v, Tensor) else v for name, v in arguments.items()}
     interpreter.language = language
     try:
@@ -50,7 +52,9 @@ def launch(interpreter: Interpreter, launcher: Launcher, args: list[Value], kwar
     finally:
         interpreter.language = None
     trace.place = place
-    for lane in record.lanes if record.multiplies_matrices else ():
+    if not record.multiplies_matrices:
+        return
+    for lane in record.lanes:
         if lane.args and isinstance(lane.args[0], symbols.Sym):
             trace.demand(symbols.apply(">=", lane.args[0], _SMALLEST_DOT), Certainty.INFERRED)
 
@@ -66,7 +70,7 @@ def _pointer_parameters(kernel: Definition) -> list[str]:
 
     accesses = [call for call in kernel.calls if kernel.external(call.func).endswith((".load", ".store"))]
     names = list(dict.fromkeys(first_name(syntax.argument(call, 0, "pointer")) for call in accesses))
-    assignments = [assigned for node in kernel.body if (assigned := syntax.assignment(node))]
+    assignments = kernel.assignments
     for name in names:
         sources = [first_name(value) for targets, value in assignments if name in syntax.bound_names(targets[0])]
         names += [source for source in sources if source not in names]
@@ -78,15 +82,18 @@ def _numeric_parameters(kernel: Definition) -> set[str]:
     """Those used as no pointer can be, also on the paths that this call doesn't take."""
     comparisons = [node for node in kernel.body if isinstance(node, cst.Comparison)]
     tests = [node for node in comparisons if not isinstance(node.comparisons[0].operator, cst.Is | cst.IsNot)]
-    scaling = [n for n in kernel.body if isinstance(n, cst.BinaryOperation) and not isinstance(n.operator, cst.Add)]
-    operands = [side for node in scaling for side in (node.left, node.right)[isinstance(node.operator, cst.Subtract) :]]
-    used = [*operands, *(node for test in tests for node in syntax.walk(test, skip=(cst.Call,)))]
+    used = [node for test in tests for node in syntax.walk(test, skip=(cst.Call,))]
+    for node in kernel.body:
+        if isinstance(node, cst.BinaryOperation) and not isinstance(node.operator, cst.Add):
+            used.append(node.right)
+            if not isinstance(node.operator, cst.Subtract):  # `pointer - n` is still a pointer
+                used.append(node.left)
     return {node.value for node in used if isinstance(node, cst.Name)}
 
 
 def _add_tuned_arguments(interpreter: Interpreter, kernel: Function, arguments: dict[str, Value]) -> None:
     frame = Frame(kernel.scope, {}, kernel.closure)
-    for decorator in kernel.node.decorators if isinstance(kernel.node, cst.FunctionDef) else ():
+    for decorator in kernel.decorators:
         call = decorator.decorator
         if not isinstance(call, cst.Call):
             continue
@@ -95,12 +102,14 @@ def _add_tuned_arguments(interpreter: Interpreter, kernel: Function, arguments: 
             configs = builtins.items(interpreter.evaluate(given, frame)) or []
             tables = [c.attributes["kwargs"] for c in configs if isinstance(c, Instance) and "kwargs" in c.attributes]
             tables = [table for table in tables if isinstance(table, dict)]
-            for key in tables[0] if tables else ():
-                arguments[key] = _tuned(key, [table[key] for table in tables if key in table])
+            if tables:
+                for key in tables[0]:
+                    arguments[key] = _tuned(key, [table[key] for table in tables if key in table])
         elif "heuristic" in name and (given := syntax.argument(call, 0, "values")):
             rules = interpreter.evaluate(given, frame)
-            for key, rule in rules.items() if isinstance(rules, dict) else ():
-                arguments[key] = interpreter.call(rule, [arguments], {})
+            if isinstance(rules, dict):
+                for key, rule in rules.items():
+                    arguments[key] = interpreter.call(rule, [arguments], {})
 
 
 def _tuned(name: str, values: list[Value]) -> Value:

@@ -17,7 +17,8 @@ class Forward:
     apply: Callable[[Trace, Tensor], Value]
 
     def __call__(self, trace: Trace, args: list[Value]) -> Value:
-        learn(given := next(iter(args), UNKNOWN), "tensor")
+        given = args[0] if args else UNKNOWN
+        learn(given, "tensor")
         return self.apply(trace, given) if isinstance(given, Tensor) else UNKNOWN
 
 
@@ -46,7 +47,8 @@ def _linear(inputs: int, outputs: int) -> Instance:
 
 
 def _convolution(axes: int, inputs: int, outputs: int, window: int | tuple[int, ...]) -> Instance:
-    weight = (outputs, inputs, *(window if isinstance(window, tuple) else [window] * axes))
+    sides = window if isinstance(window, tuple) else (window,) * axes
+    weight = (outputs, inputs, *sides)
     return _layer(weight, (outputs,), lambda trace, x: tensors.call(trace, f"conv{axes}d", [x, Tensor(weight)], {}))
 
 

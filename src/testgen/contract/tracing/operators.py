@@ -42,7 +42,9 @@ def choose(condition: Value, a: Value, b: Value) -> Value:
         return UNKNOWN if symbols.is_uniform(a) and symbols.is_uniform(b) else a
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(choose(condition, x, y) for x, y in zip(a, b, strict=True))
-    return UNKNOWN if isinstance(a, _PLAIN) and isinstance(b, _PLAIN) else b if a is None or a is UNKNOWN else a
+    if isinstance(a, _PLAIN) and isinstance(b, _PLAIN):
+        return UNKNOWN
+    return b if a is None or a is UNKNOWN else a
 
 
 def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
@@ -51,8 +53,10 @@ def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
         learn(b, "tensor")
         return tensors.matmul(trace, a, b)
     if op in ("/", "//", "%"):
-        loaded = symbols.lone(b, "loaded")
-        trace.divisors.add(tensors.loaded_from(loaded) if loaded else getattr(b, "owner", None) or "")
+        if loaded := symbols.lone(b, "loaded"):
+            trace.divisors.add(tensors.loaded_from(loaded))
+        elif isinstance(b, Tensor) and b.owner:
+            trace.divisors.add(b.owner)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         if op == "/" and isinstance(b, Tensor) and b.owner:
             trace.positive.add(b.owner)

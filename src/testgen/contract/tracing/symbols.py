@@ -40,8 +40,13 @@ class Sym:
     @cached_property
     def text(self) -> str:
         ordered = sorted(self.terms, key=lambda term: not term[0])
-        factors = [([str(c)] if c != 1 or not m else []) + [atom.text for atom in m] for m, c in ordered]
-        return " + ".join(" * ".join(term) for term in factors).replace("+ -1 * ", "- ").replace("+ -", "- ")
+        products = []
+        for monomial, coefficient in ordered:
+            factors = [item.text for item in monomial]
+            if coefficient != 1 or not monomial:
+                factors.insert(0, str(coefficient))
+            products.append(" * ".join(factors))
+        return " + ".join(products).replace("+ -1 * ", "- ").replace("+ -", "- ")
 
     def __repr__(self) -> str:
         return self.text
@@ -176,9 +181,12 @@ def _simplify(op: str, args: tuple[Size, ...]) -> Size | None:
         return a
     if op in COMPARISONS:
         difference = apply("-", substitute(a, {}), substitute(b, {}))
-        sign = 1 if _is_positive(difference) else -1 if _is_positive(apply("-", 0, difference)) else None
-        if not isinstance(difference, Sym) or sign:
-            return bool(OPERATORS[op](sign or difference, 0))
+        if not isinstance(difference, Sym):
+            return bool(OPERATORS[op](difference, 0))
+        if _is_positive(difference):
+            return bool(OPERATORS[op](1, 0))
+        if _is_positive(apply("-", 0, difference)):
+            return bool(OPERATORS[op](-1, 0))
     return None
 
 

@@ -47,14 +47,15 @@ def attribute(trace: Trace, tensor: Tensor, name: str) -> Value:
         return _transpose(trace, tensor, [-2, -1], {})
     if name == "shape":
         return Shape(tensor) if tensor.shape is not None else UNKNOWN
-    known = {
-        "ndim": None if tensor.shape is None else len(tensor.shape),
-        "dtype": tensor.dtype,
-        "data": tensor,
-        "is_cuda": True,
-        "is_npu": True,
-    }.get(name)
-    return known if known is not None else UNKNOWN if name in ATTRIBUTES else Method(tensor, name)
+    if name == "ndim":
+        return UNKNOWN if tensor.shape is None else len(tensor.shape)
+    if name == "dtype":
+        return tensor.dtype or UNKNOWN
+    if name == "data":
+        return tensor
+    if name in ("is_cuda", "is_npu"):
+        return True
+    return UNKNOWN if name in ATTRIBUTES else Method(tensor, name)
 
 
 class Shape(tuple[Value, ...]):
@@ -63,7 +64,9 @@ class Shape(tuple[Value, ...]):
     tensor: Tensor
 
     def __new__(cls, tensor: Tensor, items: Sequence[Value] | None = None) -> "Shape":
-        shape = super().__new__(cls, tensor.shape or () if items is None else items)
+        if items is None:
+            items = tensor.shape or ()
+        shape = super().__new__(cls, items)
         shape.tensor = tensor
         return shape
 
@@ -133,8 +136,8 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
     if not args or not isinstance(args[0], Tensor):
         return _unmodelled(trace, args)
     tensor, rest = args[0], args[1:]
-    if plain in _DIVISIONS:
-        trace.divisors.update(other.owner for other in rest[:1] if isinstance(other, Tensor) and other.owner)
+    if plain in _DIVISIONS and rest and isinstance(rest[0], Tensor) and rest[0].owner:
+        trace.divisors.add(rest[0].owner)
     if name in _KEEP_VALUES:
         return tensor
     if name.endswith("_like") or name.removeprefix("new_") in _ALLOCATORS:
@@ -149,7 +152,7 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
             _unmodelled(trace, args[1:])
         return tensor
     if name == "topk" and tensor.shape and rest and isinstance(rest[0], symbols.Size):
-        axis = axis_of(trace, tensor, rest[1] if rest[1:] else kwargs.get("dim", -1))
+        axis = axis_of(trace, tensor, rest[1] if len(rest) > 1 else kwargs.get("dim", -1))
         trace.demand(axis is None or symbols.apply(">=", tensor.shape[axis], rest[0]), Certainty.INFERRED)
     if name in _POINTWISE:
         if name in _NEED_POSITIVE and tensor.owner:
@@ -166,7 +169,7 @@ def _unmodelled(trace: Trace, args: list[Value]) -> Value:
     found = [leaf for leaf in leaves(args) if isinstance(leaf, Tensor)]
     for tensor in found:
         trace.fixed_rank |= tensor.rank_of  # it may well count axes from the front
-        trace.read.update([tensor.owner] if tensor.owner else [])
+        trace.note_read(tensor)
     return UNKNOWN
 
 
@@ -177,7 +180,8 @@ def _sizes(args: list[Value]) -> list[Value]:
 def _allocate(trace: Trace, like: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     shape = _sizes(args or [kwargs.get("size")])
     dtype = kwargs.get("dtype") or like.dtype
-    trace.allocated += [tuple(shape)] if is_sizes(shape) else []
+    if is_sizes(shape):
+        trace.allocated.append(tuple(shape))
     rank_of = args[0].tensor.rank_of if args and isinstance(args[0], Shape) else like.rank_of
     return Tensor(
         tuple(shape) if is_sizes(shape) else None, dtype if isinstance(dtype, DType) else None, rank_of=rank_of
@@ -185,8 +189,9 @@ def _allocate(trace: Trace, like: Tensor, args: list[Value], kwargs: dict[str, V
 
 
 def _along_axis(trace: Trace, name: str, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
-    given = kwargs.get("dim", kwargs.get("axis", args[name == "norm"] if len(args) > (name == "norm") else None))
-    trace.read.update([tensor.owner] if tensor.owner else [])
+    position = 1 if name == "norm" else 0  # a norm takes its order first
+    given = kwargs.get("dim", kwargs.get("axis", args[position] if len(args) > position else None))
+    trace.note_read(tensor)
     if given is None:
         return tensor.fresh(tensor.shape if name in _ALONG_AN_AXIS else ())
     axis = axis_of(trace, tensor, given)
@@ -217,7 +222,8 @@ def _reshape(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, 
     shape = _sizes(args)
     if tensor.shape is None or not is_sizes(shape):
         return replace(tensor.packed(), shape=None, rank_of=frozenset())
-    total, given = symbols.product(tensor.shape), symbols.product(size for size in shape if size != -1)
+    total = symbols.product(tensor.shape)
+    given = symbols.product(size for size in shape if size != -1)
     fits = (
         symbols.apply("==", symbols.apply("%", total, given), 0) if -1 in shape else symbols.apply("==", total, given)
     )
@@ -252,7 +258,8 @@ def _transpose(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str
 
 
 def _flatten(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
-    first, last = args[0] if args else kwargs.get("start_dim", 0), args[1] if args[1:] else kwargs.get("end_dim", -1)
+    first = args[0] if args else kwargs.get("start_dim", 0)
+    last = args[1] if len(args) > 1 else kwargs.get("end_dim", -1)
     if tensor.shape is None or not isinstance(first, int) or not isinstance(last, int):
         return replace(tensor, shape=None)
     if first != 0:
@@ -342,13 +349,13 @@ def _convolution(rank: int) -> Rule:
         weight = args[0] if args else kwargs.get("weight")
         learn(weight, "tensor")
         _require_ranks(trace, [tensor, weight], (rank, rank))
-        groups = args[5] if args[5:] else kwargs.get("groups", 1)
+        groups = args[5] if len(args) > 5 else kwargs.get("groups", 1)
         if isinstance(weight, Tensor) and tensor.shape and weight.shape and is_sizes([groups]):
             channels = symbols.apply("==", tensor.shape[1], symbols.apply("*", weight.shape[1], groups))
             windows = [symbols.apply("<=", w, x) for w, x in zip(weight.shape[2:], tensor.shape[2:], strict=True)]
             trace.demand(symbols.apply("and", channels, *windows), Certainty.INFERRED)
             trace.read.update(owner for owner in (tensor.owner, weight.owner) if owner)
-            _require_vectors(trace, weight.shape[0], args[1] if args[1:] else kwargs.get("bias"))
+            _require_vectors(trace, weight.shape[0], args[1] if len(args) > 1 else kwargs.get("bias"))
         return tensor.fresh(None)
 
     return rule
@@ -362,7 +369,8 @@ def _pooling(axes: int) -> Rule:
             raise Rejected
         sizes: list[Value] = [given.get("kernel_size"), given.get("padding", 0)]
         if tensor.shape and is_sizes(sizes):
-            window, margins = sizes[0], symbols.apply("*", 2, sizes[1])
+            window = sizes[0]
+            margins = symbols.apply("*", 2, sizes[1])
             fits = [symbols.apply("<=", window, symbols.apply("+", size, margins)) for size in tensor.shape[-axes:]]
             trace.demand(symbols.apply("and", symbols.apply("<=", margins, window), *fits), Certainty.INFERRED)
         return tensor.fresh(None)
@@ -376,7 +384,7 @@ def _require_vectors(trace: Trace, size: Value, *operands: Value) -> None:
         _require_ranks(trace, [operand], (1,))
         if isinstance(operand, Tensor) and operand.shape:
             trace.demand(symbols.apply("==", operand.shape[0], size), Certainty.INFERRED)
-            trace.read.update([operand.owner] if operand.owner else [])
+            trace.note_read(operand)
 
 
 def _per_channel(*parameters: str) -> Rule:
@@ -385,7 +393,7 @@ def _per_channel(*parameters: str) -> Rule:
     def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
         given = dict(zip(parameters, args, strict=False)) | kwargs
         _unmodelled(trace, [tensor])
-        if tensor.shape and tensor.shape[1:]:
+        if tensor.shape and len(tensor.shape) > 1:
             vectors = [given.get(name) for name in parameters if name != "num_groups"]
             _require_vectors(trace, tensor.shape[1], *vectors)
         return tensor.fresh(tensor.shape)

@@ -23,7 +23,8 @@ class Learned(Exception):
     """The way a parameter is used shows what kind it is. The walk starts again with that."""
 
     def __init__(self, name: str, kind: str) -> None:
-        self.name, self.kind = name, kind
+        self.name = name
+        self.kind = kind
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,10 @@ class Trace:
         elif self.place and isinstance(condition, Size) and symbols.is_uniform(condition) and condition is not True:
             # On a path that we can't decide, meeting it anyway is the safe side.
             self.demands.append(Demand(condition, Certainty.INFERRED, self.place))
+
+    def note_read(self, tensor: Tensor) -> None:
+        if tensor.owner:
+            self.read.add(tensor.owner)
 
     def write(self, tensor: Value) -> None:
         if isinstance(tensor, Tensor) and tensor.owner and not tensor.copied:

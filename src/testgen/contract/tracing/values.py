@@ -107,6 +107,10 @@ class Function:
     node: cst.FunctionDef | cst.Lambda
     closure: Frame | None = None
 
+    @property
+    def decorators(self) -> Sequence[cst.Decorator]:
+        return self.node.decorators if isinstance(self.node, cst.FunctionDef) else ()
+
 
 @dataclass(frozen=True, eq=False)
 class Partial:
@@ -142,6 +146,13 @@ class Span:
     start: Value
     stop: Value
     step: Value
+
+    @classmethod
+    def of(cls, *args: Value) -> Span:
+        """From the arguments of `range`."""
+        if len(args) == 1:
+            return cls(0, args[0], 1)
+        return cls(args[0], args[1], args[2] if len(args) > 2 else 1)
 
 
 def is_sizes(values: object) -> bool:

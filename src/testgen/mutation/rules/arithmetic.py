@@ -82,7 +82,7 @@ def _function_swapped(site: Site) -> Changes:
 
 def _constant_nudged(site: Site) -> Changes:
     """A float by 1%, and by 1 an integer that is computed with. An axis or a block size is no constant of the maths."""
-    is_padding = isinstance(site.parent, cst.Arg) and any(site.scope.callee(a) == "load" for a in site.ancestors[1:2])
+    is_padding = isinstance(site.parent, cst.Arg) and site.scope.callee(site.ancestors[1]) == "load"
     if isinstance(site.node, cst.Float) and not is_padding:
         yield site.node, expression(repr(float(f"{site.node.evaluated_value * _NUDGE or 0.01:.6g}")))
     elif isinstance(site.node, cst.Integer) and isinstance(site.parent, cst.BinaryOperation | cst.ComparisonTarget):

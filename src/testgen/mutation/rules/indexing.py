@@ -16,10 +16,10 @@ def _strides_swapped(site: Site) -> Changes:
         case cst.Name(value=name), cst.BinaryOperation(operator=cst.Multiply()) if site.scope.language == "triton":
             if name in factors and len(factors) > 1:
                 yield site.node, cst.Name(factors[abs(factors.index(name) - 1)])
-    if found := site.method_call("stride"):
-        for argument in found[1].args[:1]:
-            if (axis := number(argument.value)) is not None:
-                yield argument.value, expression(str(axis - 1 if axis else 1))
+    if (found := site.method_call("stride")) and found[1].args:
+        given = found[1].args[0].value
+        if (axis := number(given)) is not None:
+            yield given, expression(str(axis - 1 if axis else 1))
 
 
 def _factor_dropped(site: Site) -> Changes:

@@ -21,7 +21,8 @@ def _cast_dropped(site: Site) -> Changes:
     if found := site.method_call("to", "astype", "cast", "float", "half"):
         yield site.node, operand(found[0])
     elif (call := site.call_to("cast", "Cast")) and len(call.args) > 1:
-        yield call, operand(call.args[site.scope.callee(call) == "Cast"].value)
+        position = 1 if site.scope.callee(call) == "Cast" else 0  # `T.Cast(dtype, x)`
+        yield call, operand(call.args[position].value)
 
 
 def _contiguous_dropped(site: Site) -> Changes:

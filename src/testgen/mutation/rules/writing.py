@@ -39,8 +39,9 @@ def renamed(call: cst.Call, name: str) -> cst.Call:
 def without(call: cst.Call, *values: cst.BaseExpression | None) -> cst.Call:
     """The call, less the arguments that have these values."""
     kept = [argument for argument in call.args if not any(argument.value is value for value in values)]
-    last = [argument.with_changes(comma=cst.MaybeSentinel.DEFAULT) for argument in kept[-1:]]
-    return call.with_changes(args=[*kept[:-1], *last])
+    if kept:
+        kept[-1] = kept[-1].with_changes(comma=cst.MaybeSentinel.DEFAULT)
+    return call.with_changes(args=kept)
 
 
 def number(node: cst.CSTNode | None) -> float | None:

@@ -83,7 +83,8 @@ def compile_jit(interpreter: Interpreter, function: Function, args: list[Value],
 
 
 def launch(interpreter: Interpreter, kernel: Compiled, args: list[Value]) -> Value:
-    function, names = kernel.function, _names(kernel.function)
+    function = kernel.function
+    names = _names(function)
     if kernel.out_idx is UNKNOWN or kernel.workspace_idx is UNKNOWN:
         return UNKNOWN
     returned_names = _picked(names, kernel.out_idx)
@@ -100,16 +101,20 @@ def launch(interpreter: Interpreter, kernel: Compiled, args: list[Value]) -> Val
                 declare(interpreter, name, parameter.annotation.annotation, frame, is_output=name in outputs)
         results = [frame.variables[name] for name in returned_names]
         returned = interpreter.run_body(function, frame)
-    results = results or (list(returned) if isinstance(returned, tuple) else [returned] if returned else [])
+    if not results and returned:
+        results = list(returned) if isinstance(returned, tuple) else [returned]
     tensors = [result.tensor if isinstance(result, Buffer) else UNKNOWN for result in results]
-    return tuple(tensors) if tensors[1:] else tensors[0] if tensors else None
+    if not tensors:
+        return None
+    return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
 
 def declare(
     interpreter: Interpreter, name: str, annotation: cst.BaseExpression, frame: Frame, *, is_output: bool = False
 ) -> None:
     """`name: T.Tensor(shape, dtype)` or `name: T.float32`, among a kernel's parameters or statements."""
-    language, value = interpreter.language, frame.variables.get(name, UNKNOWN)
+    language = interpreter.language
+    value = frame.variables.get(name, UNKNOWN)
     assert isinstance(language, TileLanguage)
     declared = interpreter.evaluate(annotation, frame)
     if isinstance(declared, DType):
@@ -132,9 +137,11 @@ def _is_settled(language: TileLanguage, shape: Value) -> bool:
 
 def _check(language: TileLanguage, tensor: Tensor, declared: Declaration) -> None:
     """What TileLang checks on every call."""
-    trace, dtype = language.trace, dtype_of(declared.dtype)
+    trace = language.trace
+    dtype = dtype_of(declared.dtype)
     trace.fixed_rank |= tensor.rank_of
-    language.launch.tensors.update([tensor.owner] if tensor.owner else [])
+    if tensor.owner:
+        language.launch.tensors.add(tensor.owner)
     is_comparable = isinstance(declared.shape, tuple | list) and tensor.shape is not None
     # A tensor that the wrapper makes by itself is the same for any input, and we may well have misread it.
     if is_comparable and len(declared.shape) != len(tensor.shape or ()):
@@ -148,21 +155,27 @@ def _check(language: TileLanguage, tensor: Tensor, declared: Declaration) -> Non
     if tensor.dtype and tensor.dtype.follows_input:
         language.input_dtypes.append(declared.dtype)
     trace.steps += 1
-    for stated, size in zip(declared.shape, tensor.shape or (), strict=True) if is_comparable else ():
-        stated = language.resolved(stated)
-        unsettled = symbols.atoms(stated, "extent")
-        if len(unsettled) == 1 and symbols.coefficient_of(stated, unsettled[0]) == 1:
-            language.extents[unsettled[0]] = symbols.apply("-", size, symbols.without(stated, ["extent"]))
-        elif isinstance(stated, symbols.Size):
-            trace.demand(symbols.apply("==", size, stated))
+    if is_comparable:
+        for stated, size in zip(declared.shape, tensor.shape or (), strict=True):
+            _check_size(language, language.resolved(stated), size)
     trace.sizes += [size for size in tensor.shape or () if isinstance(size, symbols.Sym)]
     if tensor.owner and is_comparable and _is_settled(language, declared.shape):
         trace.declared.add(tensor.owner)
 
 
+def _check_size(language: TileLanguage, stated: Value, size: symbols.Size) -> None:
+    """The first tensor to show a dynamic size settles it, and later ones must agree."""
+    unsettled = symbols.atoms(stated, "extent")
+    if len(unsettled) == 1 and symbols.coefficient_of(stated, unsettled[0]) == 1:
+        language.extents[unsettled[0]] = symbols.apply("-", size, symbols.without(stated, ["extent"]))
+    elif isinstance(stated, symbols.Size):
+        language.trace.demand(symbols.apply("==", size, stated))
+
+
 @contextmanager
 def _entering(interpreter: Interpreter, name: str) -> Iterator[TileLanguage]:
-    trace, place = interpreter.trace, interpreter.trace.place
+    trace = interpreter.trace
+    place = trace.place
     trace.launches.append(LaunchTrace(name, (), widens_indices=True, is_tiled=True))
     interpreter.language = language = TileLanguage(trace, trace.launches[-1])
     try:
@@ -177,7 +190,9 @@ def _names(function: Function) -> list[str]:
 
 
 def _picked(names: list[str], positions: Value) -> list[str]:
-    return [names[position] for position in ([positions] if isinstance(positions, int) else positions or ())]
+    if isinstance(positions, int):
+        return [names[positions]]
+    return [names[position] for position in positions or ()]
 
 
 def _declared_names(function: Function) -> list[str]:
@@ -196,7 +211,7 @@ def _declares(function: Function, annotation: cst.BaseExpression) -> bool:
 
 def _option(interpreter: Interpreter, function: Function, decorator: str, keyword: str) -> Value:
     """The value of a keyword in one of a function's decorators."""
-    for each in function.node.decorators if isinstance(function.node, cst.FunctionDef) else ():
+    for each in function.decorators:
         call = each.decorator
         is_meant = isinstance(call, cst.Call) and syntax.code(call.func).endswith(decorator)
         if is_meant and (given := syntax.argument(call, -1, keyword)):  # type: ignore[arg-type]
@@ -207,7 +222,8 @@ def _option(interpreter: Interpreter, function: Function, decorator: str, keywor
 def _tuned(interpreter: Interpreter, function: Function) -> dict[str, Value]:
     """The largest of each size that `autotune` tries, which the smaller ones nearly always divide."""
     configs = _option(interpreter, function, "autotune", "configs")
-    configs = interpreter.call(configs, [], {}) if isinstance(configs, Function) else configs
+    if isinstance(configs, Function):
+        configs = interpreter.call(configs, [], {})
     tables = [table for table in builtins.items(configs) or () if isinstance(table, dict)]
     if configs is not None and not tables:  # then a usual block stands in for what only the configs would give
         open_ones = [p for p in function.node.params.params if not p.default or syntax.code(p.default) == "None"]

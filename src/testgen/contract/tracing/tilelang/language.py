@@ -28,8 +28,12 @@ _REDUCTIONS = {"sum": Trait.SUMS, "abssum": Trait.SUMS, "max": Trait.TAKES_MAXIM
 _PRODUCTS = ("gemm", "gemm_v0", "gemm_v1", "gemm_v2", "wgmma_gemm", "tcgen05_gemm", "mma")
 _EXPONENTIALS = ("exp", "exp2", "__exp", "sigmoid")
 _COPIES = ("copy", "async_copy", "tma_copy", "transpose")
-_MMA_SIZE, _THREADS = 16, 128
-_IMAGES, _SIDE, _WINDOW = 3, 20, 5
+_MMA_SIZE = 16
+_THREADS = 128
+# The largest batch, image and window of a convolution.
+_IMAGES = 3
+_SIDE = 20
+_WINDOW = 5
 
 
 class TileLanguage(Language):
@@ -68,10 +72,11 @@ class TileLanguage(Language):
         if name.startswith("reduce_"):
             return self._reduce(name.removeprefix("reduce_"), *[*args, kwargs.get("out")][:2])
         if name.startswith("atomic_"):
-            self.trace.traits.update([Trait.SUMS] if name.startswith("atomic_add") else [])
-            shape = _extents(args[1]) if args[1:] else None
+            if name.startswith("atomic_add"):
+                self.trace.traits.add(Trait.SUMS)
+            shape = _extents(args[1]) if len(args) > 1 else None
             self.read(args[0], shape)
-            self.write(args[0], self.read(args[1]) if args[1:] else Data(), shape)
+            self.write(args[0], self.read(args[1]) if len(args) > 1 else Data(), shape)
             return Data()
         if dtype := dtype_of(name):  # `T.float32(x)`
             return args[0] if isinstance(args[0], Size) and not dtype.is_float else self.tl_to(args[0], dtype)
@@ -82,9 +87,9 @@ class TileLanguage(Language):
         return super().call(_SAME_AS.get(name, name), [self.read(arg) for arg in args], kwargs)
 
     def attribute(self, value: Value, name: str) -> Value:
-        return (
-            (getattr(value, name) or UNKNOWN) if isinstance(value, Buffer) and name in ("shape", "dtype") else UNKNOWN
-        )
+        if isinstance(value, Buffer) and name in ("shape", "dtype"):
+            return getattr(value, name) or UNKNOWN
+        return UNKNOWN
 
     def read(self, source: Value, tile: Value = None) -> Value:
         """What a buffer or a region holds. Anything else stands for itself."""
@@ -94,10 +99,13 @@ class TileLanguage(Language):
         raw = bool(buffer.dtype and buffer.dtype.follows_input)
         if buffer.tensor is None:
             held = buffer.holds
-            return held if symbols.atoms(held, *INDICES) else replace(held if type(held) is Data else Data(), raw=raw)
+            if symbols.atoms(held, *INDICES):
+                return held
+            return replace(held, raw=raw) if type(held) is Data else Data(raw)
         self._note(source, tile, writes=False)
-        owner, dtype = buffer.tensor.owner, buffer.tensor.dtype
-        self.trace.read.update([owner] if owner else [])
+        self.trace.note_read(buffer.tensor)
+        owner = buffer.tensor.owner
+        dtype = buffer.tensor.dtype
         if owner and dtype and dtype.name in ("int32", "int64"):
             self.serial += 1
             return symbols.atom("loaded", f"{owner}[{self.serial}]")
@@ -114,7 +122,8 @@ class TileLanguage(Language):
         """An access as a Triton kernel would spell it. TileLang masks each index by the size of its axis."""
         buffer = place.buffer if isinstance(place, Region) else place
         assert buffer.tensor is not None
-        sizes, positions = buffer.shape, self._positions(place, tile)
+        sizes = buffer.shape
+        positions = self._positions(place, tile)
         if not (is_sizes(sizes) and is_sizes(positions) and len(sizes) == len(positions)):
             self.launch.accesses.append(Access(buffer.tensor, None, (), not writes, writes))
             return
@@ -152,10 +161,11 @@ class TileLanguage(Language):
         self.write(operands[2], Data())
 
     def _reduce(self, operation: str, source: Value, target: Value) -> None:
-        self.trace.traits.update([_REDUCTIONS[operation]] if operation in _REDUCTIONS else [])
+        if operation in _REDUCTIONS:
+            self.trace.traits.add(_REDUCTIONS[operation])
         # The compiler finds no thread layout for a fragment of any other size.
-        for size in (size for size in _extents(source) or () if isinstance(size, Sym)):
-            if not symbols.lone(size, "next_power_of_2"):
+        for size in _extents(source) or ():
+            if isinstance(size, Sym) and not symbols.lone(size, "next_power_of_2"):
                 power = symbols.apply("==", symbols.apply("next_power_of_2", size), size)
                 whole = symbols.apply("==", symbols.apply("%", size, _THREADS), 0)
                 self.trace.demand(symbols.apply("or", power, whole), Certainty.INFERRED)
@@ -167,18 +177,20 @@ class TileLanguage(Language):
     def t_Kernel(self, *grid: Value, is_npu: Value = False, **_: Value) -> Value:
         self.launch.grid += grid
         self.trace.sizes += [size for size in grid if isinstance(size, Sym)]
-        blocks = [self.index("program", extent) for extent in (*grid, *[2] * (is_npu is True))]
-        return tuple(blocks) if blocks[1:] else blocks[0]
+        blocks = [self.index("program", extent) for extent in grid]
+        if is_npu is True:  # each block also gets the index of one of its two vector cores
+            blocks.append(self.index("program", 2))
+        return tuple(blocks) if len(blocks) > 1 else blocks[0]
 
     def t_Parallel(self, *extents: Value, **_: Value) -> list[Value]:
         lanes = [self.index("lane", extent) for extent in extents]
         self.launch.lanes += [item for lane in lanes for item in symbols.atoms(lane)]
         self.launch.counts += [extent for extent in extents if isinstance(extent, Size)]
-        return [tuple(lanes) if lanes[1:] else lanes[0]]
+        return [tuple(lanes) if len(lanes) > 1 else lanes[0]]
 
     def t_grid(self, *extents: Value) -> list[Value]:
         turns = [self.index("loop", extent) for extent in extents]
-        return [tuple(turns) if turns[1:] else turns[0]]
+        return [tuple(turns) if len(turns) > 1 else turns[0]]
 
     def t_Persistent(self, domain: Value, *_: Value, **__: Value) -> list[Value]:
         return self.t_grid(*domain)
@@ -191,22 +203,26 @@ class TileLanguage(Language):
 
     def t_empty(self, *shape: Value, dtype: Value = "float32") -> Buffer:
         if isinstance(shape[0], tuple | list):
-            shape, dtype = tuple(shape[0]), shape[1] if shape[1:] else dtype
+            if len(shape) > 1:
+                dtype = shape[1]
+            shape = tuple(shape[0])
         return self.output(shape, dtype)
 
     def output(self, shape: Value, dtype: Value) -> Buffer:
         buffer = self.buffer(shape, dtype)
         known = tuple(buffer.shape) if is_sizes(buffer.shape) and all(map(symbols.is_uniform, buffer.shape)) else None
-        self.trace.allocated += [known] if known else []
+        if known:
+            self.trace.allocated.append(known)
         windowed = [size for size in known or () if symbols.unknowns(size) and min(symbols.terms(size).values()) < 0]
         for size in windowed:
             self.trace.demand(symbols.apply(">=", size, 1), Certainty.INFERRED)
-        if known and windowed[1:]:  # only inputs are capped, and an image's channels can grow a hundredfold
+        if known and len(windowed) > 1:  # only inputs are capped, and an image's channels can grow a hundredfold
             sides = [(a, symbols.coefficient_of(size, a)) for size in windowed for a in symbols.atoms(size, "dim")]
             limits = [(symbols.atom("dim", a.text), _SIDE if sign == 1 else _WINDOW) for a, sign in sides]
             limits.append((known[0], _IMAGES))
-            for size, most in (pair for pair in limits if isinstance(pair[0], Sym)):
-                self.trace.demand(symbols.apply("<=", size, most), Certainty.INFERRED)
+            for size, most in limits:
+                if isinstance(size, Sym):
+                    self.trace.demand(symbols.apply("<=", size, most), Certainty.INFERRED)
         if buffer.dtype and any(buffer.dtype == dtype_of(other) for other in self.input_dtypes):
             buffer.dtype = replace(buffer.dtype, follows_input=True)  # it may only happen to: see `outputs.lined_up`
         buffer.tensor = Tensor(known, buffer.dtype)

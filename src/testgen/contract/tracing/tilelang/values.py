@@ -66,4 +66,4 @@ def dtype_of(value: Value) -> DType | None:
 def new_extents(names: Value, *_: Value, **__: Value) -> Value:
     """`T.dynamic("n")` and `T.const("M, N")`: sizes that the first tensor to show them will settle."""
     extents = tuple(symbols.atom("extent", f"extent({name})") for name in names.replace(",", " ").split())
-    return extents if extents[1:] else extents[0]
+    return extents if len(extents) > 1 else extents[0]
