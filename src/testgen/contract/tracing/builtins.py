@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 
-from testgen.contract.tracing import layers, operators, symbols, tensors
+from testgen.contract.tracing import layers, operators, symbols, torch_calls
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.trace import Learned, Trace, learn
 from testgen.contract.tracing.values import (
@@ -49,9 +49,9 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
     if name.startswith("torch."):
         trace.has_parameters |= name.startswith("torch.nn.") and bool(_HOLDS_PARAMETERS.match(verb))
         layer = layers.construct(verb, args, kwargs) if name.startswith("torch.nn.") else None
-        return layer or tensors.call(trace, verb, args, kwargs)
+        return layer or torch_calls.call(trace, verb, args, kwargs)
     if verb == "len" and args and isinstance(args[0], Tensor):
-        return tensors.call(trace, "size", [args[0], 0], {})
+        return torch_calls.call(trace, "size", [args[0], 0], {})
     if verb == "Config":
         return Instance(attributes={"kwargs": args[0] if args else kwargs.get("kwargs")})
     if verb == "partial" and args:

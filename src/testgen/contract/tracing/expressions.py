@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, operators, symbols, tensors
+from testgen.contract.tracing import builtins, operators, symbols, tensors, torch_calls
 from testgen.contract.tracing.language import BlockPointer, Language
 from testgen.contract.tracing.symbols import Size, Sym, TooComplex
 from testgen.contract.tracing.tilelang.language import TileLanguage, takes_regions
@@ -150,13 +150,13 @@ class Evaluator(ABC):
         return [*items[:star], items[star:end], *items[end:]]
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if name in tensors.ATTRIBUTES:
+        if name in torch_calls.ATTRIBUTES:
             learn(owner, "tensor")
         if owner is None and self.language is None:
             raise Rejected  # so this argument isn't optional after all
         match owner:
             case Tensor():
-                return tensors.attribute(self.trace, owner, name)
+                return torch_calls.attribute(self.trace, owner, name)
             case Function() if name == "compile":
                 return Method(owner, name)
             case Library():

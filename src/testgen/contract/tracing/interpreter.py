@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, gradients, launching, operators, symbols, tensors
+from testgen.contract.tracing import builtins, gradients, launching, operators, symbols, torch_calls
 from testgen.contract.tracing.expressions import BINARY, NOT_UNDERSTOOD, Evaluator
 from testgen.contract.tracing.layers import Forward
 from testgen.contract.tracing.symbols import Size, Sym
@@ -76,7 +76,7 @@ class Interpreter(Evaluator):
             case Instance(cls=Definition()):
                 return self.call(self.attribute(callee, "forward"), args, kwargs)
             case Method(receiver=Tensor() as tensor):
-                return tensors.call(self.trace, callee.name, [tensor, *args], kwargs)
+                return torch_calls.call(self.trace, callee.name, [tensor, *args], kwargs)
             case Method(receiver=receiver) if self.language and not isinstance(receiver, list | tuple | dict | str):
                 return self.language.call(callee.name, [receiver, *args], kwargs)
             case Method(receiver=Instance() as instance, name="register_buffer" | "register_parameter") if (

@@ -1,27 +1,22 @@
 """Follow a launch from the host into its kernel, through `autotune` and `heuristics`."""
 
-from __future__ import annotations
-
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from testgen.contract.tracing import builtins, symbols
 from testgen.contract.tracing.language import Language
+from testgen.contract.tracing.protocol import InterpreterView
 from testgen.contract.tracing.trace import LaunchTrace, learn
 from testgen.contract.tracing.values import UNKNOWN, Frame, Function, Instance, Launcher, Tensor, Value, leaves
 from testgen.model.contract import Certainty
 from testgen.source import syntax
 from testgen.source.modules import Definition
 
-if TYPE_CHECKING:
-    from testgen.contract.tracing.interpreter import Interpreter
-
 _SMALLEST_DOT = 16
 
 
-def launch(interpreter: Interpreter, launcher: Launcher, args: list[Value], kwargs: dict[str, Value]) -> None:
+def launch(interpreter: InterpreterView, launcher: Launcher, args: list[Value], kwargs: dict[str, Value]) -> None:
     kernel = launcher.kernel
     trace = interpreter.trace
     names = [param.name.value for param in syntax.named_parameters(kernel.node.params)]
@@ -91,7 +86,7 @@ def _numeric_parameters(kernel: Definition) -> set[str]:
     return {node.value for node in used if isinstance(node, cst.Name)}
 
 
-def _add_tuned_arguments(interpreter: Interpreter, kernel: Function, arguments: dict[str, Value]) -> None:
+def _add_tuned_arguments(interpreter: InterpreterView, kernel: Function, arguments: dict[str, Value]) -> None:
     frame = Frame(kernel.scope, {}, kernel.closure)
     for decorator in kernel.decorators:
         call = decorator.decorator

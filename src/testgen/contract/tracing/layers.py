@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from testgen.contract.tracing import symbols, tensors
+from testgen.contract.tracing import symbols, tensors, torch_calls
 from testgen.contract.tracing.trace import Rejected, Trace, learn
 from testgen.contract.tracing.values import UNKNOWN, DType, Instance, Tensor, Value
 from testgen.model.contract import Certainty
@@ -41,7 +41,7 @@ def _has_sizes(trace: Trace, tensor: Tensor, sizes: dict[int, int], ranks: tuple
 
 def _linear(inputs: int, outputs: int) -> Instance:
     def apply(trace: Trace, tensor: Tensor) -> Value:
-        return tensors.call(trace, "linear", [tensor, Tensor((outputs, inputs))], {})
+        return torch_calls.call(trace, "linear", [tensor, Tensor((outputs, inputs))], {})
 
     return _layer((outputs, inputs), (outputs,), apply, in_features=inputs, out_features=outputs)
 
@@ -49,7 +49,7 @@ def _linear(inputs: int, outputs: int) -> Instance:
 def _convolution(axes: int, inputs: int, outputs: int, window: int | tuple[int, ...]) -> Instance:
     sides = window if isinstance(window, tuple) else (window,) * axes
     weight = (outputs, inputs, *sides)
-    return _layer(weight, (outputs,), lambda trace, x: tensors.call(trace, f"conv{axes}d", [x, Tensor(weight)], {}))
+    return _layer(weight, (outputs,), lambda trace, x: torch_calls.call(trace, f"conv{axes}d", [x, Tensor(weight)], {}))
 
 
 def _over_last_axes(shape: int | tuple[int, ...]) -> Instance:

@@ -1,15 +1,13 @@
 """Follow a call through `tilelang.jit` or `tilelang.compile`, and hold it to the kernel's declarations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from testgen.contract.tracing import builtins, symbols
+from testgen.contract.tracing.protocol import InterpreterView
 from testgen.contract.tracing.tilelang.language import TileLanguage
 from testgen.contract.tracing.tilelang.values import Buffer, Compiled, Declaration, Factory, dtype_of, new_extents
 from testgen.contract.tracing.trace import LaunchTrace, Rejected, learn
@@ -26,9 +24,6 @@ from testgen.contract.tracing.values import (
     is_sizes,
 )
 from testgen.source import kinds, syntax
-
-if TYPE_CHECKING:
-    from testgen.contract.tracing.interpreter import Interpreter
 
 _USUAL_BLOCK = 64
 
@@ -56,7 +51,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
-def call_jit(interpreter: Interpreter, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_jit(interpreter: InterpreterView, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """A lazy-style function gives a kernel. An eager-style one is the kernel, and runs."""
     given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
     for name, value in given.items():
@@ -69,11 +64,11 @@ def call_jit(interpreter: Interpreter, function: Function, args: list[Value], kw
     return launch(interpreter, Compiled(function, function.scope.name, options=given), [])
 
 
-def call_factory(interpreter: Interpreter, factory: Factory, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_factory(interpreter: InterpreterView, factory: Factory, args: list[Value], kwargs: dict[str, Value]) -> Value:
     return _compile(interpreter.call(factory.function, args, kwargs), factory.out_idx)
 
 
-def compile_jit(interpreter: Interpreter, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def compile_jit(interpreter: InterpreterView, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`function.compile(...)`."""
     if not kinds.is_eager_kernel(function.scope):
         return call_jit(interpreter, function, args, kwargs)
@@ -82,7 +77,7 @@ def compile_jit(interpreter: Interpreter, function: Function, args: list[Value],
     return Compiled(function, function.scope.name, options={k: v for k, v in given.items() if k not in tensors})
 
 
-def launch(interpreter: Interpreter, kernel: Compiled, args: list[Value]) -> Value:
+def launch(interpreter: InterpreterView, kernel: Compiled, args: list[Value]) -> Value:
     function = kernel.function
     names = _names(function)
     if kernel.out_idx is UNKNOWN or kernel.workspace_idx is UNKNOWN:
@@ -110,7 +105,7 @@ def launch(interpreter: Interpreter, kernel: Compiled, args: list[Value]) -> Val
 
 
 def declare(
-    interpreter: Interpreter, name: str, annotation: cst.BaseExpression, frame: Frame, *, is_output: bool = False
+    interpreter: InterpreterView, name: str, annotation: cst.BaseExpression, frame: Frame, *, is_output: bool = False
 ) -> None:
     """`name: T.Tensor(shape, dtype)` or `name: T.float32`, among a kernel's parameters or statements."""
     language = interpreter.language
@@ -173,7 +168,7 @@ def _check_size(language: TileLanguage, stated: Value, size: symbols.Size) -> No
 
 
 @contextmanager
-def _entering(interpreter: Interpreter, name: str) -> Iterator[TileLanguage]:
+def _entering(interpreter: InterpreterView, name: str) -> Iterator[TileLanguage]:
     trace = interpreter.trace
     place = trace.place
     trace.launches.append(LaunchTrace(name, (), widens_indices=True, is_tiled=True))
@@ -209,7 +204,7 @@ def _declares(function: Function, annotation: cst.BaseExpression) -> bool:
     return name.startswith("tilelang.") and not name.endswith(".dtype")
 
 
-def _option(interpreter: Interpreter, function: Function, decorator: str, keyword: str) -> Value:
+def _option(interpreter: InterpreterView, function: Function, decorator: str, keyword: str) -> Value:
     """The value of a keyword in one of a function's decorators."""
     for each in function.decorators:
         call = each.decorator
@@ -219,7 +214,7 @@ def _option(interpreter: Interpreter, function: Function, decorator: str, keywor
     return None
 
 
-def _tuned(interpreter: Interpreter, function: Function) -> dict[str, Value]:
+def _tuned(interpreter: InterpreterView, function: Function) -> dict[str, Value]:
     """The largest of each size that `autotune` tries, which the smaller ones nearly always divide."""
     configs = _option(interpreter, function, "autotune", "configs")
     if isinstance(configs, Function):

@@ -1,0 +1,181 @@
+"""Torch's functions, methods and attributes, by name. Only as many as wrappers and references commonly use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from testgen.contract.tracing import functional, symbols, views
+from testgen.contract.tracing.tensors import Shape, TorchRule, axis_of, elementwise, listed_sizes, note_use
+from testgen.contract.tracing.trace import Trace, learn
+from testgen.contract.tracing.values import (
+    DTYPE_ALIASES,
+    DTYPE_BYTES,
+    UNKNOWN,
+    DType,
+    Method,
+    Tensor,
+    Value,
+    is_sizes,
+)
+from testgen.model.contract import Certainty
+
+ATTRIBUTES = {"shape", "dtype", "device", "ndim", "T", "mT", "data", "is_cuda", "is_npu", "requires_grad", "layout"}
+_ALLOCATORS = {"empty", "zeros", "ones", "full", "rand", "randn", "empty_strided"}
+_KEEP_VALUES = {"detach", "cuda", "npu", "cpu", "requires_grad_", "Parameter", "as_tensor"}
+_NEED_POSITIVE = {"log", "log2", "log10", "sqrt", "rsqrt", "reciprocal", "logit", "log1p", "lgamma"}
+_POINTWISE = _NEED_POSITIVE | {
+    *("abs", "neg", "exp", "exp2", "expm1", "sin", "cos", "tanh", "sigmoid", "erf", "relu", "gelu", "silu", "elu"),
+    *("leaky_relu", "softplus", "mish", "square", "pow", "clamp", "clamp_min", "clamp_max", "clip", "round", "sign"),
+    *("add", "sub", "mul", "div", "maximum", "minimum", "where", "lerp", "addcmul", "masked_fill", "mse_loss"),
+}
+_ACCUMULATING = {"index_add", "scatter_add", "scatter_reduce", "index_reduce", "bincount"}
+_DIVISIONS = {"div", "divide", "true_divide", "floor_divide", "remainder", "fmod"}
+_ALONG_AN_AXIS = {"softmax", "log_softmax", "cumsum", "cumprod", "flip"}
+_REDUCTIONS = {"sum", "mean", "amax", "amin", "var", "std", "prod", "logsumexp", "argmax", "argmin", "norm"}
+
+
+def attribute(trace: Trace, tensor: Tensor, name: str) -> Value:
+    if name in ("T", "mT"):
+        return views.transpose(trace, tensor, [-2, -1], {})
+    if name == "shape":
+        return Shape(tensor) if tensor.shape is not None else UNKNOWN
+    if name == "ndim":
+        return UNKNOWN if tensor.shape is None else len(tensor.shape)
+    if name == "dtype":
+        return tensor.dtype or UNKNOWN
+    if name == "data":
+        return tensor
+    if name in ("is_cuda", "is_npu"):
+        return True
+    return UNKNOWN if name in ATTRIBUTES else Method(tensor, name)
+
+
+def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    """`torch.name(*args)`, or the method of that name on `args[0]`."""
+    trace.write(kwargs.get("out"))
+    if name in _ALLOCATORS:
+        return _allocate(trace, Tensor(dtype=DType("float32")), args, kwargs)
+    if name in ("Size", "is_tensor"):
+        return tuple(args[0]) if name == "Size" and args and is_sizes(args[0]) else UNKNOWN
+    if name == "randint":
+        return _allocate(trace, Tensor(dtype=DType("int64")), args[-1:], kwargs)
+    plain = name.removesuffix("_")
+    trace.accumulates |= plain in _ACCUMULATING or kwargs.get("accumulate") is True
+    if args and (plain in _POINTWISE or plain in _RULES or name.endswith("_like")):
+        learn(args[0], "tensor")
+    if not args or not isinstance(args[0], Tensor):
+        return _unmodelled(trace, args)
+    tensor, rest = args[0], args[1:]
+    if plain in _DIVISIONS and rest and isinstance(rest[0], Tensor) and rest[0].owner:
+        trace.divisors.add(rest[0].owner)
+    if name in _KEEP_VALUES:
+        return tensor
+    if name.endswith("_like") or name.removeprefix("new_") in _ALLOCATORS:
+        return _allocate(trace, tensor, [tensor.shape] if name.endswith("_like") else rest, kwargs)
+    if name in DTYPE_ALIASES or name in DTYPE_BYTES:
+        return _to(trace, tensor, [DType(DTYPE_ALIASES.get(name, name))], {})
+    if name != plain or kwargs.get("inplace") is True:
+        trace.write(tensor)
+        if plain in _POINTWISE or plain == "copy":
+            elementwise(trace, *args)
+        else:
+            note_use(trace, args[1:])
+        return tensor
+    if name == "topk" and tensor.shape and rest and isinstance(rest[0], symbols.Size):
+        axis = axis_of(trace, tensor, rest[1] if len(rest) > 1 else kwargs.get("dim", -1))
+        trace.demand(axis is None or symbols.apply(">=", tensor.shape[axis], rest[0]), Certainty.INFERRED)
+    if name in _POINTWISE:
+        if name in _NEED_POSITIVE and tensor.owner:
+            trace.positive.add(tensor.owner)
+        sides = [side.dtype for side in rest if isinstance(side, Tensor)]
+        picks = name == "where" and tensor.dtype == DType("bool")
+        return elementwise(trace, *args, dtype=next(iter(sides), DType("float32")) if picks else None)
+    if name in _ALONG_AN_AXIS or name in _REDUCTIONS:
+        return _along_axis(trace, name, tensor, rest, kwargs)
+    return _RULES[name](trace, tensor, rest, kwargs) if name in _RULES else _unmodelled(trace, args)
+
+
+def _unmodelled(trace: Trace, args: list[Value]) -> Value:
+    note_use(trace, args)
+    return UNKNOWN
+
+
+def _allocate(trace: Trace, like: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    shape = listed_sizes(args or [kwargs.get("size")])
+    dtype = kwargs.get("dtype") or like.dtype
+    if is_sizes(shape):
+        trace.allocated.append(tuple(shape))
+    rank_of = args[0].tensor.rank_of if args and isinstance(args[0], Shape) else like.rank_of
+    return Tensor(
+        tuple(shape) if is_sizes(shape) else None, dtype if isinstance(dtype, DType) else None, rank_of=rank_of
+    )
+
+
+def _along_axis(trace: Trace, name: str, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    position = 1 if name == "norm" else 0  # a norm takes its order first
+    given = kwargs.get("dim", kwargs.get("axis", args[position] if len(args) > position else None))
+    trace.note_read(tensor)
+    if given is None:
+        return tensor.fresh(tensor.shape if name in _ALONG_AN_AXIS else ())
+    axis = axis_of(trace, tensor, given)
+    if name in _ALONG_AN_AXIS or axis is None or tensor.shape is None:
+        return tensor.fresh(tensor.shape if name in _ALONG_AN_AXIS else None)
+    kept = (1,) if kwargs.get("keepdim", kwargs.get("keepdims", args[1:2] == [True])) is True else ()
+    return tensor.fresh(tensor.shape[:axis] + kept + tensor.shape[axis + 1 :])
+
+
+def _to(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    given = [item.dtype if isinstance(item, Tensor) else item for item in (*args, kwargs.get("dtype"))]
+    dtype = next((item for item in given if isinstance(item, DType)), tensor.dtype)
+    return replace(tensor, dtype=dtype, copied=tensor.copied or dtype != tensor.dtype)
+
+
+def _query(trace: Trace, tensor: Tensor, items: Sequence[Value] | None, args: list[Value]) -> Value:
+    if items is None:
+        return UNKNOWN
+    if not args:
+        return Shape(tensor, items)
+    axis = axis_of(trace, tensor, args[0])
+    return UNKNOWN if axis is None else items[axis]
+
+
+_RULES: dict[str, TorchRule] = {
+    "size": lambda trace, t, args, kwargs: _query(trace, t, t.shape, [*args, *kwargs.values()]),
+    "stride": lambda trace, t, args, kwargs: _query(trace, t, t.strides(), [*args, *kwargs.values()]),
+    **dict.fromkeys(("dim", "ndimension"), lambda trace, t, *_: attribute(trace, t, "ndim")),
+    **dict.fromkeys(("numel", "nelement"), lambda _, t, *__: UNKNOWN if t.shape is None else symbols.product(t.shape)),
+    "element_size": lambda _, t, *__: DTYPE_BYTES[t.dtype.name] if t.dtype else UNKNOWN,
+    "is_floating_point": lambda _, t, *__: t.dtype.is_float if t.dtype else UNKNOWN,
+    "is_complex": lambda *_: False,
+    "is_contiguous": lambda _, t, *__: UNKNOWN if t.order or t.sliced else True,
+    **dict.fromkeys(("data_ptr", "get_device", "storage_offset"), lambda *_: UNKNOWN),
+    "contiguous": lambda _, t, *__: t.packed(),
+    "clone": lambda _, t, *__: replace(t.packed(), copied=True),
+    **dict.fromkeys(("to", "type", "type_as"), _to),
+    **dict.fromkeys(("view", "reshape"), views.reshape),
+    **dict.fromkeys(
+        ("view_as", "reshape_as"),
+        lambda trace, t, args, _: views.reshape(trace, t, [getattr(next(iter(args), None), "shape", None)], {}),
+    ),
+    **dict.fromkeys(("flatten", "ravel"), views.flatten),
+    "squeeze": views.squeeze,
+    "unsqueeze": views.unsqueeze,
+    "permute": views.permute,
+    "transpose": views.transpose,
+    "t": lambda trace, t, *_: views.transpose(trace, t, [0, 1], {}),
+    "movedim": lambda trace, t, args, kwargs: views.transpose(trace, t, args, kwargs, move=True),
+    **dict.fromkeys(("expand", "expand_as", "broadcast_to"), views.expand),
+    "broadcast_tensors": views.broadcast,
+    "pad": functional.pad,
+    "matmul": functional.multiply,
+    "mm": functional.of_rank(2, 2),
+    "bmm": functional.of_rank(3, 3),
+    "mv": functional.of_rank(2, 1),
+    "dot": functional.of_rank(1, 1),
+    "linear": functional.linear,
+    **{f"{kind}_pool{axes}d": functional.pooling(axes) for kind in ("max", "avg") for axes in (1, 2, 3)},
+    "group_norm": functional.per_channel("num_groups", "weight", "bias"),
+    **dict.fromkeys(
+        ("batch_norm", "instance_norm"), functional.per_channel("running_mean", "running_var", "weight", "bias")
+    ),
+    **{f"conv{axes}d": functional.convolution(axes + 2) for axes in (1, 2, 3)},
+}
