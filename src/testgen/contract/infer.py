@@ -14,6 +14,7 @@ from testgen.contract.ranks import deepened, untested_ranks
 from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Kind, Reading
 from testgen.contract.shapes import Shapes, tie
+from testgen.contract.skipped import skipped_statements
 from testgen.contract.tensor_values import index_limits, unknowable_values
 from testgen.model.contract import Contract, Narrowing, ScalarArgument, Values
 from testgen.model.expressions import names_in
@@ -88,6 +89,7 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
         questions=questions,
         together=options.together,
         risks=(*dtypes.gaps, *risks(base.walk)),
+        skipped=skipped_statements(base.walk.trace, reference),
     )
     _check_names(contract, spec)
     contract = outputs.lined_up(replace(contract, sentinel=_sentinel(contract, base.walk)), reader, base.walk)

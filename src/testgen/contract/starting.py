@@ -9,7 +9,8 @@ import libcst as cst
 from testgen.contract import documented
 from testgen.contract.reader import FLOATS, Reader
 from testgen.contract.reading import Given, Kind, Reading, new_tensor, stated
-from testgen.contract.tracing.expressions import NOT_UNDERSTOOD, OutOfSteps
+from testgen.contract.tracing.errors import SKIPPABLE
+from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter, Reached
 from testgen.contract.tracing.trace import Learned, Rejected, Trace
 from testgen.contract.tracing.values import UNKNOWN, Frame, Tensor, Value, leaves
@@ -23,7 +24,7 @@ from testgen.source.modules import Definition
 from testgen.source.signature import signature_of
 
 _MAX_CALLERS = 4
-_GAVE_UP = (Rejected, Learned, OutOfSteps, *NOT_UNDERSTOOD)
+_GAVE_UP = (Rejected, Learned, OutOfSteps, *SKIPPABLE)  # then the file merely shows no example
 
 
 def is_literal(value: Value) -> bool:

@@ -112,6 +112,15 @@ class ExplicitCase:
 
 
 @dataclass(frozen=True)
+class SkippedStatement:
+    """A statement that inference didn't follow, or not wholly, so that what it asks of the inputs may be missing."""
+
+    location: str  # as in `op.py:31`
+    statement: str  # its source on one line, shortened
+    reason: str
+
+
+@dataclass(frozen=True)
 class Contract:
     arguments: tuple[Argument, ...]
     positional: int  # how many of them are passed by position; the rest go by name
@@ -141,6 +150,7 @@ class Contract:
     assumptions: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()  # what the source suggests, and no case shows
+    skipped: tuple[SkippedStatement, ...] = field(default=(), compare=False)  # only to be shown; decides nothing
 
     @property
     def tensors(self) -> list[TensorArgument]:

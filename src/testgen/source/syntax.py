@@ -56,9 +56,14 @@ def root(node: cst.CSTNode) -> str:
     return node.value if isinstance(node, cst.Name) else ""
 
 
+def printed(node: cst.CSTNode) -> str:
+    """The node's source, as it is laid out."""
+    return _PRINTER.code_for_node(node)
+
+
 def code(node: cst.CSTNode) -> str:
     """The node's source on one line."""
-    return " ".join(_PRINTER.code_for_node(node).split())
+    return " ".join(printed(node).split())
 
 
 def text_of(node: cst.CSTNode) -> str | None:

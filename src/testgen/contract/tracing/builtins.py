@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from testgen.contract.tracing import layers, operators, symbols, torch_calls
+from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.trace import Learned, Trace, learn
 from testgen.contract.tracing.values import (
@@ -17,6 +18,7 @@ from testgen.contract.tracing.values import (
     Span,
     Tensor,
     Value,
+    holds_tensor,
     is_sizes,
 )
 from testgen.model.expressions import FUNCTIONS
@@ -64,9 +66,15 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
     if verb in FUNCTIONS:
         sizes = list(args[0]) if len(args) == 1 and isinstance(args[0], tuple | list) else args
         if sizes and all(isinstance(size, Size) for size in sizes):
-            return symbols.apply(verb, *sizes) if len(sizes) > 1 or verb not in ("min", "max") else sizes[0]
+            if len(sizes) == 1 and verb in ("min", "max"):
+                return sizes[0]
+            return operators.computed(verb, *sizes)
         return Data() if any(isinstance(size, Data) for size in sizes) else UNKNOWN
-    return _RULES[verb](*args) if verb in _RULES and args else UNKNOWN
+    if verb in _RULES and args:
+        return call_model(verb, _RULES[verb], args, {})
+    if not name.startswith("builtins.") and holds_tensor([*args, *kwargs.values()]):
+        trace.skip(f"testgen has no source and no rule for `{name}`, so what it does with its tensors is unknown")
+    return UNKNOWN
 
 
 def method(receiver: Value, name: str, args: list[Value]) -> Value:
@@ -91,6 +99,14 @@ def items(value: Value) -> list[Value] | None:
     """What iterating gives, where we know."""
     learn(value, "object")
     return list(value) if isinstance(value, tuple | list | dict) else None
+
+
+def known_items(value: Value, what: str) -> list[Value]:
+    """The same, where nothing can be done without them."""
+    found = items(value)
+    if found is None:
+        raise NotFollowed(f"the items of {what} aren't known")
+    return found
 
 
 def span(*args: Value) -> Value:

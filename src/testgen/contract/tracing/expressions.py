@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from testgen.contract.tracing import builtins, operators, symbols, tensors, torch_calls
+from testgen.contract.tracing.errors import SKIPPABLE, NotFollowed, reason_for
 from testgen.contract.tracing.language import BlockPointer, Language
-from testgen.contract.tracing.symbols import Size, Sym, TooComplex
+from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang.language import TileLanguage, takes_regions
 from testgen.contract.tracing.tilelang.values import Buffer, region_of
 from testgen.contract.tracing.trace import Rejected, Trace, learn
@@ -26,44 +27,18 @@ from testgen.contract.tracing.values import (
     Partial,
     Tensor,
     Value,
+    holds_tensor,
 )
 from testgen.model.contract import Trait
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 
-BINARY = {
-    "Add": "+",
-    "Subtract": "-",
-    "Multiply": "*",
-    "Divide": "/",
-    "FloorDivide": "//",
-    "Modulo": "%",
-    "Power": "**",
-    "LeftShift": "<<",
-    "RightShift": ">>",
-    "BitAnd": "&",
-    "BitOr": "|",
-    "BitXor": "^",
-    "MatrixMultiply": "@",
-}
-_COMPARE = {
-    "LessThan": "<",
-    "LessThanEqual": "<=",
-    "GreaterThan": ">",
-    "GreaterThanEqual": ">=",
-    "Equal": "==",
-    "NotEqual": "!=",
-    "In": "in",
-    "NotIn": "not in",
-    "Is": "is",
-    "IsNot": "is not",
-}
 _CONSTANTS = {"True": True, "False": False, "None": None}
 _UNFOLLOWED = (cst.Try, cst.Match, cst.AsName, cst.For, cst.Nonlocal, cst.StarredElement)  # they may bind names unseen
 _MAX_STEPS = 200_000
-# What the operator's code can make our models raise: a call with odd arguments, a division by zero.
-NOT_UNDERSTOOD = (TooComplex, ArithmeticError, AttributeError, TypeError, ValueError, LookupError)
+_TEXTS = (cst.FormattedString, cst.ConcatenatedString)  # messages, which say nothing of the inputs
+_FOR_AUTOGRAD = ("save_for_backward", "save_for_forward", "mark_non_differentiable", "mark_dirty")  # ask nothing
 
 
 class OutOfSteps(Exception):
@@ -89,11 +64,12 @@ class Evaluator(ABC):
         self.trace.steps += 1
         if self.trace.steps > _MAX_STEPS:
             raise OutOfSteps
-        rule = getattr(self, f"_{type(node).__name__}", None)
+        rule = getattr(self, f"_{type(node).__name__}", self._other)
         try:
-            value = rule(node, frame) if rule else UNKNOWN
+            value = rule(node, frame)
             return self.language.resolved(value) if isinstance(self.language, TileLanguage) else value
-        except NOT_UNDERSTOOD:
+        except SKIPPABLE as error:
+            self.trace.skip(reason_for(error))
             return UNKNOWN
 
     def value_of(self, target: Definition | str) -> Value:
@@ -107,7 +83,8 @@ class Evaluator(ABC):
         if target.value is not None and target not in self._globals:
             self._globals[target] = UNKNOWN  # in case it refers to itself
             frame = Frame(target, {})
-            value = self.evaluate(target.value, frame)
+            with self.trace.inside(target, target.node):
+                value = self.evaluate(target.value, frame)
             for bound in (syntax.assignment(target.node) or [()])[0]:
                 self.assign(bound, value, frame)
             self._globals[target] = frame.variables.get(target.name, UNKNOWN)
@@ -178,6 +155,11 @@ class Evaluator(ABC):
 
     # One method for each kind of node that we follow.
 
+    def _other(self, node: cst.BaseExpression, frame: Frame) -> Value:
+        if isinstance(node, _TEXTS):
+            return UNKNOWN
+        raise NotFollowed(f"an expression of this kind ({type(node).__name__}) isn't followed")
+
     def _Name(self, node: cst.Name, frame: Frame) -> Value:
         scope: Frame | None = frame
         while scope is not None:
@@ -211,7 +193,10 @@ class Evaluator(ABC):
         values: list[Value] = []
         for element in node.elements:
             value = self.evaluate(element.value, frame)
-            values += [*builtins.items(value)] if isinstance(element, cst.StarredElement) else [value]  # type: ignore[misc]
+            if isinstance(element, cst.StarredElement):
+                values += builtins.known_items(value, "what follows `*`")
+            else:
+                values.append(value)
         return tuple(values) if isinstance(node, cst.Tuple) else values
 
     _Tuple = _Set = _List
@@ -220,7 +205,12 @@ class Evaluator(ABC):
         table: dict[Value, Value] = {}
         for element in node.elements:
             value = self.evaluate(element.value, frame)
-            table.update({self.evaluate(element.key, frame): value} if isinstance(element, cst.DictElement) else value)
+            if isinstance(element, cst.DictElement):
+                table[self.evaluate(element.key, frame)] = value
+            elif isinstance(value, dict):
+                table.update(value)
+            else:
+                raise NotFollowed("the items of what follows `**` aren't known")
         return table
 
     def _ListComp(self, node: cst.ListComp, frame: Frame) -> Value:
@@ -239,7 +229,7 @@ class Evaluator(ABC):
         return builtins.distinct(self._ListComp(node, frame))
 
     def _turns(self, clause: cst.CompFor, frame: Frame) -> Iterator[None]:
-        for item in builtins.items(self.evaluate(clause.iter, frame)):  # type: ignore[union-attr]
+        for item in builtins.known_items(self.evaluate(clause.iter, frame), "what a comprehension loops over"):
             self.assign(clause.target, item, frame)
             if all(operators.truth(self.evaluate(test.test, frame)) is not False for test in clause.ifs):
                 if clause.inner_for_in:
@@ -273,7 +263,7 @@ class Evaluator(ABC):
 
     def _BinaryOperation(self, node: cst.BinaryOperation, frame: Frame) -> Value:
         left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
-        return operators.binary(BINARY[type(node.operator).__name__], left, right, self.trace)
+        return operators.binary(operators.BINARY[type(node.operator).__name__], left, right, self.trace)
 
     def _BooleanOperation(self, node: cst.BooleanOperation, frame: Frame) -> Value:
         op = "or" if isinstance(node.operator, cst.Or) else "and"
@@ -288,7 +278,7 @@ class Evaluator(ABC):
         results = []
         for link in node.comparisons:
             right = self.evaluate(link.comparator, frame)
-            op = _COMPARE[type(link.operator).__name__]
+            op = operators.COMPARE[type(link.operator).__name__]
             if self.language is not None and op == "!=" and link.comparator.deep_equals(node.left):
                 self.trace.traits.add(Trait.LOOKS_FOR_NAN)
             results.append(operators.compare(op, left, right, self.trace, in_kernel=self.language is not None))
@@ -326,16 +316,16 @@ class Evaluator(ABC):
             learn(index, "text")
             if isinstance(index, DType) and owner and index not in owner and all(type(k) is DType for k in owner):
                 raise Rejected
-            return owner[index]
+            return operators.item_of(owner, index)
         if isinstance(owner, tensors.Shape):
             return self._in_shape(owner, index)
-        return owner[index] if isinstance(owner, tuple | list | str) else UNKNOWN
+        return operators.item_of(owner, index) if isinstance(owner, tuple | list | str) else UNKNOWN
 
     def _in_shape(self, shape: tensors.Shape, index: Value) -> Value:
         if isinstance(index, slice):
             if index not in (slice(None, -1), slice(-1, None), slice(None)):
                 self.trace.fixed_rank |= shape.tensor.rank_of
-            return tensors.Shape(shape.tensor, shape[index])
+            return tensors.Shape(shape.tensor, operators.item_of(shape, index))
         axis = tensors.axis_of(self.trace, Tensor(tuple(shape), rank_of=shape.tensor.rank_of), index)
         return UNKNOWN if axis is None else shape[axis]
 
@@ -348,16 +338,21 @@ class Evaluator(ABC):
             value = self._argument(callee, arg.value, frame)
             if arg.keyword:
                 kwargs[arg.keyword.value] = value
+            elif arg.star == "**" and isinstance(value, dict):
+                kwargs.update(value)
             elif arg.star == "**":
-                if isinstance(value, dict):
-                    kwargs.update(value)
+                self.trace.skip("the arguments that `**` passes aren't known")
             elif not lost_count:
                 items = builtins.items(value) if arg.star else [value]
                 if items is None:
+                    self.trace.skip("the arguments that `*` passes aren't known, nor where those after it go")
                     lost_count = True
                     args.append(UNKNOWN)
                 else:
                     args += items
+        is_bookkeeping = isinstance(node.func, cst.Attribute) and node.func.attr.value in _FOR_AUTOGRAD
+        if callee is UNKNOWN and not is_bookkeeping and holds_tensor([*args, *kwargs.values()]):
+            self.trace.skip("the function that is called isn't known, nor what it does with its tensors")
         return self.call(callee, args, kwargs)
 
     def _argument(self, callee: Value, node: cst.BaseExpression, frame: Frame) -> Value:

@@ -1,12 +1,12 @@
 """Calls and statements. A branch that the sizes decide is walked on both sides."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import libcst as cst
 
 from testgen.contract.tracing import builtins, gradients, launching, operators, symbols, torch_calls
-from testgen.contract.tracing.expressions import BINARY, NOT_UNDERSTOOD, Evaluator
+from testgen.contract.tracing.errors import SKIPPABLE, call_model, reason_for
+from testgen.contract.tracing.expressions import Evaluator
 from testgen.contract.tracing.layers import Forward
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang import host as tilelang
@@ -31,6 +31,13 @@ from testgen.source.modules import Definition
 
 _MAX_CALL_DEPTH = 24
 _MAX_RECURSION = 2  # a scan that calls itself on its partial sums never ends on symbolic sizes
+# Statements that may check or change something, and that the walk passes over.
+_IGNORED = {
+    cst.Match: "`match` statements aren't followed",
+    cst.TryStar: "`try` with `except*` isn't followed",
+    cst.ClassDef: "a class defined inside a function isn't followed",
+    cst.Nonlocal: "assignments to a `nonlocal` name aren't seen outside this function",
+}
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,7 @@ class Interpreter(Evaluator):
     def run_script(self, module: cst.Module, frame: Frame) -> None:
         for statement in syntax.statements(module):
             if not isinstance(statement, cst.FunctionDef):
-                with suppress(*NOT_UNDERSTOOD):
-                    self._run(statement, frame)
+                self._run_or_skip(statement, frame)
 
     def call(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         match callee:
@@ -93,7 +99,7 @@ class Interpreter(Evaluator):
     def _call_library(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         parts = name.split(".")
         if parts[0] == "tilelang" and parts[-1] in tilelang.FUNCTIONS:
-            return tilelang.FUNCTIONS[parts[-1]](*args, **kwargs)
+            return call_model(parts[-1], tilelang.FUNCTIONS[parts[-1]], args, kwargs)
         if self.language and (parts[0] != "builtins" or parts[-1] == "range"):
             return self.language.library(name, args, kwargs)
         if parts[:2] == ["torch", "ops"] and (found := self.graph.library_ops.get((*parts, "", "")[3])):
@@ -110,12 +116,27 @@ class Interpreter(Evaluator):
 
     def _call_function(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if len(self.stack) >= _MAX_CALL_DEPTH or self.stack.count(function.node) >= _MAX_RECURSION:
+            self.trace.skip(f"the call of `{function.scope.name}` is nested too deeply to follow")
             return UNKNOWN
         if self.language is None and isinstance(function.node, cst.FunctionDef) and self.graph.language(function.scope):
             if kinds.is_tilelang_jit(function.scope):
                 return tilelang.call_jit(self, function, args, kwargs)
+            self.trace.skip(
+                f"the kernel `{function.scope.name}` is called without a grid, so its launch isn't followed"
+            )
             return UNKNOWN  # a vendor's decorator makes the launch
+        if self.language is None:
+            self._note_own_decorators(function)
         return self.run_body(function, self.bind(function, args, kwargs))
+
+    def _note_own_decorators(self, function: Function) -> None:
+        """A library's decorator leaves a call as it is. The project's own may change or check the arguments."""
+        for decorator in function.decorators:
+            callee = decorator.decorator.func if isinstance(decorator.decorator, cst.Call) else decorator.decorator
+            targets = function.scope.resolve(callee)
+            if any(isinstance(target, Definition) and isinstance(target.node, cst.FunctionDef) for target in targets):
+                with self.trace.inside(function.scope, decorator):
+                    self.trace.skip("the function is followed, but not what this decorator does around it")
 
     def bind(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Frame:
         frame = Frame(function.scope, {}, function.closure)
@@ -145,7 +166,8 @@ class Interpreter(Evaluator):
         self.stack.append(function.node)
         try:
             if isinstance(function.node, cst.Lambda):
-                return self.evaluate(function.node.body, frame)
+                with self.trace.inside(function.scope, function.node):
+                    return self.evaluate(function.node.body, frame)
             outcome = self._run_block(function.node.body, frame)
         finally:
             self.stack.pop()
@@ -155,12 +177,28 @@ class Interpreter(Evaluator):
     def _run_block(self, block: cst.BaseSuite, frame: Frame) -> Exit | None:
         for statement in syntax.statements(block):
             self.trace.place = frame.scope, statement
-            try:
-                if outcome := self._run(statement, frame):
-                    return outcome
-            except NOT_UNDERSTOOD:
-                continue
+            if outcome := self._run_or_skip(statement, frame):
+                return outcome
         return None
+
+    def _run_or_skip(self, statement: cst.CSTNode, frame: Frame) -> Exit | None:
+        with self.trace.inside(frame.scope, statement):
+            try:
+                self._note_ignored_parts(statement, frame)
+                return self._run(statement, frame)
+            except SKIPPABLE as error:
+                self.trace.skip(reason_for(error))
+                return None
+
+    def _note_ignored_parts(self, node: cst.CSTNode, frame: Frame) -> None:
+        if type(node) in _IGNORED:
+            self.trace.skip(_IGNORED[type(node)])
+        if isinstance(node, cst.For | cst.While | cst.Try) and node.orelse:
+            with self.trace.inside(frame.scope, node.orelse):
+                self.trace.skip("the `else` of a loop or a `try` isn't followed")
+        if isinstance(node, cst.Try) and node.finalbody:
+            with self.trace.inside(frame.scope, node.finalbody):
+                self.trace.skip("`finally` isn't followed")
 
     def _run(self, node: cst.CSTNode, frame: Frame) -> Exit | None:
         if assigned := syntax.assignment(node):
@@ -195,7 +233,11 @@ class Interpreter(Evaluator):
                     if item.asname:
                         self.assign(item.asname.name, value, frame)
                 return self._run_block(node.body, frame) if self.enters_kernels else None
-            case cst.With(body=body) | cst.Try(body=body) | cst.Else(body=body):
+            case cst.With(items=items, body=body):
+                if any(item.asname for item in items):
+                    self.trace.skip("the block is followed, but not the value that `as` names")
+                return self._run_block(body, frame)
+            case cst.Try(body=body) | cst.Else(body=body):
                 return self._run_block(body, frame)
             case cst.FunctionDef(name=cst.Name(value=name)):
                 frame.variables[name] = Function(frame.scope.members.get(name, frame.scope), node, frame)
@@ -203,10 +245,11 @@ class Interpreter(Evaluator):
 
     def _augment(self, node: cst.AugAssign, frame: Frame) -> None:
         current, operand = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
-        op = BINARY[type(node.operator).__name__.removesuffix("Assign")]
+        op = operators.BINARY[type(node.operator).__name__.removesuffix("Assign")]
         try:
             result = operators.binary(op, current, operand, self.trace)
-        except NOT_UNDERSTOOD:
+        except SKIPPABLE as error:
+            self.trace.skip(reason_for(error))
             result = UNKNOWN
         if isinstance(current, Tensor):
             self.trace.write(current)
@@ -219,7 +262,15 @@ class Interpreter(Evaluator):
             self._assert(test.left, frame)
             self._assert(test.right, frame)
         else:
-            self.trace.demand(operators.truth(self.evaluate(test, frame)))
+            condition = operators.truth(self.evaluate(test, frame))
+            if condition is UNKNOWN:
+                self._skip_check(test)
+            self.trace.demand(condition)
+
+    def _skip_check(self, test: cst.BaseExpression) -> None:
+        # Every input is put on the one device, so a check of that passes without being understood.
+        if not any(isinstance(node, cst.Attribute) and node.attr.value == "device" for node in syntax.walk(test)):
+            self.trace.skip("what this check asks of the inputs isn't known")
 
     def _branch(self, node: cst.If, frame: Frame) -> Exit | None:
         condition = operators.truth(self.evaluate(node.test, frame))
@@ -227,7 +278,10 @@ class Interpreter(Evaluator):
         def run_side(taken: bool) -> Exit | None:
             if taken:
                 return self._run_block(node.body, frame)
-            return self._run(node.orelse, frame) if node.orelse else None
+            if node.orelse is None:
+                return None
+            with self.trace.inside(frame.scope, node.orelse):
+                return self._run(node.orelse, frame)
 
         if isinstance(condition, bool):
             return run_side(condition)
@@ -247,6 +301,8 @@ class Interpreter(Evaluator):
                 self.trace.path.pop()
             if rejected:
                 self.trace.place = place
+                if holds is UNKNOWN and any(isinstance(inner, cst.Raise) for inner in syntax.statements(node.body)):
+                    self._skip_check(node.test)
                 self.trace.demand(operators.negation(holds))
         if not sides:
             raise Rejected
@@ -271,6 +327,8 @@ class Interpreter(Evaluator):
         iterable = self.evaluate(node.iter, frame)
         known = builtins.items(iterable)
         if known is not None:
+            if len(known) > builtins.MAX_UNROLLED:
+                self.trace.skip(f"only the first {builtins.MAX_UNROLLED} turns of the loop are followed")
             for item in known[: builtins.MAX_UNROLLED]:
                 self.assign(node.target, item, frame)
                 if (outcome := self._run_block(node.body, frame)) and outcome.from_function:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from testgen.contract.tracing import builtins, operators, symbols, tensors
+from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import INDICES, Size, Sym
 from testgen.contract.tracing.trace import Access, Bound, LaunchTrace, Learned, Trace, learn
 from testgen.contract.tracing.values import HALVES, UNKNOWN, Data, DType, Span, Tensor, Value, is_sizes
@@ -78,7 +79,7 @@ class Language:
             return args[0]
         rule: Callable[..., Value] | None = getattr(self, f"tl_{name}", None)
         if rule is not None:
-            return rule(*args, **kwargs)
+            return call_model(name, rule, args, kwargs)
         if name in ("cdiv", "minimum", "maximum") and len(args) == 2 and is_sizes(args):
             return self._on_sizes(name, *args)
         data = [arg for arg in args if isinstance(arg, Data)]
@@ -160,8 +161,11 @@ class Language:
             for parameter in symbols.atoms(pointer, "parameter"):
                 if symbols.coefficient_of(pointer, parameter) == 1:
                     raise Learned(parameter.text, "tensor")
+            self.trace.skip("the tensor that this address points into isn't known")
             return None
         tensor = self.pointers[bases[0].text]
+        if tensor.owner and operators.is_lost(pointer):
+            self.trace.skip(f"a part of the address isn't known, so it says nothing of the shape of {tensor.owner}")
         self.launch.accesses.append(Access(tensor, symbols.without(pointer, ["pointer"]), tuple(bounds), reads, writes))
         if writes:
             self.trace.write(tensor)
@@ -176,9 +180,11 @@ class Language:
         self.launch.widens_indices |= not symbols.atoms(base, *INDICES)  # its own offsets are 64-bit
         address = base
         bounds = []
-        for size, stride, offset, block in zip(
-            *map(builtins.items, (shape, strides, offsets, block_shape)), strict=True
-        ):
+        columns = [builtins.items(column) for column in (shape, strides, offsets, block_shape)]
+        known = [column for column in columns if column is not None]
+        if len(known) < len(columns):
+            raise NotFollowed("the shape, strides, offsets or block shape of the block pointer aren't known")
+        for size, stride, offset, block in zip(*known, strict=True):
             index = operators.binary("+", offset, self.tl_arange(0, block), self.trace)
             address = operators.binary("+", address, operators.binary("*", index, stride, self.trace), self.trace)
             if is_sizes([index, size]) and (bound := operators.as_bound(symbols.apply("<", index, size))):

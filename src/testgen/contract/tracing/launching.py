@@ -33,6 +33,8 @@ def launch(interpreter: InterpreterView, launcher: Launcher, args: list[Value], 
         launcher.grid if isinstance(launcher.grid, tuple | list) else interpreter.call(launcher.grid, [arguments], {})
     )
     record = LaunchTrace(kernel.scope.name, tuple(builtins.items(grid) or ()))
+    if not record.grid or any(count is UNKNOWN for count in record.grid):
+        trace.skip("the grid isn't wholly known")
     record.tensors = {v.owner for v in leaves(arguments) if isinstance(v, Tensor) and v.owner}
     trace.launches.append(record)
     trace.sizes += [size for size in leaves([record.grid, arguments]) if isinstance(size, symbols.Sym)]
@@ -94,14 +96,16 @@ def _add_tuned_arguments(interpreter: InterpreterView, kernel: Function, argumen
             continue
         name = (kernel.scope.external(call.func) or syntax.code(call.func)).rpartition(".")[2]
         if "tune" in name and (given := syntax.argument(call, 0, "configs")):
-            configs = builtins.items(interpreter.evaluate(given, frame)) or []
+            with interpreter.trace.inside(kernel.scope, decorator):
+                configs = builtins.items(interpreter.evaluate(given, frame)) or []
             tables = [c.attributes["kwargs"] for c in configs if isinstance(c, Instance) and "kwargs" in c.attributes]
             tables = [table for table in tables if isinstance(table, dict)]
             if tables:
                 for key in tables[0]:
                     arguments[key] = _tuned(key, [table[key] for table in tables if key in table])
         elif "heuristic" in name and (given := syntax.argument(call, 0, "values")):
-            rules = interpreter.evaluate(given, frame)
+            with interpreter.trace.inside(kernel.scope, decorator):
+                rules = interpreter.evaluate(given, frame)
             if isinstance(rules, dict):
                 for key, rule in rules.items():
                     arguments[key] = interpreter.call(rule, [arguments], {})

@@ -3,14 +3,45 @@
 import libcst as cst
 
 from testgen.contract.tracing import symbols, tensors
+from testgen.contract.tracing.errors import NotFollowed
 from testgen.contract.tracing.symbols import COMPARISONS, INDICES, Size, Sym
 from testgen.contract.tracing.trace import Bound, Learned, Rejected, Trace, learn
 from testgen.contract.tracing.values import UNKNOWN, Data, DType, Instance, Library, Tensor, Value, is_sizes
+from testgen.model.words import listing
 from testgen.source import syntax
 
+# By the names of libcst's nodes.
+BINARY = {
+    "Add": "+",
+    "Subtract": "-",
+    "Multiply": "*",
+    "Divide": "/",
+    "FloorDivide": "//",
+    "Modulo": "%",
+    "Power": "**",
+    "LeftShift": "<<",
+    "RightShift": ">>",
+    "BitAnd": "&",
+    "BitOr": "|",
+    "BitXor": "^",
+    "MatrixMultiply": "@",
+}
+COMPARE = {
+    "LessThan": "<",
+    "LessThanEqual": "<=",
+    "GreaterThan": ">",
+    "GreaterThanEqual": ">=",
+    "Equal": "==",
+    "NotEqual": "!=",
+    "In": "in",
+    "NotIn": "not in",
+    "Is": "is",
+    "IsNot": "is not",
+}
 _PLAIN = (str, bool, int, float, type(None), DType)
 _SIGN_TESTS = ((">=", 0), ("<", 0), (">", -1), ("==", -1), ("!=", -1))
 _BITWISE = ("&", "|", "^", "<<", ">>")
+_LOST = "lost"
 
 
 def truth(value: Value) -> Value:
@@ -78,13 +109,27 @@ def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
 
 def _lost(pointer: Sym) -> Size:
     """Still a pointer into the same tensor, but we no longer know where."""
-    return symbols.apply("+", pointer, symbols.atom("part", "lost"))
+    return symbols.apply("+", pointer, symbols.atom("part", _LOST))
+
+
+def is_lost(pointer: Value) -> bool:
+    return any(item.text == _LOST for item in symbols.atoms(pointer, "part"))
+
+
+def computed(op: str, *sizes: Size) -> Size:
+    """An operator or a function on numbers that the operator's code chose, and for which it may be undefined."""
+    try:
+        return symbols.apply(op, *sizes)
+    except (ArithmeticError, ValueError) as error:
+        if any(isinstance(size, Sym) for size in sizes):
+            raise
+        raise NotFollowed(f"`{op}` can't be computed for {listing(map(str, sizes))}") from error
 
 
 def _on_sizes(op: str, a: Size, b: Size) -> Value:
     if op in ("//", "%") and symbols.atoms(a, *INDICES) and not symbols.atoms(b, *INDICES):
         return symbols.atom("part", f"<{a} {op} {b}>", a, b, op == "%")
-    result = symbols.apply(op, a, b)
+    result = computed(op, a, b)
     opaque = symbols.lone(result, op)
     return Data() if opaque and any(item.kind in INDICES for item in symbols.nested(result)) else result
 
@@ -192,3 +237,18 @@ def as_bound(condition: Value) -> Bound | None:
         if ascending and max(symbols.terms(limit).values()) > 0:
             return Bound(index, limit)
     return None
+
+
+def item_of(container: Value, index: Value) -> Value:
+    """Of a dict, a list, a tuple or a string."""
+    if isinstance(container, dict):
+        if index not in container:
+            raise NotFollowed("the key isn't known, or isn't among those that the dict is known to have")
+    elif isinstance(index, slice):
+        if not all(end is None or isinstance(end, int) for end in (index.start, index.stop, index.step)):
+            raise NotFollowed("the ends of the slice aren't known numbers")
+    elif not isinstance(index, int):
+        raise NotFollowed("the index isn't a known number")
+    elif not -len(container) <= index < len(container):
+        raise NotFollowed(f"there is no item {index} among the {len(container)} that are known")
+    return container[index]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
+from testgen.contract.tracing.errors import NotFollowed
 from testgen.model.expressions import FUNCTIONS, OPERATORS, SIGNS, parse
 
 COMPARISONS = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}  # each with its negation
@@ -19,8 +20,9 @@ UNKNOWNS = ("dim", "parameter", "number")
 _MAX_TEXT = 1500
 
 
-class TooComplex(Exception):
-    """An expression has grown past any use."""
+class TooComplex(NotFollowed):
+    def __str__(self) -> str:
+        return "an expression grows too large to follow"
 
 
 @dataclass(frozen=True, order=True)

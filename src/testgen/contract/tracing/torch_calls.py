@@ -14,6 +14,7 @@ from testgen.contract.tracing.values import (
     Method,
     Tensor,
     Value,
+    holds_tensor,
     is_sizes,
 )
 from testgen.model.contract import Certainty
@@ -63,7 +64,7 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
     if args and (plain in _POINTWISE or plain in _RULES or name.endswith("_like")):
         learn(args[0], "tensor")
     if not args or not isinstance(args[0], Tensor):
-        return _unmodelled(trace, args)
+        return _unmodelled(trace, name, args)
     tensor, rest = args[0], args[1:]
     if plain in _DIVISIONS and rest and isinstance(rest[0], Tensor) and rest[0].owner:
         trace.divisors.add(rest[0].owner)
@@ -91,11 +92,13 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
         return elementwise(trace, *args, dtype=next(iter(sides), DType("float32")) if picks else None)
     if name in _ALONG_AN_AXIS or name in _REDUCTIONS:
         return _along_axis(trace, name, tensor, rest, kwargs)
-    return _RULES[name](trace, tensor, rest, kwargs) if name in _RULES else _unmodelled(trace, args)
+    return _RULES[name](trace, tensor, rest, kwargs) if name in _RULES else _unmodelled(trace, name, args)
 
 
-def _unmodelled(trace: Trace, args: list[Value]) -> Value:
+def _unmodelled(trace: Trace, name: str, args: list[Value]) -> Value:
     note_use(trace, args)
+    if holds_tensor(args):
+        trace.skip(f"testgen has no rule for `{name}`, so its result is unknown")
     return UNKNOWN
 
 

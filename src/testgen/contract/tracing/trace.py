@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import libcst as cst
@@ -32,6 +34,14 @@ class Demand:
     condition: Size
     certainty: Certainty
     place: Place
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Something in this statement wasn't followed. It is located only if it is reported, since that is slow."""
+
+    place: Place
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -77,7 +87,9 @@ class LaunchTrace:
 class Trace:
     on_ascend: bool = False  # where a block may have any length
     steps: int = 0
-    place: Place | None = None  # the statement being walked
+    place: Place | None = None  # the statement that was begun last, which a demand or a rejection is put down to
+    open_statements: list[Place] = field(default_factory=list)  # those begun and not finished, the innermost last
+    skips: set[Skip] = field(default_factory=set)
     rejection: Place | None = None
     result: Value = UNKNOWN
     path: list[Value] = field(default_factory=list)  # the conditions of the enclosing branches
@@ -110,6 +122,19 @@ class Trace:
     computes_in_input_dtype: bool = False
     accumulates: bool = False  # torch adds up what equal indices send to one place
     has_parameters: bool = False  # the entrypoint is a module with tensors of its own
+
+    @contextmanager
+    def inside(self, scope: Definition, statement: cst.CSTNode) -> Iterator[None]:
+        self.open_statements.append((scope, statement))
+        try:
+            yield
+        finally:
+            self.open_statements.pop()
+
+    def skip(self, reason: str) -> None:
+        """Note that the current statement, or a part of it, isn't followed."""
+        if self.open_statements:
+            self.skips.add(Skip(self.open_statements[-1], reason))
 
     def demand(self, condition: Value, certainty: Certainty = Certainty.DECLARED) -> None:
         """Inputs must meet this, if they take the current path."""

@@ -159,6 +159,12 @@ def is_sizes(values: object) -> bool:
     return isinstance(values, tuple | list) and all(isinstance(item, int | symbols.Sym) for item in values)
 
 
+def holds_tensor(arguments: Sequence[Value]) -> bool:
+    """Whether one of them is a tensor, or a list with a tensor in it."""
+    listed = [item for argument in arguments if isinstance(argument, tuple | list) for item in argument]
+    return any(isinstance(item, Tensor) for item in (*arguments, *listed))
+
+
 def leaves(value: Value) -> list[Value]:
     """The items of nested tuples, lists and dicts."""
     if isinstance(value, tuple | list | dict):

@@ -81,6 +81,7 @@ def launch(interpreter: InterpreterView, kernel: Compiled, args: list[Value]) ->
     function = kernel.function
     names = _names(function)
     if kernel.out_idx is UNKNOWN or kernel.workspace_idx is UNKNOWN:
+        interpreter.trace.skip("the kernel's `out_idx` or `workspace_idx` isn't known, so its launch isn't followed")
         return UNKNOWN
     returned_names = _picked(names, kernel.out_idx)
     outputs = returned_names + _picked(names, kernel.workspace_idx)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from testgen.contract.tracing import builtins, operators, symbols
+from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.language import Language
 from testgen.contract.tracing.symbols import INDICES, Atom, Size, Sym
 from testgen.contract.tracing.tilelang.values import Buffer, Region, dtype_of
@@ -62,15 +63,18 @@ class TileLanguage(Language):
 
     def call(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if rule := getattr(self, f"t_{name}", None):
-            return rule(*args, **kwargs)
+            return call_model(name, rule, args, kwargs)
         if name in _COPIES:
-            return self._copy(*[*args, *(kwargs[key] for key in ("src", "dst") if key in kwargs)][:2])
+            operands = [*args, *(kwargs[key] for key in ("src", "dst") if key in kwargs)]
+            return call_model(name, self._copy, operands[:2], {})
         if name in _PRODUCTS:
             return self._product(*args[:3])
         if name.startswith("alloc_"):
-            return self.buffer(*[*args, *(kwargs[key] for key in ("shape", "dtype") if key in kwargs)][:2])
+            operands = [*args, *(kwargs[key] for key in ("shape", "dtype") if key in kwargs)]
+            return call_model(name, self.buffer, operands[:2], {})
         if name.startswith("reduce_"):
-            return self._reduce(name.removeprefix("reduce_"), *[*args, kwargs.get("out")][:2])
+            operands = [*args, kwargs.get("out")]
+            return call_model(name, self._reduce, [name.removeprefix("reduce_"), *operands[:2]], {})
         if name.startswith("atomic_"):
             if name.startswith("atomic_add"):
                 self.trace.traits.add(Trait.SUMS)
@@ -125,6 +129,8 @@ class TileLanguage(Language):
         sizes = buffer.shape
         positions = self._positions(place, tile)
         if not (is_sizes(sizes) and is_sizes(positions) and len(sizes) == len(positions)):
+            if owner := buffer.tensor.owner:
+                self.trace.skip(f"a part of the index isn't known, so it says nothing of the shape of {owner}")
             self.launch.accesses.append(Access(buffer.tensor, None, (), not writes, writes))
             return
         steps = [symbols.product(sizes[axis + 1 :]) for axis in range(len(sizes))]
@@ -158,6 +164,8 @@ class TileLanguage(Language):
         self.trace.traits.add(Trait.MULTIPLIES_MATRICES)
         for size in (size for operand in operands for size in _extents(operand) or () if isinstance(size, Sym)):
             self.trace.demand(symbols.apply("==", symbols.apply("%", size, _MMA_SIZE), 0), Certainty.INFERRED)
+        if len(operands) < 3:
+            raise NotFollowed("a matrix product is followed only with its three buffers given by position")
         self.write(operands[2], Data())
 
     def _reduce(self, operation: str, source: Value, target: Value) -> None:
