@@ -8,7 +8,7 @@ import pytest
 from support import IMPORTS, edited, gen, run, warm, write
 
 from testgen.model.problem import Size
-from testgen.problems.scaling import ladder
+from testgen.problems.smaller_sizes import ladder
 
 MODEL = """
 import torch.nn as nn

@@ -9,8 +9,8 @@ import pytest
 from oracles.support import load, named
 
 from testgen.oracles import from_catalogue
+from testgen.oracles.catalogue_search import MAX_VARIANTS
 from testgen.oracles.entries import all_entries
-from testgen.oracles.matching import MAX_VARIANTS
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Project
 

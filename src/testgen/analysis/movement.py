@@ -30,7 +30,7 @@ class _Computes(Exception):
 
 
 @dataclass
-class _Search:
+class _MovementSearch:
     graph: CallGraph
     is_tilelang: bool
     # For a function, and whether its result is used: the parameters that must themselves hold moved bits.
@@ -50,7 +50,7 @@ class _Search:
 
 def only_moves_data(entry: Definition, graph: CallGraph) -> bool:
     kernels = graph.kernels(entry).values()
-    search = _Search(graph, is_tilelang=bool(kernels) and all(graph.language(k) == "tilelang" for k in kernels))
+    search = _MovementSearch(graph, is_tilelang=bool(kernels) and all(graph.language(k) == "tilelang" for k in kernels))
     try:
         given = [search.parameters(function, returned=True) for function in _bodies(entry)]
     except _Computes:
@@ -82,7 +82,7 @@ def _bodies(definition: Definition) -> list[Definition]:
 class _Flow:
     """Requires what one function stores and returns to be bits that were given or loaded. Ignores statement order."""
 
-    def __init__(self, function: Definition, search: _Search) -> None:
+    def __init__(self, function: Definition, search: _MovementSearch) -> None:
         self.function = function
         self.search = search
         self.on_device = bool(search.graph.language(function))

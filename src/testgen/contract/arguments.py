@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from testgen.contract import conventions
 from testgen.contract.dimensions import Dimensions
-from testgen.contract.options import Options
-from testgen.contract.reader import Reader
-from testgen.contract.reading import Given, Kind
+from testgen.contract.initial_reading import is_literal
+from testgen.contract.options import VariedOptions
+from testgen.contract.reading import Given, ParameterKind
 from testgen.contract.shapes import free_sizes
-from testgen.contract.starting import is_literal
 from testgen.contract.tensor_values import contents_of, index_limits, is_doubtful
+from testgen.contract.walker import Walker
 from testgen.model.contract import (
     Argument,
     Certainty,
@@ -27,23 +27,23 @@ _DATA_DEPENDENT = (Values.LENGTHS, Values.OFFSETS, Values.STARTS)
 
 
 def describe_arguments(
-    reader: Reader, options: Options, dimensions: Dimensions, mutates: list[str], narrowing: Narrowing
+    walker: Walker, options: VariedOptions, dimensions: Dimensions, mutates: list[str], narrowing: Narrowing
 ) -> tuple[Argument, ...]:
     reading = options.full.walk.reading
     found: dict[str, Argument] = {}
     for name, given in reading.given.items():
         # An optional tensor that the reference doesn't take would make the two disagree.
-        is_orphan = getattr(reader.spec.arguments.get(name), "optional", False) and name in options.unbound
-        if name in reader.spec.arguments and not is_orphan:
-            found[name] = reader.spec.arguments[name]
-        elif given.kind is Kind.TENSOR:
+        is_orphan = getattr(walker.spec.arguments.get(name), "optional", False) and name in options.unbound
+        if name in walker.spec.arguments and not is_orphan:
+            found[name] = walker.spec.arguments[name]
+        elif given.kind is ParameterKind.TENSOR:
             found[name] = _tensor(name, given, options, dimensions, name in mutates, narrowing)
-        elif given.kind is Kind.SIZE:
+        elif given.kind is ParameterKind.SIZE:
             is_free = name in free_sizes(reading, index_limits(options.full).values())
-            has_role = reader.reference and reader.reference.kind == "catalogue" and name in reader.binding.values()
+            has_role = walker.reference and walker.reference.kind == "catalogue" and name in walker.binding.values()
             certainty = Certainty.GUESSED if is_free and not has_role else Certainty.INFERRED
             found[name] = SizeArgument(name, dimensions.text(given.value), certainty)
-        elif given.kind is Kind.LAST_SHAPE:
+        elif given.kind is ParameterKind.LAST_SHAPE:
             found[name] = SizeArgument(name, tuple(map(dimensions.text, reading.arguments()[name])))
         elif is_literal(given.value):  # an object stands here as None, beside the question of what it is
             if given.guessed:
@@ -53,18 +53,18 @@ def describe_arguments(
             else:
                 certainty = Certainty.DECLARED
             found[name] = ScalarArgument(name, given.value, tuple(options.values.get(name, ())), certainty)
-    for case in reader.spec.cases:  # a scalar that a case sets has to be a column of the table
+    for case in walker.spec.cases:  # a scalar that a case sets has to be a column of the table
         for name, value in case.given.items():
             if isinstance(argument := found.get(name), ScalarArgument) and is_literal(value):
                 alternatives = dict.fromkeys([*argument.alternatives, value])
                 found[name] = replace(argument, alternatives=tuple(alternatives))  # type: ignore[arg-type]
     if any(isinstance(a, TensorArgument) and a.values in _DATA_DEPENDENT for a in found.values()):
-        found = {name: _for_sequences(argument, found, reader) for name, argument in found.items()}
-    return _those_to_pass(reader, found)
+        found = {name: _for_sequences(argument, found, walker) for name, argument in found.items()}
+    return _those_to_pass(walker, found)
 
 
 def _tensor(
-    name: str, given: Given, options: Options, dimensions: Dimensions, is_output: bool, narrowing: Narrowing
+    name: str, given: Given, options: VariedOptions, dimensions: Dimensions, is_output: bool, narrowing: Narrowing
 ) -> Argument:
     full = options.full
     positive = narrowing.positive or any(name in walk.trace.positive for walk in options.walks)
@@ -84,9 +84,9 @@ def _tensor(
     )
 
 
-def _for_sequences(argument: Argument, arguments: dict[str, Argument], reader: Reader) -> Argument:
+def _for_sequences(argument: Argument, arguments: dict[str, Argument], walker: Walker) -> Argument:
     """With sequences of varying length, a `max_len` bounds them, and outputs are rightly left partly unwritten."""
-    if argument.name in reader.spec.arguments:
+    if argument.name in walker.spec.arguments:
         return argument
     if isinstance(argument, TensorArgument) and argument.values is Values.BLANK:
         return replace(argument, values=Values.ZEROS)
@@ -97,25 +97,25 @@ def _for_sequences(argument: Argument, arguments: dict[str, Argument], reader: R
     return argument
 
 
-def _those_to_pass(reader: Reader, arguments: dict[str, Argument]) -> tuple[Argument, ...]:
+def _those_to_pass(walker: Walker, arguments: dict[str, Argument]) -> tuple[Argument, ...]:
     """Leave out the defaults that no case changes, unless the reference or a later positional argument needs them."""
-    parameters = reader.signature.parameters
-    reference = signature_of(reader.reference.definition).parameters if reader.reference else ()
-    theirs = {reader.binding.get(parameter.name): parameter for parameter in reference}
+    parameters = walker.signature.parameters
+    reference = signature_of(walker.reference.definition).parameters if walker.reference else ()
+    theirs = {walker.binding.get(parameter.name): parameter for parameter in reference}
 
     def is_needed(name: str) -> bool:
         argument = arguments.get(name)
-        if not isinstance(argument, ScalarArgument) or argument.alternatives or name in reader.spec.arguments:
+        if not isinstance(argument, ScalarArgument) or argument.alternatives or name in walker.spec.arguments:
             return argument is not None
-        if parameters[reader.signature.names.index(name)].default is None or argument.certainty != Certainty.DECLARED:
+        if parameters[walker.signature.names.index(name)].default is None or argument.certainty != Certainty.DECLARED:
             return True
         if name not in theirs or theirs[name].default is None:
             return name in theirs
-        return argument.value is not None and reader.default_of(theirs[name]) != argument.value
+        return argument.value is not None and walker.default_of(theirs[name]) != argument.value
 
     last = max((i for i, p in enumerate(parameters) if p.positional_only and is_needed(p.name)), default=-1)
     if unspellable := [parameter.name for parameter in parameters[: last + 1] if parameter.name not in arguments]:
-        raise reader.refusal(f"the default of {listing(unspellable)} isn't a plain value, and it can't be left out")
+        raise walker.refusal(f"the default of {listing(unspellable)} isn't a plain value, and it can't be left out")
     return tuple(arguments[p.name] for i, p in enumerate(parameters) if i <= last or is_needed(p.name))
 
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from testgen.contract.footprint import size_at, whole
 from testgen.contract.levels import at_largest_blocks, upper_levels
-from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Kind, open_shape
+from testgen.contract.reading import ParameterKind, open_shape
 from testgen.contract.shapes import Shapes
 from testgen.contract.tensor_values import index_limits
 from testgen.contract.tracing import symbols, tensors
 from testgen.contract.tracing.symbols import Atom, Size
 from testgen.contract.tracing.trace import LaunchTrace
+from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Certainty, Constraint, Dimension, TensorArgument, Tiling, Trait, Values
 from testgen.model.expressions import FUNCTIONS, parse
 
@@ -24,24 +24,24 @@ _SMALL_DIVISOR = 8  # `N // 2` splits a row; `n // 1024` counts blocks, and may 
 
 
 class Dimensions:
-    def __init__(self, reader: Reader, shapes: Shapes, walks: list[Walk], pinned: list[Size]) -> None:
+    def __init__(self, walker: Walker, shapes: Shapes, walks: list[Walk], pinned: list[Size]) -> None:
         self.walks = walks
-        self.longest = _longest_sequences(reader, shapes)
+        self.longest = _longest_sequences(walker, shapes)
         stated = [
             a.limit
-            for a in reader.spec.arguments.values()
+            for a in walker.spec.arguments.values()
             if isinstance(a, TensorArgument) and a.values is not Values.STARTS
         ]
-        stated += [size for a in reader.spec.arguments.values() if isinstance(a, TensorArgument) for size in a.shape]
+        stated += [size for a in walker.spec.arguments.values() if isinstance(a, TensorArgument) for size in a.shape]
         extra = [item for text in filter(None, stated) for item in symbols.unknowns(symbols.from_expression(text))]
         self.atoms = list(dict.fromkeys([*shapes.walk.reading.dimensions, *extra]))
-        self.leading, self.ranks = _leading_dimension(reader, shapes.walk, walks, pinned)
-        self.names = self._names(reader, shapes.walk)
+        self.leading, self.ranks = _leading_dimension(walker, shapes.walk, walks, pinned)
+        self.names = self._names(walker, shapes.walk)
 
-    def _names(self, reader: Reader, walk: Walk) -> dict[Atom, str]:
+    def _names(self, walker: Walker, walk: Walk) -> dict[Atom, str]:
         """What the wrapper calls them, where it does."""
-        sizes = {symbols.lone(g.value): name for name, g in walk.reading.given.items() if g.kind is Kind.SIZE}
-        taken = _RESERVED | set(reader.signature.names) - set(sizes.values())
+        sizes = {symbols.lone(g.value): name for name, g in walk.reading.given.items() if g.kind is ParameterKind.SIZE}
+        taken = _RESERVED | set(walker.signature.names) - set(sizes.values())
         names = {item: item.text for item in self.atoms if "." not in item.text and item not in sizes}  # the spec's
         names |= {
             item: item.text
@@ -135,9 +135,9 @@ class Dimensions:
         return tuple(Tiling(key, max(filter(None, blocks), default=None)) for key, blocks in found.items() if key)
 
 
-def _longest_sequences(reader: Reader, shapes: Shapes) -> dict[str, Size]:
+def _longest_sequences(walker: Walker, shapes: Shapes) -> dict[str, Size]:
     """A kernel that walks a loaded length in blocks tiles whatever bounds that length."""
-    stated = [a for a in reader.spec.arguments.values() if isinstance(a, TensorArgument)]
+    stated = [a for a in walker.spec.arguments.values() if isinstance(a, TensorArgument)]
     sequences = [a for a in stated if a.limit and a.values in (Values.LENGTHS, Values.OFFSETS)]
     return index_limits(shapes) | {a.name: symbols.from_expression(a.limit or "") for a in sequences}
 
@@ -205,7 +205,7 @@ def _exact_divisions(walk: Walk) -> Iterator[Atom]:
 
 
 def _leading_dimension(
-    reader: Reader, full: Walk, walks: list[Walk], pinned: list[Size]
+    walker: Walker, full: Walk, walks: list[Walk], pinned: list[Size]
 ) -> tuple[Atom | None, tuple[int, ...]]:
     """The dimension, if any, that could as well be several or none, and how many are accepted."""
     reading = full.reading
@@ -215,8 +215,8 @@ def _leading_dimension(
     elsewhere = [*pinned, *(reading.shapes[name][-1] for name in holders)]
     if (
         leading is None
-        or reader.spec.cases
-        or reader.spec.constraints
+        or walker.spec.cases
+        or walker.spec.constraints
         or any(reading.given[name].pinned for name in holders)
         or any(len(reading.shapes[name]) != 2 or reading.shapes[name][0] != first[0] for name in holders)
         or any(leading in symbols.unknowns(size) for size in elsewhere)
@@ -227,7 +227,7 @@ def _leading_dimension(
     def accepts(count: int) -> bool:
         lead = open_shape("batch", count)
         given = {n: replace(g, shape=(*lead, g.shape[-1])) if n in holders else g for n, g in reading.given.items()}
-        trace = reader.walk(replace(reading, given=given), enters_kernels=False).trace
+        trace = walker.walk(replace(reading, given=given), enters_kernels=False).trace
         same_course = len(trace.launches) == len(full.trace.launches) and len(trace.demands) <= len(full.trace.demands)
         return trace.rejection is None and same_course and not trace.fixed_rank.intersection(holders)
 

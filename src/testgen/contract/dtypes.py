@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from testgen.contract.reader import FLOATS, Reader, Walk
 from testgen.contract.tracing.values import Tensor, leaves
+from testgen.contract.walker import FLOATS, Walk, Walker
 from testgen.model.contract import Certainty, Narrowing
 from testgen.model.words import listing
 from testgen.source.weights import holds_weights
@@ -17,15 +17,15 @@ class Dtypes:
     gaps: tuple[str, ...] = ()
 
 
-def choose_dtypes(reader: Reader, walk: Walk, narrowing: Narrowing) -> Dtypes:
+def choose_dtypes(walker: Walker, walk: Walk, narrowing: Narrowing) -> Dtypes:
     reading = walk.reading
     trace = walk.trace
 
     def accepts(dtype: str) -> bool:
-        return reader.walk(replace(reading, dtype=dtype), enters_kernels=False).accepted
+        return walker.walk(replace(reading, dtype=dtype), enters_kernels=False).accepted
 
-    if reader.spec.dtypes:
-        return Dtypes(reader.spec.dtypes)
+    if walker.spec.dtypes:
+        return Dtypes(walker.spec.dtypes)
     if reading.dtype not in FLOATS or not walk.accepted:
         return Dtypes((reading.dtype,))
     if all(reading.given[name].dtype for name in reading.shapes):
@@ -36,7 +36,7 @@ def choose_dtypes(reader: Reader, walk: Walk, narrowing: Narrowing) -> Dtypes:
         return Dtypes(tuple(remaining))
     results = [leaf.dtype for leaf in leaves(trace.result) if isinstance(leaf, Tensor) and leaf.dtype]
     fixed = {dtype.name for dtype in results if dtype.is_float and not dtype.follows_input}
-    moves = reader.reference is None or holds_weights(reader.reference.definition)  # to each case's dtype
+    moves = walker.reference is None or holds_weights(walker.reference.definition)  # to each case's dtype
     if trace.literal_halves.intersection(remaining):
         chosen, reason = trace.literal_halves, "a kernel casts to it by name"
     elif fixed.intersection(remaining) and not walk.writes and not any(dtype.follows_input for dtype in results):

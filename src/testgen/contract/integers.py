@@ -9,12 +9,12 @@ import libcst as cst
 from testgen.contract import conventions
 from testgen.contract.dimensions import Dimensions
 from testgen.contract.options import tied_shapes, variant_of
-from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Given, Kind, Reading
+from testgen.contract.reading import Given, ParameterKind, Reading
 from testgen.contract.shapes import Shapes
 from testgen.contract.tensor_values import index_limits
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Value
+from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Argument, Certainty, Scalar, ScalarArgument, SizeArgument
 from testgen.model.words import words
 from testgen.source.signature import Parameter, signature_of
@@ -50,50 +50,50 @@ class Integers:
         return argument
 
 
-def explore_integers(reader: Reader, untied: Reading, base: Shapes) -> Integers:
+def explore_integers(walker: Walker, untied: Reading, base: Shapes) -> Integers:
     found = Integers(base)
-    wishes = {p.name: _wishes(reader, p, untied.given[p.name]) for p in reader.signature.parameters}
+    wishes = {p.name: _wishes(walker, p, untied.given[p.name]) for p in walker.signature.parameters}
     plain = {}
     for name in [name for name in wishes if wishes[name]][:_MAX_OPTIONS]:
         default = untied.given[name].value
-        attempts = {value: tied_shapes(reader, untied.changed(name, value=value)) for value in wishes[name]}
+        attempts = {value: tied_shapes(walker, untied.changed(name, value=value)) for value in wishes[name]}
         tied = {value: shapes for value, shapes in attempts.items() if shapes}
         values: list[Value] = list(tied) if _is_signed(name) else list(tied)[:1]
         if all(_layout(tied[value]) == _layout(found.base) for value in values):
             plain[name] = values
             continue
-        as_size = untied.with_given(name, Given(Kind.SIZE, symbols.atom("dim", name)))
-        is_stated = any(name in case.given for case in reader.spec.cases)
+        as_size = untied.with_given(name, Given(ParameterKind.SIZE, symbols.atom("dim", name)))
+        is_stated = any(name in case.given for case in walker.spec.cases)
         could_be_size = type(default) is int and min(default, *values) > 0 and not is_stated
-        if could_be_size and (sized := tied_shapes(reader, as_size)) and sized.is_as_sure_as(base):
+        if could_be_size and (sized := tied_shapes(walker, as_size)) and sized.is_as_sure_as(base):
             untied = as_size
             found.base = sized
             found.sizes[name] = (default, *values)
     for name, values in plain.items():
         for value in values:
             reading = found.base.walk.reading.changed(name, value=value)
-            if variant := variant_of(reader, reading, found.base, found.base):
+            if variant := variant_of(walker, reading, found.base, found.base):
                 found.walks.setdefault(name, {})[value] = variant.walk
     return found
 
 
-def _wishes(reader: Reader, parameter: Parameter, given: Given) -> tuple[Value, ...]:
+def _wishes(walker: Walker, parameter: Parameter, given: Given) -> tuple[Value, ...]:
     name = " ".join(words(parameter.name))
     default = given.value
     if isinstance(default, tuple) and default and all(type(item) is int for item in default):
         # Unlike each other, so that a height taken for a width shows.
-        each = list(dict.fromkeys(_wishes(reader, parameter, replace(given, value=default[0]))))
+        each = list(dict.fromkeys(_wishes(walker, parameter, replace(given, value=default[0]))))
         both = [(a, *[b] * len(default[1:])) for a, b in pairwise(each)]
         return tuple(dict.fromkeys([*both[:1], *((*default[:-1], last) for last in each)]))
     known = next((values for pattern, values in _WELL_KNOWN if re.search(pattern, name)), ())
     is_unset = default is None and (bool(known) or conventions.annotated_kind(parameter) == "int")
-    if given.kind is not Kind.VALUE or given.pinned or given.guessed or not (type(default) is int or is_unset):
+    if given.kind is not ParameterKind.VALUE or given.pinned or given.guessed or not (type(default) is int or is_unset):
         return ()
     if conventions.is_axis_name(parameter.name) or conventions.is_sentinel_name(parameter.name):
         return ()  # they are varied as flags are
-    if reader.reference is None:
+    if walker.reference is None:
         return tuple(value for value in known if value != default)
-    if re.search(_LEFT_ALONE, name) or not _reference_uses(reader, parameter.name):
+    if re.search(_LEFT_ALONE, name) or not _reference_uses(walker, parameter.name):
         return ()
     return tuple(value for value in (*known, *_near(default or 0)) if value != default)
 
@@ -111,10 +111,10 @@ def _is_signed(name: str) -> bool:
     return any(re.search(pattern, " ".join(words(name))) for pattern, _ in _SIGNED)
 
 
-def _reference_uses(reader: Reader, name: str) -> bool:
+def _reference_uses(walker: Walker, name: str) -> bool:
     """One that only repeats the operator's signature says nothing of which values are valid."""
-    theirs = [their for their, our in reader.binding.items() if our == name]
-    body = signature_of(reader.reference.definition).function.body if reader.reference else []
+    theirs = [their for their, our in walker.binding.items() if our == name]
+    body = signature_of(walker.reference.definition).function.body if walker.reference else []
     return sum(isinstance(node, cst.Name) and node.value in theirs for node in body) > len(theirs)
 
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 
 from testgen.contract import conventions
-from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Given, Kind, Reading
+from testgen.contract.reading import Given, ParameterKind, Reading
 from testgen.contract.shapes import Shapes, tie
 from testgen.contract.tensor_values import unknowable_values
 from testgen.contract.tracing.values import Value, leaves
+from testgen.contract.walker import Walk, Walker
 from testgen.model.findings import FindingError
 from testgen.source.signature import Parameter
 
@@ -15,7 +15,7 @@ _MAX_ALTERNATIVES = 4
 
 
 @dataclass
-class Options:
+class VariedOptions:
     full: Shapes  # with every optional tensor that we can supply
     walks: list[Walk]  # one for each accepted way to call
     tensors: dict[str, bool] = field(default_factory=dict)  # whether each also works without the others
@@ -25,33 +25,33 @@ class Options:
     unbound: list[str] = field(default_factory=list)  # those of them that the reference lacks
 
 
-def explore(reader: Reader, base: Shapes) -> Options:
-    options = Options(base, [base.walk])
-    for parameter in reader.signature.parameters:
+def explore(walker: Walker, base: Shapes) -> VariedOptions:
+    options = VariedOptions(base, [base.walk])
+    for parameter in walker.signature.parameters:
         given = base.walk.reading.given[parameter.name]
-        if given.kind is not Kind.VALUE or given.pinned:
+        if given.kind is not ParameterKind.VALUE or given.pinned:
             continue
-        is_stated = parameter.name in reader.spec.arguments and any(
-            parameter.name in c.given for c in reader.spec.cases
+        is_stated = parameter.name in walker.spec.arguments and any(
+            parameter.name in c.given for c in walker.spec.cases
         )
-        if reader.reference is not None and parameter.name not in reader.binding.values() and not is_stated:
+        if walker.reference is not None and parameter.name not in walker.binding.values() and not is_stated:
             options.unbound.append(parameter.name)
         elif given.value is None and not conventions.is_axis_name(parameter.name):
-            _supply(reader, parameter, base, options)
+            _supply(walker, parameter, base, options)
         else:
-            _vary(reader, parameter, _alternatives(reader, parameter, given, base.walk.reading), base, options)
+            _vary(walker, parameter, _alternatives(walker, parameter, given, base.walk.reading), base, options)
         if parameter.name not in options.tensors and not options.values.get(parameter.name) and not given.chosen:
             options.unvaried.append(parameter.name)
-    if _is_vouched_for(reader):
-        _combine(reader, base, options)
+    if _is_vouched_for(walker):
+        _combine(walker, base, options)
     return options
 
 
-def _is_vouched_for(reader: Reader) -> bool:
-    return reader.reference is not None and reader.reference.kind != "catalogue"
+def _is_vouched_for(walker: Walker) -> bool:
+    return walker.reference is not None and walker.reference.kind != "catalogue"
 
 
-def _combine(reader: Reader, base: Shapes, options: Options) -> None:
+def _combine(walker: Walker, base: Shapes, options: VariedOptions) -> None:
     """As many as are accepted at once. A lone float has already been tried beside the optional tensors."""
     chosen = {name: values[-1 if type(values[0]) is int else 0] for name, values in options.values.items()}
     is_lone_float = len(chosen) == 1 and isinstance(next(iter(chosen.values())), float | tuple)
@@ -60,7 +60,7 @@ def _combine(reader: Reader, base: Shapes, options: Options) -> None:
     walk = options.full.walk
     together = {}
     for name, value in chosen.items():
-        if variant := variant_of(reader, walk.reading.changed(name, value=value), options.full, base):
+        if variant := variant_of(walker, walk.reading.changed(name, value=value), options.full, base):
             walk = variant.walk
             together[name] = value
     # It mustn't ask more of the sizes, since that would narrow every other case.
@@ -69,10 +69,10 @@ def _combine(reader: Reader, base: Shapes, options: Options) -> None:
         options.together = together
 
 
-def _alternatives(reader: Reader, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
+def _alternatives(walker: Walker, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
     if conventions.is_axis_name(parameter.name) and (given.value is None or type(given.value) is int):
         rank = max(map(len, reading.shapes.values()), default=0)
-        return [] if conventions.annotated_kind(parameter) == "object" else _other_axes(given.value, rank, reader)
+        return [] if conventions.annotated_kind(parameter) == "object" else _other_axes(given.value, rank, walker)
     if type(given.value) is int:
         return [1] if conventions.is_sentinel_name(parameter.name) else []
     if isinstance(given.value, tuple) and given.value and all(isinstance(item, float) for item in given.value):
@@ -80,85 +80,85 @@ def _alternatives(reader: Reader, parameter: Parameter, given: Given, reading: R
     if isinstance(given.value, bool):
         return [not given.value]
     if isinstance(given.value, str):
-        texts = [*reader.other_values(parameter, given.value), *_unnamed_texts(reader, parameter, reading)]
+        texts = [*walker.other_values(parameter, given.value), *_unnamed_texts(walker, parameter, reading)]
         return [text for text in dict.fromkeys(texts) if text != given.value][:_MAX_ALTERNATIVES]
     return [conventions.another_value(given.value)] if isinstance(given.value, float) and not given.chosen else []
 
 
-def _unnamed_texts(reader: Reader, parameter: Parameter, reading: Reading) -> list[str]:
+def _unnamed_texts(walker: Walker, parameter: Parameter, reading: Reading) -> list[str]:
     """The operator needn't name the value that its last `else` is for."""
-    if reader.reference is None:
+    if walker.reference is None:
         return []
-    theirs = next((name for name, ours in reader.binding.items() if ours == parameter.name), parameter.name)
-    texts = conventions.text_choices(replace(parameter, name=theirs), (reader.reference.definition,))
-    named = conventions.text_choices(parameter, reader.graph.reached(reader.entry))
+    theirs = next((name for name, ours in walker.binding.items() if ours == parameter.name), parameter.name)
+    texts = conventions.text_choices(replace(parameter, name=theirs), (walker.reference.definition,))
+    named = conventions.text_choices(parameter, walker.graph.reached(walker.entry))
     if parameter.name == "reduction" and {"mean", "sum"} <= set(named) and "none" not in named:
-        result = reader.walk(reading.changed(parameter.name, value="none"), enters_kernels=False).trace.result
+        result = walker.walk(reading.changed(parameter.name, value="none"), enters_kernels=False).trace.result
         return ["none"] if getattr(result, "shape", None) else []  # else it has no such path
-    return texts if _is_vouched_for(reader) else []
+    return texts if _is_vouched_for(walker) else []
 
 
-def _other_axes(default: int | None, rank: int, reader: Reader) -> list[Value]:
+def _other_axes(default: int | None, rank: int, walker: Walker) -> list[Value]:
     """The last, the first and a middle one. Without a reference, only -1 shows that `dim` is an axis and no size."""
-    if default != -1 and (reader.reference is None or not -rank <= (default or 0) < rank):
+    if default != -1 and (walker.reference is None or not -rank <= (default or 0) < rank):
         return []
     axes = (-1, 0, 1)[: max(rank, 2)]
     return [axis for axis in axes if default is None or (axis - default) % max(rank, 2)]
 
 
-def _vary(reader: Reader, parameter: Parameter, values: list[Value], base: Shapes, options: Options) -> None:
+def _vary(walker: Walker, parameter: Parameter, values: list[Value], base: Shapes, options: VariedOptions) -> None:
     for value in values:
-        if variant := variant_of(reader, base.walk.reading.changed(parameter.name, value=value), base, base):
+        if variant := variant_of(walker, base.walk.reading.changed(parameter.name, value=value), base, base):
             options.values.setdefault(parameter.name, []).append(value)
             options.walks.append(variant.walk)
 
 
-def _supply(reader: Reader, parameter: Parameter, base: Shapes, options: Options) -> None:
+def _supply(walker: Walker, parameter: Parameter, base: Shapes, options: VariedOptions) -> None:
     name = parameter.name
     full = options.full
-    supplied = reader.supplied(parameter)
+    supplied = walker.supplied(parameter)
     try:
-        settled = reader.settle(full.walk.reading.with_given(name, supplied)).reading
+        settled = walker.settle(full.walk.reading.with_given(name, supplied)).reading
     except FindingError:
         return
     given = settled.given[name]
-    if given.kind is Kind.VALUE and not given.guessed and not isinstance(given.value, int):
+    if given.kind is ParameterKind.VALUE and not given.guessed and not isinstance(given.value, int):
         values = [given.value]
         if conventions.is_limit_name(name) and isinstance(given.value, float):
             values.append(0.0)  # `low or -inf` drops it
-        _vary(reader, parameter, values, base, options)
+        _vary(walker, parameter, values, base, options)
     elif (
-        given.kind is Kind.TENSOR
-        and (variant := variant_of(reader, settled, full, base))
+        given.kind is ParameterKind.TENSOR
+        and (variant := variant_of(walker, settled, full, base))
         and not variant.is_guess(name)
     ):
         options.full = variant
         options.walks.append(variant.walk)
-        alone = variant_of(reader, base.walk.reading.with_given(name, variant.walk.reading.given[name]), base, base)
+        alone = variant_of(walker, base.walk.reading.with_given(name, variant.walk.reading.given[name]), base, base)
         options.tensors[name] = alone is not None
         if alone:
             options.walks.append(alone.walk)
 
 
-def tied_shapes(reader: Reader, reading: Reading, before: Shapes | None = None) -> Shapes | None:
+def tied_shapes(walker: Walker, reading: Reading, before: Shapes | None = None) -> Shapes | None:
     """The reading with its shapes tied, if it is accepted and its tensors' values can be told."""
-    walk = reader.accepted_walk(reading)
+    walk = walker.accepted_walk(reading)
     try:
-        shapes = tie(reader, walk, before) if walk else None
+        shapes = tie(walker, walk, before) if walk else None
     except FindingError:
         return None
     return None if shapes is None or unknowable_values(shapes) else shapes
 
 
-def variant_of(reader: Reader, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
+def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
     """Those shapes, if they also leave the other arguments as they were."""
-    variant = tied_shapes(reader, reading, before)
+    variant = tied_shapes(walker, reading, before)
     if variant is None:
         return None
     old, new = before.walk.reading, variant.walk.reading
     same_tensors = old.dtype == new.dtype and all(new.given[name] == old.given[name] for name in old.shapes)
     as_sure = variant.is_as_sure_as(before)
     # The test names the outputs and the changed arguments once, for all of its cases.
-    plain = base.walk.trace.result is not None and reader.reference is None and not base.walk.writes
+    plain = base.walk.trace.result is not None and walker.reference is None and not base.walk.writes
     same_results = plain or len(leaves(variant.walk.trace.result)) == len(leaves(base.walk.trace.result))
     return variant if same_tensors and as_sure and same_results and variant.walk.writes == base.walk.writes else None

@@ -6,8 +6,8 @@ from dataclasses import replace
 import libcst as cst
 
 from testgen.contract import conventions
-from testgen.contract.reader import Reader, Walk
 from testgen.contract.tracing.values import DTYPE_BYTES, DType, Tensor, leaves
+from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Contract, TensorArgument, Values
 from testgen.model.findings import Code, FindingError
 from testgen.source import syntax
@@ -18,24 +18,24 @@ _NARROWS = re.compile(r"\.(half|type_as)\(|float(8|16)|dtype\b(?!\s*=)|\.to\((?!
 _WIDE_RESULT = re.compile(r"(?i)(return|output|result)[^.]*(float32|fp32)|(float32|fp32) (output|result)")
 
 
-def meant_writes(reader: Reader, walk: Walk, writes: list[str]) -> list[str]:
-    if reader.spec.outputs is not None:
-        return list(reader.spec.outputs)
+def meant_writes(walker: Walker, walk: Walk, writes: list[str]) -> list[str]:
+    if walker.spec.outputs is not None:
+        return list(walker.spec.outputs)
     if walk.trace.result is None and walk.reference_result is None:  # a state that the operator forgets is compared too
         return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
-    if reader.reference is None or reader.reference.is_hint or walk.trace.result is None:
+    if walker.reference is None or walker.reference.is_hint or walk.trace.result is None:
         return writes
-    docstrings = f"{reader.entry.docstring}\n{reader.signature.function.docstring}"
+    docstrings = f"{walker.entry.docstring}\n{walker.signature.function.docstring}"
     switched_on = [other for other, given in walk.reading.given.items() if given.value is True]
-    if any(conventions.says_in_place(name, docstrings) for name in (reader.entry.name, *switched_on)):
+    if any(conventions.says_in_place(name, docstrings) for name in (walker.entry.name, *switched_on)):
         return writes
-    unknown_to_reference = [name for name in writes if name not in reader.binding.values()]
+    unknown_to_reference = [name for name in writes if name not in walker.binding.values()]
     return [
         n for n in writes if n in walk.reference_writes or n in unknown_to_reference or conventions.is_output_name(n)
     ]
 
 
-def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
+def lined_up(contract: Contract, walker: Walker, walk: Walk) -> Contract:
     """Say how to make the operator's results match the reference's in form."""
     result = walk.trace.result
     returned = {leaf.owner for leaf in leaves(result) if isinstance(leaf, Tensor) and not leaf.copied}
@@ -43,13 +43,13 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
     gaps = list(contract.gaps)
     selected = None
     answered = [case for case in contract.explicit_cases if case.expected is not None]
-    if (reader.reference or answered) and not contract.returns_none:
+    if (walker.reference or answered) and not contract.returns_none:
         unchecked = [name for name in unreturned if name not in walk.reference_writes]
         unreturned = [name for name in unreturned if name not in unchecked]
         gaps += [f"the reference doesn't say what {name} should hold after the call" for name in unchecked]
-        from_catalogue = reader.reference is not None and reader.reference.kind == "catalogue"
+        from_catalogue = walker.reference is not None and walker.reference.kind == "catalogue"
         gives_one = isinstance(walk.reference_result, Tensor) or (
-            (from_catalogue or not reader.reference) and not isinstance(walk.reference_result, tuple | list)
+            (from_catalogue or not walker.reference) and not isinstance(walk.reference_result, tuple | list)
         )
         if isinstance(result, tuple) and gives_one:
             fresh = [i for i, leaf in enumerate(result) if not (isinstance(leaf, Tensor) and leaf.owner)]
@@ -74,16 +74,16 @@ def lined_up(contract: Contract, reader: Reader, walk: Walk) -> Contract:
         contract,
         unreturned=tuple(unreturned),
         selected_output=selected,
-        output_dtype=dtype.name if dtype and not _follows(dtype, contract, reader, walk, selected) else None,
-        rounds_reference=_only_computes_wider(dtype, contract, reader, walk),
+        output_dtype=dtype.name if dtype and not _follows(dtype, contract, walker, walk, selected) else None,
+        rounds_reference=_only_computes_wider(dtype, contract, walker, walk),
         differentiable=() if contract.returns_none else tuple(differentiable),
         gaps=tuple(gaps),
     )
 
 
-def _only_computes_wider(dtype: DType | None, contract: Contract, reader: Reader, walk: Walk) -> bool:
+def _only_computes_wider(dtype: DType | None, contract: Contract, walker: Walker, walk: Walk) -> bool:
     """As in `return a.float() @ b.float()`: the reference widens for precision, and never casts back."""
-    reference = reader.reference
+    reference = walker.reference
     theirs = getattr(walk.reference_result, "dtype", None)
     if not (dtype and dtype.is_float and reference and reference.kind != "catalogue"):
         return False
@@ -100,7 +100,7 @@ def _only_computes_wider(dtype: DType | None, contract: Contract, reader: Reader
     if theirs is dtype or min(DTYPE_BYTES.get(name, 8) for name in ours) >= DTYPE_BYTES[theirs.name]:
         return False
     returns = [each.value for each in reference.definition.body if isinstance(each, cst.Return)]
-    if any(map(_states_dtype, returns)) or _WIDE_RESULT.search(reader.entry.docstring + reference.definition.docstring):
+    if any(map(_states_dtype, returns)) or _WIDE_RESULT.search(walker.entry.docstring + reference.definition.docstring):
         return False
     given = [name for t in contract.tensors for name in ((t.dtype,) if t.dtype else contract.dtypes) if "float" in name]
     keeps_width = dtype.follows_input or any(DTYPE_BYTES[name] <= DTYPE_BYTES[dtype.name] for name in given)
@@ -114,12 +114,12 @@ def _states_dtype(result: cst.BaseExpression | None) -> bool:
     return is_cast or any(argument.keyword and argument.keyword.value == "dtype" for argument in result.args)
 
 
-def _follows(dtype: DType, contract: Contract, reader: Reader, walk: Walk, selected: int | None) -> bool:
+def _follows(dtype: DType, contract: Contract, walker: Walker, walk: Walk, selected: int | None) -> bool:
     """Where a kernel is told its dtypes by name, only other inputs show whether the result's goes along."""
     others = [name for name in contract.dtypes if name != walk.reading.dtype]
     if not (dtype.follows_input and walk.trace.declared and others and walk.trace.result is not None):
         return dtype.follows_input
-    result = reader.walk(replace(walk.reading, dtype=others[0]), enters_kernels=False).trace.result
+    result = walker.walk(replace(walk.reading, dtype=others[0]), enters_kernels=False).trace.result
     result = result[selected] if selected is not None and isinstance(result, tuple) else result
     return not (isinstance(result, Tensor) and result.dtype == dtype)
 

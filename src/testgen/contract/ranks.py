@@ -6,9 +6,9 @@ from dataclasses import replace
 import libcst as cst
 
 from testgen.contract import conventions
-from testgen.contract.reader import Reader, Walk
 from testgen.contract.reading import Reading, open_shape
 from testgen.contract.tracing import symbols
+from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Contract
 from testgen.model.words import listing
 from testgen.source import syntax
@@ -17,28 +17,28 @@ _RANK = re.compile(r"(\w+)\.(?:ndim\b|dim\(\))|\blen\((\w+)\.shape\)")
 _OPEN_ENDED = re.compile(rf"(?:{_RANK.pattern}) *(?:>=?|<) *\d|(\w+)\.shape\[(?:[2-9]:|:-[2-9])\]")
 
 
-def deepened(reader: Reader, walk: Walk) -> Walk:
+def deepened(walker: Walker, walk: Walk) -> Walk:
     """With more than two axes, where the wrapper is written for them and a matrix would leave that code idle."""
     given = walk.reading.given
     shapes = walk.reading.shapes
     matrices = [name for name, shape in shapes.items() if shape == open_shape(name, 2) and not given[name].role]
-    code = syntax.code(reader.signature.function.node)
+    code = syntax.code(walker.signature.function.node)
     named = {name for found in _OPEN_ENDED.findall(code) for name in found} & walk.trace.fixed_rank
     attempts = []
     if open_ended := [name for name in matrices if name in named]:
         attempts += [(names, rank) for rank in (4, 3) for names in (open_ended, matrices)]
-    elif len(matrices) == len(shapes) == 1 and any(map(conventions.is_axis_name, reader.binding.values())):
+    elif len(matrices) == len(shapes) == 1 and any(map(conventions.is_axis_name, walker.binding.values())):
         attempts.append((matrices, 3))  # in a matrix, no axis has others on both sides
     for names, rank in attempts:
-        if deeper := _general(reader, walk, names, rank):
+        if deeper := _general(walker, walk, names, rank):
             return deeper
     return walk
 
 
-def _general(reader: Reader, walk: Walk, names: list[str], rank: int) -> Walk | None:
+def _general(walker: Walker, walk: Walk, names: list[str], rank: int) -> Walk | None:
     """Only if the wrapper takes the same course, and leaves no doubt about any tensor's new sizes."""
     reading = _at_rank(walk.reading, names, rank)
-    deeper = reader.accepted_walk(reading)
+    deeper = walker.accepted_walk(reading)
     if deeper is None or len(deeper.trace.launches) != len(walk.trace.launches):
         return None
     told = {item for size in deeper.trace.sizes for item in symbols.unknowns(size, skip="stride")}
@@ -46,7 +46,7 @@ def _general(reader: Reader, walk: Walk, names: list[str], rank: int) -> Walk | 
     first, *rest = (symbols.unknowns(symbols.product(reading.shapes[name])) for name in names)
     # Another matrix may be meant to have the same leading axes, or none.
     left = [name for name, shape in reading.shapes.items() if len(shape) == 2]
-    is_open = any(_accepts(reader, deeper, [name], rank) for name in left)
+    is_open = any(_accepts(walker, deeper, [name], rank) for name in left)
     return deeper if told.issuperset(first) and all(map((told | checked).issuperset, rest)) and not is_open else None
 
 
@@ -56,9 +56,9 @@ def _at_rank(reading: Reading, names: list[str], rank: int) -> Reading:
     return reading
 
 
-def untested_ranks(contract: Contract, reader: Reader, walk: Walk) -> tuple[str, ...]:
+def untested_ranks(contract: Contract, walker: Walker, walk: Walk) -> tuple[str, ...]:
     shapes = walk.reading.shapes
-    forks = [node for node in reader.signature.function.body if isinstance(node, cst.If | cst.IfExp)]
+    forks = [node for node in walker.signature.function.body if isinstance(node, cst.If | cst.IfExp)]
     tests = [syntax.code(fork.test) for fork in forks if not _only_raises(fork)]
     name = next((n for test in tests for found in _RANK.findall(test) for n in found if n in shapes), None)
     if name is None:
@@ -69,7 +69,7 @@ def untested_ranks(contract: Contract, reader: Reader, walk: Walk) -> tuple[str,
     others = [
         str(other)
         for other in range(1, 6)
-        if other not in tested and (_accepts(reader, walk, [name], other) or _accepts(reader, walk, alike, other))
+        if other not in tested and (_accepts(walker, walk, [name], other) or _accepts(walker, walk, alike, other))
     ]
     gap = f"the wrapper branches on the rank of {name}, and no case has {listing(others, 'or')} dimensions"
     return (gap,) if others else ()
@@ -79,6 +79,6 @@ def _only_raises(fork: cst.If | cst.IfExp) -> bool:
     return fork.orelse is None and syntax.code(fork.body).strip().startswith("raise")
 
 
-def _accepts(reader: Reader, walk: Walk, names: list[str], rank: int) -> bool:
+def _accepts(walker: Walker, walk: Walk, names: list[str], rank: int) -> bool:
     reading = _at_rank(walk.reading, names, rank)
-    return replace(reader, reference=None).accepted_walk(reading, enters_kernels=False) is not None
+    return replace(walker, reference=None).accepted_walk(reading, enters_kernels=False) is not None

@@ -12,7 +12,7 @@ from testgen.contract.tracing.values import UNKNOWN, DType, Tensor, Value
 from testgen.model.contract import Argument, SizeArgument, TensorArgument
 
 
-class Kind(Enum):
+class ParameterKind(Enum):
     UNDECIDED = auto()
     NUMBER = auto()  # a scalar; not yet known whether it is a size
     TENSOR = auto()
@@ -24,7 +24,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Given:
-    kind: Kind
+    kind: ParameterKind
     value: Value = None
     shape: tuple[Size, ...] = ()
     dtype: str | None = None  # None follows the reading
@@ -40,19 +40,19 @@ def open_shape(name: str, rank: int) -> tuple[Size, ...]:
 
 
 def new_tensor(name: str, rank: int = 2, dtype: str | None = None) -> Given:
-    return Given(Kind.TENSOR, shape=open_shape(name, rank), dtype=dtype)
+    return Given(ParameterKind.TENSOR, shape=open_shape(name, rank), dtype=dtype)
 
 
 def stated(argument: Argument) -> Given:
     if isinstance(argument, TensorArgument):
         shape = tuple(map(symbols.from_expression, argument.shape))
-        return Given(Kind.TENSOR, shape=shape, dtype=argument.dtype, pinned=True)
+        return Given(ParameterKind.TENSOR, shape=shape, dtype=argument.dtype, pinned=True)
     if isinstance(argument, SizeArgument):
         size = argument.size
         if isinstance(size, str):
-            return Given(Kind.SIZE, symbols.from_expression(size), pinned=True)
-        return Given(Kind.VALUE, tuple(map(symbols.from_expression, size)), pinned=True)
-    return Given(Kind.VALUE, argument.value, pinned=True)
+            return Given(ParameterKind.SIZE, symbols.from_expression(size), pinned=True)
+        return Given(ParameterKind.VALUE, tuple(map(symbols.from_expression, size)), pinned=True)
+    return Given(ParameterKind.VALUE, argument.value, pinned=True)
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,13 @@ class Reading:
 
     @property
     def shapes(self) -> dict[str, tuple[Size, ...]]:
-        return {name: given.shape for name, given in self.given.items() if given.kind is Kind.TENSOR}
+        return {name: given.shape for name, given in self.given.items() if given.kind is ParameterKind.TENSOR}
 
     @property
     def dimensions(self) -> list[Atom]:
         """In the order in which the arguments bring them up."""
         sizes = [size for shape in self.shapes.values() for size in shape]
-        sizes += [given.value for given in self.given.values() if given.kind is Kind.SIZE]
+        sizes += [given.value for given in self.given.values() if given.kind is ParameterKind.SIZE]
         return list(dict.fromkeys(item for size in sizes for item in symbols.unknowns(size)))
 
     def keeps_pins(self, original: Reading) -> bool:
@@ -85,7 +85,9 @@ class Reading:
 
         def rewritten(given: Given) -> Given:
             shape = tuple(symbols.substitute(item, {dimension: size}) for item in given.shape)
-            value = symbols.substitute(given.value, {dimension: size}) if given.kind is Kind.SIZE else given.value
+            value = (
+                symbols.substitute(given.value, {dimension: size}) if given.kind is ParameterKind.SIZE else given.value
+            )
             return replace(given, shape=shape, value=value)
 
         return replace(self, given={name: rewritten(given) for name, given in self.given.items()})
@@ -95,13 +97,13 @@ class Reading:
 
     def _argument(self, name: str, given: Given) -> Value:
         match given.kind:
-            case Kind.TENSOR:
+            case ParameterKind.TENSOR:
                 dtype = DType(given.dtype or self.dtype, follows_input=given.dtype is None)
                 return Tensor(given.shape, dtype, owner=name, rank_of=frozenset([name]))
-            case Kind.UNDECIDED | Kind.NUMBER:
-                return symbols.atom("parameter" if given.kind is Kind.UNDECIDED else "number", name)
-            case Kind.LAST_SHAPE:
+            case ParameterKind.UNDECIDED | ParameterKind.NUMBER:
+                return symbols.atom("parameter" if given.kind is ParameterKind.UNDECIDED else "number", name)
+            case ParameterKind.LAST_SHAPE:
                 return next(iter(self.shapes.values()), ())[-1:]
-            case Kind.OBJECT:
+            case ParameterKind.OBJECT:
                 return UNKNOWN
         return given.value

@@ -6,12 +6,12 @@ from itertools import combinations
 
 from testgen.contract import conventions
 from testgen.contract.footprint import Axis, footprint, record_width, size_at, sizes_along
-from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Kind, Reading, open_shape
+from testgen.contract.reading import ParameterKind, Reading, open_shape
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Atom, Size
 from testgen.contract.tracing.trace import Access, Bound, Demand
 from testgen.contract.tracing.values import Value
+from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Certainty
 
 _MAX_ROUNDS = 200
@@ -83,7 +83,7 @@ def _reach(axes: list[Axis]) -> float:
     return size_at(symbols.product(axis.extent or 1 for axis in axes), 1000)
 
 
-def tie(reader: Reader, walk: Walk, known: Shapes | None = None) -> Shapes:
+def tie(walker: Walker, walk: Walk, known: Shapes | None = None) -> Shapes:
     shapes = Shapes(walk, set(known.checked), set(known.fallbacks)) if known else Shapes(walk, _stated(walk.reading))
     tried = [walk.reading]
     skipped: dict[str, int] = {}
@@ -93,11 +93,11 @@ def tie(reader: Reader, walk: Walk, known: Shapes | None = None) -> Shapes:
         if proposal is None:
             break
         tried.append(proposal)
-        if not proposal.keeps_pins(walk.reading) or not (attempt := reader.walk(proposal)).accepted:
+        if not proposal.keeps_pins(walk.reading) or not (attempt := walker.walk(proposal)).accepted:
             continue
         before, after = shapes.walk.reading.shapes, attempt.reading.shapes
         changed = {name for name in after if after[name] != before.get(name)}
-        if source == "name" and skipped.get(key := min(changed, default=""), 0) < reader.skipped_guesses:
+        if source == "name" and skipped.get(key := min(changed, default=""), 0) < walker.skipped_guesses:
             skipped[key] = skipped.get(key, 0) + 1  # an earlier run showed this guess to be wrong
             continue
         brought = {item for name in changed for size in after[name] for item in symbols.unknowns(size)}
@@ -308,7 +308,9 @@ def _from_examples(shapes: Shapes) -> Iterator[Reading]:
     reading = shapes.walk.reading
     seen: dict[object, Size] = {}
     for name, given in reading.given.items():
-        sizes, shown = (given.shape, given.example) if given.kind is Kind.TENSOR else ((given.value,), (given.example,))
+        sizes, shown = (
+            (given.shape, given.example) if given.kind is ParameterKind.TENSOR else ((given.value,), (given.example,))
+        )
         if not isinstance(shown, tuple | list) or len(shown) != len(sizes):
             continue
         for size, example in zip(sizes, shown, strict=True):
@@ -369,5 +371,5 @@ def free_sizes(reading: Reading, limits: Iterable[Size]) -> set[str]:
     """Integer parameters that are used as sizes, yet measure no tensor and bound no index."""
     measured = [*limits, *(size for shape in reading.shapes.values() for size in shape)]
     known = {item for size in measured for item in symbols.unknowns(size)}
-    sizes = {name: given.value for name, given in reading.given.items() if given.kind is Kind.SIZE}
+    sizes = {name: given.value for name, given in reading.given.items() if given.kind is ParameterKind.SIZE}
     return {name for name, size in sizes.items() if not known.issuperset(symbols.unknowns(size))}

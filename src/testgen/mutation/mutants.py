@@ -9,7 +9,7 @@ from pathlib import Path
 import libcst as cst
 
 from testgen.mutation.rules import RULES
-from testgen.mutation.rules.writing import Change
+from testgen.mutation.rules.changes import Change
 from testgen.mutation.sites import Site, sites_of
 from testgen.source import syntax
 from testgen.source.graph import CallGraph

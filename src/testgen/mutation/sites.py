@@ -16,7 +16,7 @@ _LIBRARIES = ("triton.", "tilelang.", "torch.", "math.")
 
 
 @dataclass(frozen=True)
-class Scope:
+class SiteScope:
     """One function or module-level value that the entrypoint reaches."""
 
     definition: Definition
@@ -69,7 +69,7 @@ class Scope:
 class Site:
     node: cst.CSTNode
     ancestors: tuple[cst.CSTNode, ...]  # the nearest first
-    scope: Scope
+    scope: SiteScope
 
     @property
     def in_kernel(self) -> bool:
@@ -93,11 +93,11 @@ class Site:
 
 def sites_of(graph: CallGraph, entry: Definition) -> Iterator[Site]:
     for definition in graph.reached(entry):
-        scope = Scope(definition, kinds.kernel_language(definition))
+        scope = SiteScope(definition, kinds.kernel_language(definition))
         yield from _below(definition.value or definition.node, (), scope)
 
 
-def _below(node: cst.CSTNode, ancestors: tuple[cst.CSTNode, ...], scope: Scope) -> Iterator[Site]:
+def _below(node: cst.CSTNode, ancestors: tuple[cst.CSTNode, ...], scope: SiteScope) -> Iterator[Site]:
     if isinstance(node, _INTERFACE) or _is_check(node, scope) or (ancestors and isinstance(node, SCOPES)):
         return
     yield Site(node, ancestors, scope)
@@ -105,7 +105,7 @@ def _below(node: cst.CSTNode, ancestors: tuple[cst.CSTNode, ...], scope: Scope) 
         yield from _below(child, (node, *ancestors), scope)
 
 
-def _is_check(node: cst.CSTNode, scope: Scope) -> bool:
+def _is_check(node: cst.CSTNode, scope: SiteScope) -> bool:
     if isinstance(node, cst.If) and node.orelse is None:
         return all(isinstance(statement, cst.Raise) for statement in syntax.statements(node.body))
     return scope.callee(node) in ("static_assert", "device_assert", "_check", "Config")

@@ -1,7 +1,7 @@
 """Finding an independent reference, and copying it."""
 
-from testgen.oracles.choose import from_file, in_file
-from testgen.oracles.copying import copy_reference
-from testgen.oracles.matching import from_catalogue
+from testgen.oracles.catalogue_search import from_catalogue
+from testgen.oracles.reference_source import copy_reference
+from testgen.oracles.user_references import from_file, in_file
 
 __all__ = ["copy_reference", "from_catalogue", "from_file", "in_file"]

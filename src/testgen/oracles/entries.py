@@ -58,7 +58,7 @@ class Entry:
     says: tuple[str, ...]
     hint: bool
     swap: bool
-    file: "_File"
+    file: "_CatalogueFile"
     node: ast.FunctionDef
     renamed: tuple[str, str]  # the word that `like` replaces, and with what
 
@@ -90,7 +90,7 @@ class Entry:
         return next(definition for definition in module.definitions if definition.name == self.name)
 
 
-class _File:
+class _CatalogueFile:
     def __init__(self, path: Path) -> None:
         text = path.read_text(encoding="utf-8")
         body = ast.parse(text).body
@@ -154,7 +154,7 @@ def _formal(argument: ast.arg, required: bool) -> Formal:
 
 @cache
 def all_entries() -> tuple[Entry, ...]:
-    return tuple(found for path in sorted(FOLDER.glob("*.py")) for found in _File(path).entries())
+    return tuple(found for path in sorted(FOLDER.glob("*.py")) for found in _CatalogueFile(path).entries())
 
 
 @cache

@@ -11,11 +11,11 @@ from testgen.model.findings import Code, FindingError
 from testgen.model.plan import Case, Plan
 from testgen.model.words import listing
 from testgen.planning import values
-from testgen.planning.explicit import explicit_cases
 from testgen.planning.options import every_tensor, option_cases
 from testgen.planning.resizing import Resizer
 from testgen.planning.shapes import MODEST, SMALLEST, shaped_cases
 from testgen.planning.solver import Sizes
+from testgen.planning.spec_cases import explicit_cases
 from testgen.planning.tiles import Tiles
 
 MIN_CASES = 5

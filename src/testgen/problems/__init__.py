@@ -1,6 +1,6 @@
 """Modules with `get_inputs()`: read their sizes, shrink them, and choose cases."""
 
-from testgen.problems.choosing import Measure, choose, guess
-from testgen.problems.reading import Problem
+from testgen.problems.choice import Measure, choose, guess
+from testgen.problems.problem import Problem
 
 __all__ = ["Measure", "Problem", "choose", "guess"]

@@ -15,8 +15,8 @@ from testgen.model.findings import FindingError
 from testgen.model.location import Location
 from testgen.model.words import words
 from testgen.source import syntax
+from testgen.source.files import parse_file
 from testgen.source.imports import NEVER_LOCAL
-from testgen.source.reading import parse_file
 
 SCOPES = (cst.FunctionDef, cst.ClassDef)
 _ADDS = {("append",), ("extend",), ("update",), ("setdefault",), ("add",)}
@@ -92,7 +92,7 @@ class Definition:
                 declared_global.update(item.name.value for item in node.names)
         return names - declared_global
 
-    def resolve(self, node: cst.CSTNode) -> list[Target]:
+    def resolve(self, node: cst.CSTNode) -> list[Referent]:
         """What a name or a dotted name inside this definition can stand for."""
         parts = syntax.dotted(node)
         if not parts:
@@ -127,7 +127,7 @@ class Definition:
 
 
 # A definition in a local file, or the full dotted name of something from a library.
-Target = Definition | str
+Referent = Definition | str
 
 
 @dataclass(eq=False)
@@ -207,9 +207,9 @@ class Module:
     def locate(self, node: cst.CSTNode) -> Location:
         return Location.of(self.path, self.line(node))
 
-    def lookup(self, parts: tuple[str, ...], hops: int = 0) -> list[Target]:
+    def lookup(self, parts: tuple[str, ...], hops: int = 0) -> list[Referent]:
         """What a dotted name stands for at module level. An unknown attribute gives its owner."""
-        found: list[Target] = []
+        found: list[Referent] = []
         for binding in self.bindings.get(parts[0], ()):
             if isinstance(binding, Import):
                 found += self.follow(binding, parts[1:], hops)
@@ -229,7 +229,7 @@ class Module:
             found += [t for t in known if isinstance(t, Definition) or star.parts == ("triton", "language")]
         return found
 
-    def follow(self, imported: Import, rest: tuple[str, ...], hops: int = 0) -> list[Target]:
+    def follow(self, imported: Import, rest: tuple[str, ...], hops: int = 0) -> list[Referent]:
         parts = imported.parts + rest
         module, remaining = self.project.find(self.path, parts, imported.level)
         if module is None:

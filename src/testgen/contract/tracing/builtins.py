@@ -7,15 +7,15 @@ from collections.abc import Callable
 from testgen.contract.tracing import layers, operators, symbols, torch_calls
 from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import Size, Sym
-from testgen.contract.tracing.trace import Learned, Trace, learn
+from testgen.contract.tracing.trace import CallTrace, Learned, learn
 from testgen.contract.tracing.values import (
     UNKNOWN,
     Data,
     DType,
     Instance,
     Library,
+    OpenRange,
     Partial,
-    Span,
     Tensor,
     Value,
     holds_tensor,
@@ -37,7 +37,7 @@ _CORE_QUERIES: dict[str, Value] = {
 }
 
 
-def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`name` is a full dotted name, such as `builtins.len` or `triton.cdiv`."""
     verb = name.rpartition(".")[2].replace("ceildiv", "cdiv")
     if verb in _TRANSPARENT and args:
@@ -110,7 +110,7 @@ def known_items(value: Value, what: str) -> list[Value]:
 
 
 def span(*args: Value) -> Value:
-    ends = Span.of(*args)
+    ends = OpenRange.of(*args)
     start, stop, step = ends.start, ends.stop, ends.step
     if all(type(end) is int for end in (start, stop, step)) and step and abs((stop - start) // step) <= MAX_UNROLLED:
         return list(range(start, stop, step))

@@ -7,25 +7,25 @@ import libcst as cst
 
 from testgen.contract.tracing import builtins, operators, symbols, tensors, torch_calls
 from testgen.contract.tracing.errors import SKIPPABLE, NotFollowed, reason_for
-from testgen.contract.tracing.language import BlockPointer, Language
+from testgen.contract.tracing.language import BlockPointer, TracedLanguage
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang.language import TileLanguage, takes_regions
-from testgen.contract.tracing.tilelang.values import Buffer, region_of
-from testgen.contract.tracing.trace import Rejected, Trace, learn
+from testgen.contract.tracing.tilelang.values import TracedBuffer, region_of
+from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     DTYPE_ALIASES,
     DTYPE_BYTES,
     UNKNOWN,
     Data,
     DType,
-    Frame,
-    Function,
     Instance,
     Launcher,
     Library,
     Method,
     Partial,
     Tensor,
+    TracedFrame,
+    TracedFunction,
     Value,
     holds_tensor,
 )
@@ -47,20 +47,20 @@ class OutOfSteps(Exception):
 
 class Evaluator(ABC):
     def __init__(
-        self, graph: CallGraph, trace: Trace, *, enters_kernels: bool = True, stops_at: Definition | None = None
+        self, graph: CallGraph, trace: CallTrace, *, enters_kernels: bool = True, stops_at: Definition | None = None
     ) -> None:
         self.graph = graph
         self.trace = trace
         self.enters_kernels = enters_kernels
         self.stops_at = stops_at
-        self.language: Language | None = None  # set while inside a kernel
+        self.language: TracedLanguage | None = None  # set while inside a kernel
         self.stack: list[cst.CSTNode] = []  # the functions being walked
         self._globals: dict[Definition, Value] = {}
 
     @abstractmethod
     def call(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value: ...
 
-    def evaluate(self, node: cst.BaseExpression, frame: Frame) -> Value:
+    def evaluate(self, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         self.trace.steps += 1
         if self.trace.steps > _MAX_STEPS:
             raise OutOfSteps
@@ -79,10 +79,10 @@ class Evaluator(ABC):
             is_dtype = name in DTYPE_BYTES and (library in ("torch", "triton.language") or "tilelang" in library)
             return DType(name, library.partition(".")[0]) if is_dtype else Library(target)
         if isinstance(target.node, cst.FunctionDef):
-            return Function(target, target.node)
+            return TracedFunction(target, target.node)
         if target.value is not None and target not in self._globals:
             self._globals[target] = UNKNOWN  # in case it refers to itself
-            frame = Frame(target, {})
+            frame = TracedFrame(target, {})
             with self.trace.inside(target, target.node):
                 value = self.evaluate(target.value, frame)
             for bound in (syntax.assignment(target.node) or [()])[0]:
@@ -90,7 +90,7 @@ class Evaluator(ABC):
             self._globals[target] = frame.variables.get(target.name, UNKNOWN)
         return self._globals.get(target, target)
 
-    def assign(self, target: cst.BaseExpression, value: Value, frame: Frame) -> None:
+    def assign(self, target: cst.BaseExpression, value: Value, frame: TracedFrame) -> None:
         match target:
             case cst.Name(value=name):
                 frame.variables[name] = value
@@ -106,7 +106,7 @@ class Evaluator(ABC):
                 container = self.evaluate(owner, frame)
                 key = self._index(target, frame)
                 self.trace.write(container)
-                if isinstance(container, Buffer) and isinstance(self.language, TileLanguage):
+                if isinstance(container, TracedBuffer) and isinstance(self.language, TileLanguage):
                     self.language.write(region_of(container, key), value)
                 elif isinstance(container, dict) or (isinstance(container, list) and isinstance(key, int)):
                     container[key] = value
@@ -120,7 +120,7 @@ class Evaluator(ABC):
             self.trace.fixed_rank |= value.tensor.rank_of
         fits = len(items) == len(elements) if star is None else len(items) >= len(elements) - 1
         if not fits:
-            raise Rejected
+            raise WouldRaise
         if star is None:
             return items
         end = len(items) - (len(elements) - star - 1)
@@ -130,11 +130,11 @@ class Evaluator(ABC):
         if name in torch_calls.ATTRIBUTES:
             learn(owner, "tensor")
         if owner is None and self.language is None:
-            raise Rejected  # so this argument isn't optional after all
+            raise WouldRaise  # so this argument isn't optional after all
         match owner:
             case Tensor():
                 return torch_calls.attribute(self.trace, owner, name)
-            case Function() if name == "compile":
+            case TracedFunction() if name == "compile":
                 return Method(owner, name)
             case Library():
                 return self.value_of(f"{owner.name}.{name}")
@@ -155,13 +155,13 @@ class Evaluator(ABC):
 
     # One method for each kind of node that we follow.
 
-    def _other(self, node: cst.BaseExpression, frame: Frame) -> Value:
+    def _other(self, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         if isinstance(node, _TEXTS):
             return UNKNOWN
         raise NotFollowed(f"an expression of this kind ({type(node).__name__}) isn't followed")
 
-    def _Name(self, node: cst.Name, frame: Frame) -> Value:
-        scope: Frame | None = frame
+    def _Name(self, node: cst.Name, frame: TracedFrame) -> Value:
+        scope: TracedFrame | None = frame
         while scope is not None:
             if node.value in scope.variables:
                 return scope.variables[node.value]
@@ -170,26 +170,26 @@ class Evaluator(ABC):
             return _CONSTANTS[node.value]
         if node.value in frame.scope.variables and frame.scope.value is None:
             if self.language is None and not any(isinstance(item, _UNFOLLOWED) for item in frame.scope.body):
-                raise Rejected  # no branch that these inputs take assigns it
+                raise WouldRaise  # no branch that these inputs take assigns it
             return UNKNOWN
         targets = frame.scope.resolve(node)
         return self.value_of(targets[0]) if targets else Library(f"builtins.{node.value}")
 
-    def _Attribute(self, node: cst.Attribute, frame: Frame) -> Value:
+    def _Attribute(self, node: cst.Attribute, frame: TracedFrame) -> Value:
         targets = frame.scope.resolve(node)
         if targets and (isinstance(targets[0], str) or targets[0].name == node.attr.value):
             return self.value_of(targets[0])
         return self.attribute(self.evaluate(node.value, frame), node.attr.value)
 
-    def _Integer(self, node: cst.Integer | cst.Float | cst.SimpleString, frame: Frame) -> Value:
+    def _Integer(self, node: cst.Integer | cst.Float | cst.SimpleString, frame: TracedFrame) -> Value:
         return node.evaluated_value
 
     _Float = _SimpleString = _Integer
 
-    def _Ellipsis(self, node: cst.Ellipsis, frame: Frame) -> Value:
+    def _Ellipsis(self, node: cst.Ellipsis, frame: TracedFrame) -> Value:
         return ...
 
-    def _List(self, node: cst.List | cst.Tuple | cst.Set, frame: Frame) -> Value:
+    def _List(self, node: cst.List | cst.Tuple | cst.Set, frame: TracedFrame) -> Value:
         values: list[Value] = []
         for element in node.elements:
             value = self.evaluate(element.value, frame)
@@ -201,7 +201,7 @@ class Evaluator(ABC):
 
     _Tuple = _Set = _List
 
-    def _Dict(self, node: cst.Dict, frame: Frame) -> Value:
+    def _Dict(self, node: cst.Dict, frame: TracedFrame) -> Value:
         table: dict[Value, Value] = {}
         for element in node.elements:
             value = self.evaluate(element.value, frame)
@@ -213,22 +213,22 @@ class Evaluator(ABC):
                 raise NotFollowed("the items of what follows `**` aren't known")
         return table
 
-    def _ListComp(self, node: cst.ListComp, frame: Frame) -> Value:
-        inner = Frame(frame.scope, {}, frame)
+    def _ListComp(self, node: cst.ListComp, frame: TracedFrame) -> Value:
+        inner = TracedFrame(frame.scope, {}, frame)
         return [self.evaluate(node.elt, inner) for _ in self._turns(node.for_in, inner)]
 
     _GeneratorExp = _ListComp
 
-    def _DictComp(self, node: cst.DictComp, frame: Frame) -> Value:
-        inner = Frame(frame.scope, {}, frame)
+    def _DictComp(self, node: cst.DictComp, frame: TracedFrame) -> Value:
+        inner = TracedFrame(frame.scope, {}, frame)
         return {
             self.evaluate(node.key, inner): self.evaluate(node.value, inner) for _ in self._turns(node.for_in, inner)
         }
 
-    def _SetComp(self, node: cst.ListComp, frame: Frame) -> Value:
+    def _SetComp(self, node: cst.ListComp, frame: TracedFrame) -> Value:
         return builtins.distinct(self._ListComp(node, frame))
 
-    def _turns(self, clause: cst.CompFor, frame: Frame) -> Iterator[None]:
+    def _turns(self, clause: cst.CompFor, frame: TracedFrame) -> Iterator[None]:
         for item in builtins.known_items(self.evaluate(clause.iter, frame), "what a comprehension loops over"):
             self.assign(clause.target, item, frame)
             if all(operators.truth(self.evaluate(test.test, frame)) is not False for test in clause.ifs):
@@ -237,21 +237,21 @@ class Evaluator(ABC):
                 else:
                     yield None
 
-    def _Lambda(self, node: cst.Lambda, frame: Frame) -> Value:
-        return Function(frame.scope, node, frame)
+    def _Lambda(self, node: cst.Lambda, frame: TracedFrame) -> Value:
+        return TracedFunction(frame.scope, node, frame)
 
-    def _NamedExpr(self, node: cst.NamedExpr, frame: Frame) -> Value:
+    def _NamedExpr(self, node: cst.NamedExpr, frame: TracedFrame) -> Value:
         value = self.evaluate(node.value, frame)
         self.assign(node.target, value, frame)
         return value
 
-    def _IfExp(self, node: cst.IfExp, frame: Frame) -> Value:
+    def _IfExp(self, node: cst.IfExp, frame: TracedFrame) -> Value:
         condition = operators.truth(self.evaluate(node.test, frame))
         if isinstance(condition, bool):
             return self.evaluate(node.body if condition else node.orelse, frame)
         return operators.choose(condition, self.evaluate(node.body, frame), self.evaluate(node.orelse, frame))
 
-    def _UnaryOperation(self, node: cst.UnaryOperation, frame: Frame) -> Value:
+    def _UnaryOperation(self, node: cst.UnaryOperation, frame: TracedFrame) -> Value:
         value = self.evaluate(node.expression, frame)
         if isinstance(node.operator, cst.Not) or symbols.lone(value, *symbols.LOGICAL):
             return operators.negation(value)
@@ -261,11 +261,11 @@ class Evaluator(ABC):
             return value.fresh(value.shape)
         return Data(value.raw) if type(value) is Data else UNKNOWN
 
-    def _BinaryOperation(self, node: cst.BinaryOperation, frame: Frame) -> Value:
+    def _BinaryOperation(self, node: cst.BinaryOperation, frame: TracedFrame) -> Value:
         left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
         return operators.binary(operators.BINARY[type(node.operator).__name__], left, right, self.trace)
 
-    def _BooleanOperation(self, node: cst.BooleanOperation, frame: Frame) -> Value:
+    def _BooleanOperation(self, node: cst.BooleanOperation, frame: TracedFrame) -> Value:
         op = "or" if isinstance(node.operator, cst.Or) else "and"
         left = self.evaluate(node.left, frame)
         condition = operators.truth(left)
@@ -273,7 +273,7 @@ class Evaluator(ABC):
             return left if condition == (op == "or") else self.evaluate(node.right, frame)
         return operators.connect(op, [condition, operators.truth(self.evaluate(node.right, frame))])
 
-    def _Comparison(self, node: cst.Comparison, frame: Frame) -> Value:
+    def _Comparison(self, node: cst.Comparison, frame: TracedFrame) -> Value:
         left = self.evaluate(node.left, frame)
         results = []
         for link in node.comparisons:
@@ -287,7 +287,7 @@ class Evaluator(ABC):
             left = right
         return operators.connect("and", [operators.truth(r) for r in results]) if len(results) > 1 else results[0]
 
-    def _index(self, node: cst.Subscript, frame: Frame) -> Value:
+    def _index(self, node: cst.Subscript, frame: TracedFrame) -> Value:
         items: list[Value] = []
         for element in node.slice:
             part = element.slice
@@ -297,12 +297,12 @@ class Evaluator(ABC):
                 items.append(self.evaluate(part.value, frame))
         return tuple(items) if len(items) > 1 or isinstance(node.slice[0].comma, cst.Comma) else items[0]
 
-    def _Subscript(self, node: cst.Subscript, frame: Frame) -> Value:
+    def _Subscript(self, node: cst.Subscript, frame: TracedFrame) -> Value:
         owner = self.evaluate(node.value, frame)
         index = self._index(node, frame)
-        if isinstance(owner, Function):
+        if isinstance(owner, TracedFunction):
             return Launcher(owner, index)
-        if isinstance(owner, Buffer) and isinstance(self.language, TileLanguage):
+        if isinstance(owner, TracedBuffer) and isinstance(self.language, TileLanguage):
             region = region_of(owner, index)
             return region if any(isinstance(item, slice) for item in region.index) else self.language.read(region)
         if isinstance(owner, Library) and owner.name.startswith("tilelang."):  # `T.Tensor[shape, dtype]`
@@ -315,7 +315,7 @@ class Evaluator(ABC):
         if isinstance(owner, dict):
             learn(index, "text")
             if isinstance(index, DType) and owner and index not in owner and all(type(k) is DType for k in owner):
-                raise Rejected
+                raise WouldRaise
             return operators.item_of(owner, index)
         if isinstance(owner, tensors.Shape):
             return self._in_shape(owner, index)
@@ -329,7 +329,7 @@ class Evaluator(ABC):
         axis = tensors.axis_of(self.trace, Tensor(tuple(shape), rank_of=shape.tensor.rank_of), index)
         return UNKNOWN if axis is None else shape[axis]
 
-    def _Call(self, node: cst.Call, frame: Frame) -> Value:
+    def _Call(self, node: cst.Call, frame: TracedFrame) -> Value:
         callee = self._callee(node.func, frame)
         args: list[Value] = []
         kwargs: dict[str, Value] = {}
@@ -355,15 +355,15 @@ class Evaluator(ABC):
             self.trace.skip("the function that is called isn't known, nor what it does with its tensors")
         return self.call(callee, args, kwargs)
 
-    def _argument(self, callee: Value, node: cst.BaseExpression, frame: Frame) -> Value:
+    def _argument(self, callee: Value, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         """`T.copy(A[i, j], tile)` doesn't load an element: it names a corner."""
         if isinstance(node, cst.Subscript) and isinstance(callee, Library) and takes_regions(callee.name):
             owner = self.evaluate(node.value, frame)
-            if isinstance(owner, Buffer):
+            if isinstance(owner, TracedBuffer):
                 return region_of(owner, self._index(node, frame))
         return self.evaluate(node, frame)
 
-    def _callee(self, node: cst.BaseExpression, frame: Frame) -> Value:
+    def _callee(self, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         if not isinstance(node, cst.Attribute) or frame.scope.resolve(node):
             callee = self.evaluate(node, frame)
             learn(callee, "object")

@@ -2,7 +2,7 @@
 
 from testgen.contract.tracing import symbols, views
 from testgen.contract.tracing.tensors import TorchRule, elementwise, matmul, note_use
-from testgen.contract.tracing.trace import Rejected, Trace, learn
+from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     UNKNOWN,
     Tensor,
@@ -12,7 +12,7 @@ from testgen.contract.tracing.values import (
 from testgen.model.contract import Certainty
 
 
-def pad(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def pad(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     widths: Value = args[0] if args else kwargs.get("pad")
     note_use(trace, [tensor])
     if tensor.shape is None or not is_sizes(widths) or len(widths) > 2 * len(tensor.shape):
@@ -21,7 +21,7 @@ def pad(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value
     return tensor.fresh([symbols.fold("+", [size, *both]) for size, both in zip(tensor.shape, sides, strict=True)])
 
 
-def linear(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def linear(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     weight, bias = [*args, kwargs.get("bias"), None][:2]
     learn(weight, "tensor")
     learn(bias, "tensor")
@@ -31,23 +31,23 @@ def linear(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Va
     return elementwise(trace, result, bias)
 
 
-def multiply(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def multiply(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     other = args[0] if args else UNKNOWN
     learn(other, "tensor")
     return matmul(trace, tensor, other)
 
 
-def _require_ranks(trace: Trace, operands: list[Value], ranks: tuple[int, ...]) -> None:
+def _require_ranks(trace: CallTrace, operands: list[Value], ranks: tuple[int, ...]) -> None:
     for operand, rank in zip(operands, ranks, strict=False):
         if isinstance(operand, Tensor) and operand.shape is not None:
             if len(operand.shape) != rank:
-                raise Rejected
+                raise WouldRaise
             trace.fixed_rank |= operand.rank_of
         trace.steps += 1  # so that getting the first operand right counts as progress
 
 
 def of_rank(*ranks: int) -> TorchRule:
-    def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    def rule(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
         _require_ranks(trace, [tensor, *args], ranks)
         return multiply(trace, tensor, args, kwargs)
 
@@ -55,7 +55,7 @@ def of_rank(*ranks: int) -> TorchRule:
 
 
 def convolution(rank: int) -> TorchRule:
-    def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    def rule(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
         weight = args[0] if args else kwargs.get("weight")
         learn(weight, "tensor")
         _require_ranks(trace, [tensor, weight], (rank, rank))
@@ -72,11 +72,11 @@ def convolution(rank: int) -> TorchRule:
 
 
 def pooling(axes: int) -> TorchRule:
-    def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    def rule(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
         given = dict(zip(("kernel_size", "stride", "padding"), args, strict=False)) | kwargs
         note_use(trace, [tensor])
         if tensor.shape is not None and len(tensor.shape) not in (axes + 1, axes + 2):
-            raise Rejected
+            raise WouldRaise
         sizes: list[Value] = [given.get("kernel_size"), given.get("padding", 0)]
         if tensor.shape and is_sizes(sizes):
             window = sizes[0]
@@ -88,7 +88,7 @@ def pooling(axes: int) -> TorchRule:
     return rule
 
 
-def _require_vectors(trace: Trace, size: Value, *operands: Value) -> None:
+def _require_vectors(trace: CallTrace, size: Value, *operands: Value) -> None:
     for operand in operands:
         learn(operand, "tensor")
         _require_ranks(trace, [operand], (1,))
@@ -100,7 +100,7 @@ def _require_vectors(trace: Trace, size: Value, *operands: Value) -> None:
 def per_channel(*parameters: str) -> TorchRule:
     """A norm over (batch, channels, ...), with the names of its parameters after the input."""
 
-    def rule(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+    def rule(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
         given = dict(zip(parameters, args, strict=False)) | kwargs
         note_use(trace, [tensor])
         if tensor.shape and len(tensor.shape) > 1:

@@ -4,26 +4,26 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, gradients, launching, operators, symbols, torch_calls
+from testgen.contract.tracing import builtins, gradients, operators, symbols, torch_calls, triton_host
 from testgen.contract.tracing.errors import SKIPPABLE, call_model, reason_for
 from testgen.contract.tracing.expressions import Evaluator
 from testgen.contract.tracing.layers import Forward
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang import host as tilelang
 from testgen.contract.tracing.tilelang.language import TileLanguage
-from testgen.contract.tracing.tilelang.values import Compiled, Factory
-from testgen.contract.tracing.trace import Rejected
+from testgen.contract.tracing.tilelang.values import Factory, TracedKernel
+from testgen.contract.tracing.trace import WouldRaise
 from testgen.contract.tracing.values import (
     UNKNOWN,
-    Frame,
-    Function,
     Instance,
     Launcher,
     Library,
     Method,
+    OpenRange,
     Partial,
-    Span,
     Tensor,
+    TracedFrame,
+    TracedFunction,
     Value,
 )
 from testgen.source import kinds, syntax
@@ -56,24 +56,24 @@ class Reached(Exception):
 
 
 class Interpreter(Evaluator):
-    def run_script(self, module: cst.Module, frame: Frame) -> None:
+    def run_script(self, module: cst.Module, frame: TracedFrame) -> None:
         for statement in syntax.statements(module):
             if not isinstance(statement, cst.FunctionDef):
                 self._run_or_skip(statement, frame)
 
     def call(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         match callee:
-            case Function():
+            case TracedFunction():
                 return self._call_function(callee, args, kwargs)
             case Partial():
                 return self.call(callee.callee, [*callee.args, *args], callee.kwargs | kwargs)
             case Launcher():
-                return launching.launch(self, callee, args, kwargs)
+                return triton_host.launch(self, callee, args, kwargs)
             case Factory():
                 return tilelang.call_factory(self, callee, args, kwargs)
-            case Compiled():
+            case TracedKernel():
                 return tilelang.launch(self, callee, args)
-            case Method(receiver=Function() as function, name="compile"):
+            case Method(receiver=TracedFunction() as function, name="compile"):
                 return tilelang.compile_jit(self, function, args, kwargs)
             case Definition():
                 return self._construct(callee, args, kwargs)
@@ -114,7 +114,7 @@ class Interpreter(Evaluator):
                 self.call(self.value_of(constructor), [instance, *given], kwargs)
         return instance
 
-    def _call_function(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    def _call_function(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if len(self.stack) >= _MAX_CALL_DEPTH or self.stack.count(function.node) >= _MAX_RECURSION:
             self.trace.skip(f"the call of `{function.scope.name}` is nested too deeply to follow")
             return UNKNOWN
@@ -129,7 +129,7 @@ class Interpreter(Evaluator):
             self._note_own_decorators(function)
         return self.run_body(function, self.bind(function, args, kwargs))
 
-    def _note_own_decorators(self, function: Function) -> None:
+    def _note_own_decorators(self, function: TracedFunction) -> None:
         """A library's decorator leaves a call as it is. The project's own may change or check the arguments."""
         for decorator in function.decorators:
             callee = decorator.decorator.func if isinstance(decorator.decorator, cst.Call) else decorator.decorator
@@ -138,8 +138,8 @@ class Interpreter(Evaluator):
                 with self.trace.inside(function.scope, decorator):
                     self.trace.skip("the function is followed, but not what this decorator does around it")
 
-    def bind(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Frame:
-        frame = Frame(function.scope, {}, function.closure)
+    def bind(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> TracedFrame:
+        frame = TracedFrame(function.scope, {}, function.closure)
         declared = function.node.params
         positional = [*declared.posonly_params, *declared.params]
         given = dict(zip((param.name.value for param in positional), args, strict=False)) | kwargs
@@ -161,7 +161,7 @@ class Interpreter(Evaluator):
             frame.variables[declared.star_kwarg.name.value] = given
         return frame
 
-    def run_body(self, function: Function, frame: Frame) -> Value:
+    def run_body(self, function: TracedFunction, frame: TracedFrame) -> Value:
         place = self.trace.place
         self.stack.append(function.node)
         try:
@@ -174,14 +174,14 @@ class Interpreter(Evaluator):
         self.trace.place = place
         return outcome.value if outcome else None
 
-    def _run_block(self, block: cst.BaseSuite, frame: Frame) -> Exit | None:
+    def _run_block(self, block: cst.BaseSuite, frame: TracedFrame) -> Exit | None:
         for statement in syntax.statements(block):
             self.trace.place = frame.scope, statement
             if outcome := self._run_or_skip(statement, frame):
                 return outcome
         return None
 
-    def _run_or_skip(self, statement: cst.CSTNode, frame: Frame) -> Exit | None:
+    def _run_or_skip(self, statement: cst.CSTNode, frame: TracedFrame) -> Exit | None:
         with self.trace.inside(frame.scope, statement):
             try:
                 self._note_ignored_parts(statement, frame)
@@ -190,7 +190,7 @@ class Interpreter(Evaluator):
                 self.trace.skip(reason_for(error))
                 return None
 
-    def _note_ignored_parts(self, node: cst.CSTNode, frame: Frame) -> None:
+    def _note_ignored_parts(self, node: cst.CSTNode, frame: TracedFrame) -> None:
         if type(node) in _IGNORED:
             self.trace.skip(_IGNORED[type(node)])
         if isinstance(node, cst.For | cst.While | cst.Try) and node.orelse:
@@ -200,7 +200,7 @@ class Interpreter(Evaluator):
             with self.trace.inside(frame.scope, node.finalbody):
                 self.trace.skip("`finally` isn't followed")
 
-    def _run(self, node: cst.CSTNode, frame: Frame) -> Exit | None:
+    def _run(self, node: cst.CSTNode, frame: TracedFrame) -> Exit | None:
         if assigned := syntax.assignment(node):
             value = self.evaluate(assigned[1], frame)
             for target in assigned[0]:
@@ -214,7 +214,7 @@ class Interpreter(Evaluator):
             case cst.Assert(test=test):
                 self._assert(test, frame)
             case cst.Raise():
-                raise Rejected
+                raise WouldRaise
             case cst.Return(value=expression):
                 return Exit(self.evaluate(expression, frame) if expression else None)
             case cst.Break() | cst.Continue():
@@ -240,10 +240,10 @@ class Interpreter(Evaluator):
             case cst.Try(body=body) | cst.Else(body=body):
                 return self._run_block(body, frame)
             case cst.FunctionDef(name=cst.Name(value=name)):
-                frame.variables[name] = Function(frame.scope.members.get(name, frame.scope), node, frame)
+                frame.variables[name] = TracedFunction(frame.scope.members.get(name, frame.scope), node, frame)
         return None
 
-    def _augment(self, node: cst.AugAssign, frame: Frame) -> None:
+    def _augment(self, node: cst.AugAssign, frame: TracedFrame) -> None:
         current, operand = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
         op = operators.BINARY[type(node.operator).__name__.removesuffix("Assign")]
         try:
@@ -256,7 +256,7 @@ class Interpreter(Evaluator):
         else:
             self.assign(node.target, result, frame)
 
-    def _assert(self, test: cst.BaseExpression, frame: Frame) -> None:
+    def _assert(self, test: cst.BaseExpression, frame: TracedFrame) -> None:
         # One part at a time, so that a part we can't follow doesn't hide the others.
         if isinstance(test, cst.BooleanOperation) and isinstance(test.operator, cst.And):
             self._assert(test.left, frame)
@@ -272,7 +272,7 @@ class Interpreter(Evaluator):
         if not any(isinstance(node, cst.Attribute) and node.attr.value == "device" for node in syntax.walk(test)):
             self.trace.skip("what this check asks of the inputs isn't known")
 
-    def _branch(self, node: cst.If, frame: Frame) -> Exit | None:
+    def _branch(self, node: cst.If, frame: TracedFrame) -> Exit | None:
         condition = operators.truth(self.evaluate(node.test, frame))
 
         def run_side(taken: bool) -> Exit | None:
@@ -295,7 +295,7 @@ class Interpreter(Evaluator):
             try:
                 sides.append((run_side(taken), frame.variables))
                 rejected = False
-            except Rejected:
+            except WouldRaise:
                 rejected = True
             finally:
                 self.trace.path.pop()
@@ -305,14 +305,14 @@ class Interpreter(Evaluator):
                     self._skip_check(node.test)
                 self.trace.demand(operators.negation(holds))
         if not sides:
-            raise Rejected
+            raise WouldRaise
         matters = len(self.trace.launches) > launches or any(outcome for outcome, _ in sides)
         if len(sides) == 2 and matters and self.language is None and symbols.is_uniform(condition):
             self.trace.branches.append(condition)
         return self._join(condition, sides, frame)
 
     @staticmethod
-    def _join(condition: Value, sides: list[tuple[Exit | None, dict[str, Value]]], frame: Frame) -> Exit | None:
+    def _join(condition: Value, sides: list[tuple[Exit | None, dict[str, Value]]], frame: TracedFrame) -> Exit | None:
         going_on = [variables for outcome, variables in sides if outcome is None]
         if not going_on:
             values = [outcome.value for outcome, _ in sides if outcome]
@@ -323,7 +323,7 @@ class Interpreter(Evaluator):
         frame.variables = last | {k: operators.choose(condition, v, last.get(k, v)) for k, v in first.items()}
         return None
 
-    def _loop(self, node: cst.For, frame: Frame) -> Exit | None:
+    def _loop(self, node: cst.For, frame: TracedFrame) -> Exit | None:
         iterable = self.evaluate(node.iter, frame)
         known = builtins.items(iterable)
         if known is not None:
@@ -336,7 +336,7 @@ class Interpreter(Evaluator):
             return None
         turn = None
         self.assign(node.target, UNKNOWN, frame)
-        if self.language and isinstance(iterable, Span):
+        if self.language and isinstance(iterable, OpenRange):
             ends = [iterable.start, iterable.stop, iterable.step]
             if all(isinstance(end, Size) for end in ends):
                 turn = self.language.index("loop", symbols.apply("cdiv", symbols.apply("-", ends[1], ends[0]), ends[2]))
@@ -347,7 +347,7 @@ class Interpreter(Evaluator):
         self._loop_once(node.body, frame, turn)
         return None
 
-    def _loop_once(self, body: cst.BaseSuite, frame: Frame, turn: Sym | None) -> None:
+    def _loop_once(self, body: cst.BaseSuite, frame: TracedFrame, turn: Sym | None) -> None:
         """Walk a loop's body for an arbitrary turn: `pointer += step` in it means `pointer + turn * step`."""
         before = dict(frame.variables)
         accesses = self.language.launch.accesses if self.language else []

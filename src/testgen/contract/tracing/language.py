@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from testgen.contract.tracing import builtins, operators, symbols, tensors
 from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import INDICES, Size, Sym
-from testgen.contract.tracing.trace import Access, Bound, LaunchTrace, Learned, Trace, learn
-from testgen.contract.tracing.values import HALVES, UNKNOWN, Data, DType, Span, Tensor, Value, is_sizes
+from testgen.contract.tracing.trace import Access, Bound, CallTrace, LaunchTrace, Learned, learn
+from testgen.contract.tracing.values import HALVES, UNKNOWN, Data, DType, OpenRange, Tensor, Value, is_sizes
 from testgen.model.contract import Certainty, Trait
 
 _PASS_THROUGH = {"multiple_of", "max_contiguous", "max_constancy", "expand_dims", "broadcast_to", "trans", "constexpr"}
@@ -47,10 +47,10 @@ def _index_atom(kind: str, label: Value, extent: Value) -> Sym:
     return symbols.atom(kind, f"{kind}#{label}")
 
 
-class Language:
+class TracedLanguage:
     """One launch's view of the language."""
 
-    def __init__(self, trace: Trace, launch: LaunchTrace) -> None:
+    def __init__(self, trace: CallTrace, launch: LaunchTrace) -> None:
         self.trace = trace
         self.launch = launch
         self.pointers: dict[str, Tensor] = {}
@@ -123,7 +123,7 @@ class Language:
             if isinstance(end, Data) and end.source:
                 raise Learned(end.source, "index")
             self.trace.lengths.update(tensors.loaded_from(a) for a in symbols.nested(end) if a.kind == "loaded")
-        span = Span.of(*ends)
+        span = OpenRange.of(*ends)
         self.launch.loops.append((span.start, span.stop, span.step))
         return span
 

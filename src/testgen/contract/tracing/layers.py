@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from testgen.contract.tracing import symbols, tensors, torch_calls
-from testgen.contract.tracing.trace import Rejected, Trace, learn
+from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
 from testgen.contract.tracing.values import UNKNOWN, DType, Instance, Tensor, Value
 from testgen.model.contract import Certainty
 
@@ -14,25 +14,25 @@ from testgen.model.contract import Certainty
 class Forward:
     """What calling a layer does."""
 
-    apply: Callable[[Trace, Tensor], Value]
+    apply: Callable[[CallTrace, Tensor], Value]
 
-    def __call__(self, trace: Trace, args: list[Value]) -> Value:
+    def __call__(self, trace: CallTrace, args: list[Value]) -> Value:
         given = args[0] if args else UNKNOWN
         learn(given, "tensor")
         return self.apply(trace, given) if isinstance(given, Tensor) else UNKNOWN
 
 
 def _layer(
-    weight: tuple[int, ...], bias: tuple[int, ...], apply: Callable[[Trace, Tensor], Value], **more: Value
+    weight: tuple[int, ...], bias: tuple[int, ...], apply: Callable[[CallTrace, Tensor], Value], **more: Value
 ) -> Instance:
     held = {"weight": Tensor(weight, DType("float32")), "bias": Tensor(bias, DType("float32"))}
     return Instance(attributes={**held, **more, "forward": Forward(apply)})
 
 
-def _has_sizes(trace: Trace, tensor: Tensor, sizes: dict[int, int], ranks: tuple[int, ...] = ()) -> Tensor:
+def _has_sizes(trace: CallTrace, tensor: Tensor, sizes: dict[int, int], ranks: tuple[int, ...] = ()) -> Tensor:
     if tensor.shape is not None:
         if ranks and len(tensor.shape) not in ranks:
-            raise Rejected
+            raise WouldRaise
         for axis, size in sizes.items():
             own = tensor.shape[tensors.axis_of(trace, tensor, axis) or 0]
             trace.demand(symbols.apply("==", own, size), Certainty.INFERRED)
@@ -40,7 +40,7 @@ def _has_sizes(trace: Trace, tensor: Tensor, sizes: dict[int, int], ranks: tuple
 
 
 def _linear(inputs: int, outputs: int) -> Instance:
-    def apply(trace: Trace, tensor: Tensor) -> Value:
+    def apply(trace: CallTrace, tensor: Tensor) -> Value:
         return torch_calls.call(trace, "linear", [tensor, Tensor((outputs, inputs))], {})
 
     return _layer((outputs, inputs), (outputs,), apply, in_features=inputs, out_features=outputs)
@@ -84,7 +84,7 @@ def construct(name: str, args: list[Value], kwargs: dict[str, Value]) -> Instanc
     return build(*values) if build and is_known and kwargs.get("groups", 1) == 1 else None
 
 
-def _in_turn(members: list[Value], trace: Trace, value: Value) -> Value:
+def _in_turn(members: list[Value], trace: CallTrace, value: Value) -> Value:
     for member in members:
         forward = member.attributes.get("forward") if isinstance(member, Instance) else None
         value = forward(trace, [value]) if isinstance(forward, Forward) else UNKNOWN

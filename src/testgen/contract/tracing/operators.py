@@ -5,7 +5,7 @@ import libcst as cst
 from testgen.contract.tracing import symbols, tensors
 from testgen.contract.tracing.errors import NotFollowed
 from testgen.contract.tracing.symbols import COMPARISONS, INDICES, Size, Sym
-from testgen.contract.tracing.trace import Bound, Learned, Rejected, Trace, learn
+from testgen.contract.tracing.trace import Bound, CallTrace, Learned, WouldRaise, learn
 from testgen.contract.tracing.values import UNKNOWN, Data, DType, Instance, Library, Tensor, Value, is_sizes
 from testgen.model.words import listing
 from testgen.source import syntax
@@ -78,7 +78,7 @@ def choose(condition: Value, a: Value, b: Value) -> Value:
     return b if a is None or a is UNKNOWN else a
 
 
-def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
+def binary(op: str, a: Value, b: Value, trace: CallTrace) -> Value:
     if op == "@":
         learn(a, "tensor")
         learn(b, "tensor")
@@ -134,7 +134,7 @@ def _on_sizes(op: str, a: Size, b: Size) -> Value:
     return Data() if opaque and any(item.kind in INDICES for item in symbols.nested(result)) else result
 
 
-def _on_data(op: str, a: Value, b: Value, trace: Trace) -> Value:
+def _on_data(op: str, a: Value, b: Value, trace: CallTrace) -> Value:
     data, other = (a, b) if isinstance(a, Data) else (b, a)
     if symbols.atoms(other, "pointer") or (op in ("+", "*") and symbols.atoms(other, "stride")):
         if data.source:
@@ -159,7 +159,7 @@ def _on_data(op: str, a: Value, b: Value, trace: Trace) -> Value:
     return Data(op != "/" and all(item.raw for item in operands), source, shifted=True)
 
 
-def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Value:
+def compare(op: str, a: Value, b: Value, trace: CallTrace, *, in_kernel: bool) -> Value:
     if op in ("is not", "not in", "!=") and not (isinstance(a, Data | Tensor) and op == "!=" and b is not None):
         inverse = compare({"is not": "is", "not in": "in", "!=": "=="}[op], a, b, trace, in_kernel=in_kernel)
         return negation(inverse) if isinstance(inverse, Size) else inverse
@@ -171,7 +171,7 @@ def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Va
         return connect("or", [truth(compare("==", a, item, trace, in_kernel=in_kernel)) for item in b])
     if a is None or b is None:
         if op not in ("is", "==") and not in_kernel:
-            raise Rejected  # Python can't order None, so this argument isn't optional after all
+            raise WouldRaise  # Python can't order None, so this argument isn't optional after all
         return a is b if op in ("is", "==") else UNKNOWN
     for one, other in (a, b), (b, a):
         if isinstance(other, str | bool | float | DType):
@@ -195,7 +195,7 @@ def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Va
     return UNKNOWN
 
 
-def _is_checking(trace: Trace) -> bool:
+def _is_checking(trace: CallTrace) -> bool:
     """Whether the comparison may be there to turn the input away."""
     node = trace.place[1] if trace.place else None
     raises = isinstance(node, cst.If) and any(isinstance(part, cst.Raise) for part in syntax.walk(node))
@@ -210,7 +210,7 @@ def _compare_data(a: Value, b: Value) -> Value:
     return Data()
 
 
-def _note_bound(op: str, a: Size, b: Size, trace: Trace) -> None:
+def _note_bound(op: str, a: Size, b: Size, trace: CallTrace) -> None:
     if isinstance(a, float) or isinstance(b, float):
         return
     launch = trace.launches[-1]

@@ -4,20 +4,20 @@ from typing import Protocol
 
 import libcst as cst
 
-from testgen.contract.tracing.language import Language
-from testgen.contract.tracing.trace import Trace
-from testgen.contract.tracing.values import Frame, Function, Value
+from testgen.contract.tracing.language import TracedLanguage
+from testgen.contract.tracing.trace import CallTrace
+from testgen.contract.tracing.values import TracedFrame, TracedFunction, Value
 
 
 class InterpreterView(Protocol):
-    trace: Trace
+    trace: CallTrace
     enters_kernels: bool
-    language: Language | None  # set while inside a kernel
+    language: TracedLanguage | None  # set while inside a kernel
 
-    def evaluate(self, node: cst.BaseExpression, frame: Frame) -> Value: ...
+    def evaluate(self, node: cst.BaseExpression, frame: TracedFrame) -> Value: ...
 
     def call(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value: ...
 
-    def bind(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Frame: ...
+    def bind(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> TracedFrame: ...
 
-    def run_body(self, function: Function, frame: Frame) -> Value: ...
+    def run_body(self, function: TracedFunction, frame: TracedFrame) -> Value: ...

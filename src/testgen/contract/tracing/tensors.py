@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Atom
-from testgen.contract.tracing.trace import Rejected, Trace, learn
+from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     DType,
     Tensor,
@@ -15,7 +15,7 @@ from testgen.contract.tracing.values import (
 )
 from testgen.model.contract import Certainty, Trait
 
-TorchRule = Callable[[Trace, Tensor, list[Value], dict[str, Value]], Value]
+TorchRule = Callable[[CallTrace, Tensor, list[Value], dict[str, Value]], Value]
 
 
 def loaded_from(item: Atom) -> str:
@@ -36,18 +36,18 @@ class Shape(tuple[Value, ...]):
         return shape
 
 
-def axis_of(trace: Trace, tensor: Tensor, axis: Value) -> int | None:
+def axis_of(trace: CallTrace, tensor: Tensor, axis: Value) -> int | None:
     learn(axis, "axis")
     if axis != -1:
         trace.fixed_rank |= tensor.rank_of
     if not isinstance(axis, int) or tensor.shape is None:
         return None
     if not -len(tensor.shape) <= axis < len(tensor.shape):
-        raise Rejected
+        raise WouldRaise
     return axis % len(tensor.shape)
 
 
-def elementwise(trace: Trace, *operands: Value, dtype: DType | None = None) -> Tensor:
+def elementwise(trace: CallTrace, *operands: Value, dtype: DType | None = None) -> Tensor:
     found = [operand for operand in operands if isinstance(operand, Tensor)]
     trace.read.update(tensor.owner for tensor in found if tensor.owner)
     trace.broadcasts += [(found[0], other) for other in found[1:]]
@@ -57,7 +57,7 @@ def elementwise(trace: Trace, *operands: Value, dtype: DType | None = None) -> T
     return Tensor(shape, dtype or found[0].dtype, rank_of=frozenset().union(*(tensor.rank_of for tensor in found)))
 
 
-def matmul(trace: Trace, a: Value, b: Value) -> Tensor:
+def matmul(trace: CallTrace, a: Value, b: Value) -> Tensor:
     if not (isinstance(a, Tensor) and isinstance(b, Tensor) and a.shape and b.shape):
         return Tensor()
     trace.fixed_rank |= b.rank_of
@@ -69,7 +69,7 @@ def matmul(trace: Trace, a: Value, b: Value) -> Tensor:
     return a.fresh((*a.shape[:-1], *columns))
 
 
-def subscript(trace: Trace, tensor: Tensor, index: Value) -> Tensor:
+def subscript(trace: CallTrace, tensor: Tensor, index: Value) -> Tensor:
     items = list(index) if isinstance(index, tuple) else [index]
     if items[:1] != [...]:
         trace.fixed_rank |= tensor.rank_of
@@ -77,7 +77,7 @@ def subscript(trace: Trace, tensor: Tensor, index: Value) -> Tensor:
         return replace(tensor, shape=None, sliced=True)
     taken = items.count(slice(None))
     if taken > len(tensor.shape):
-        raise Rejected
+        raise WouldRaise
     at = items.index(...) if ... in items else len(items)
     items[at : at + 1] = [slice(None)] * (len(tensor.shape) - taken)
     sizes = iter(tensor.shape)
@@ -85,7 +85,7 @@ def subscript(trace: Trace, tensor: Tensor, index: Value) -> Tensor:
     return replace(tensor, shape=shape, order=None, sliced=tensor.sliced or bool(tensor.order))
 
 
-def note_use(trace: Trace, args: list[Value]) -> None:
+def note_use(trace: CallTrace, args: list[Value]) -> None:
     """The tensors among these go to a function that may read them, and may well count their axes from the front."""
     for leaf in leaves(args):
         if isinstance(leaf, Tensor):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from testgen.contract.tracing import functional, symbols, views
 from testgen.contract.tracing.tensors import Shape, TorchRule, axis_of, elementwise, listed_sizes, note_use
-from testgen.contract.tracing.trace import Trace, learn
+from testgen.contract.tracing.trace import CallTrace, learn
 from testgen.contract.tracing.values import (
     DTYPE_ALIASES,
     DTYPE_BYTES,
@@ -34,7 +34,7 @@ _ALONG_AN_AXIS = {"softmax", "log_softmax", "cumsum", "cumprod", "flip"}
 _REDUCTIONS = {"sum", "mean", "amax", "amin", "var", "std", "prod", "logsumexp", "argmax", "argmin", "norm"}
 
 
-def attribute(trace: Trace, tensor: Tensor, name: str) -> Value:
+def attribute(trace: CallTrace, tensor: Tensor, name: str) -> Value:
     if name in ("T", "mT"):
         return views.transpose(trace, tensor, [-2, -1], {})
     if name == "shape":
@@ -50,7 +50,7 @@ def attribute(trace: Trace, tensor: Tensor, name: str) -> Value:
     return UNKNOWN if name in ATTRIBUTES else Method(tensor, name)
 
 
-def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`torch.name(*args)`, or the method of that name on `args[0]`."""
     trace.write(kwargs.get("out"))
     if name in _ALLOCATORS:
@@ -95,14 +95,14 @@ def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -
     return _RULES[name](trace, tensor, rest, kwargs) if name in _RULES else _unmodelled(trace, name, args)
 
 
-def _unmodelled(trace: Trace, name: str, args: list[Value]) -> Value:
+def _unmodelled(trace: CallTrace, name: str, args: list[Value]) -> Value:
     note_use(trace, args)
     if holds_tensor(args):
         trace.skip(f"testgen has no rule for `{name}`, so its result is unknown")
     return UNKNOWN
 
 
-def _allocate(trace: Trace, like: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def _allocate(trace: CallTrace, like: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     shape = listed_sizes(args or [kwargs.get("size")])
     dtype = kwargs.get("dtype") or like.dtype
     if is_sizes(shape):
@@ -113,7 +113,7 @@ def _allocate(trace: Trace, like: Tensor, args: list[Value], kwargs: dict[str, V
     )
 
 
-def _along_axis(trace: Trace, name: str, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def _along_axis(trace: CallTrace, name: str, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     position = 1 if name == "norm" else 0  # a norm takes its order first
     given = kwargs.get("dim", kwargs.get("axis", args[position] if len(args) > position else None))
     trace.note_read(tensor)
@@ -126,13 +126,13 @@ def _along_axis(trace: Trace, name: str, tensor: Tensor, args: list[Value], kwar
     return tensor.fresh(tensor.shape[:axis] + kept + tensor.shape[axis + 1 :])
 
 
-def _to(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def _to(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     given = [item.dtype if isinstance(item, Tensor) else item for item in (*args, kwargs.get("dtype"))]
     dtype = next((item for item in given if isinstance(item, DType)), tensor.dtype)
     return replace(tensor, dtype=dtype, copied=tensor.copied or dtype != tensor.dtype)
 
 
-def _query(trace: Trace, tensor: Tensor, items: Sequence[Value] | None, args: list[Value]) -> Value:
+def _query(trace: CallTrace, tensor: Tensor, items: Sequence[Value] | None, args: list[Value]) -> Value:
     if items is None:
         return UNKNOWN
     if not args:

@@ -14,10 +14,10 @@ from testgen.contract.tracing.values import UNKNOWN, Tensor, Value
 from testgen.model.contract import Certainty, Trait
 from testgen.source.modules import Definition
 
-Place = tuple[Definition, cst.CSTNode]
+CodePlace = tuple[Definition, cst.CSTNode]
 
 
-class Rejected(Exception):
+class WouldRaise(Exception):
     """The operator would raise on these inputs."""
 
 
@@ -33,14 +33,14 @@ class Learned(Exception):
 class Demand:
     condition: Size
     certainty: Certainty
-    place: Place
+    place: CodePlace
 
 
 @dataclass(frozen=True)
 class Skip:
     """Something in this statement wasn't followed. It is located only if it is reported, since that is slow."""
 
-    place: Place
+    place: CodePlace
     reason: str
 
 
@@ -84,13 +84,13 @@ class LaunchTrace:
 
 
 @dataclass
-class Trace:
+class CallTrace:
     on_ascend: bool = False  # where a block may have any length
     steps: int = 0
-    place: Place | None = None  # the statement that was begun last, which a demand or a rejection is put down to
-    open_statements: list[Place] = field(default_factory=list)  # those begun and not finished, the innermost last
+    place: CodePlace | None = None  # the statement that was begun last, which a demand or a rejection is put down to
+    open_statements: list[CodePlace] = field(default_factory=list)  # those begun and not finished, the innermost last
     skips: set[Skip] = field(default_factory=set)
-    rejection: Place | None = None
+    rejection: CodePlace | None = None
     result: Value = UNKNOWN
     path: list[Value] = field(default_factory=list)  # the conditions of the enclosing branches
 
@@ -139,7 +139,7 @@ class Trace:
     def demand(self, condition: Value, certainty: Certainty = Certainty.DECLARED) -> None:
         """Inputs must meet this, if they take the current path."""
         if condition is False:
-            raise Rejected
+            raise WouldRaise
         if self.place and all(symbols.is_uniform(item) for item in (condition, *self.path)):
             guarded = symbols.apply("or", *map(symbols.negate, self.path), condition)
             self.demands += [Demand(c, certainty, self.place) for c in symbols.split(guarded, "and") if c is not True]

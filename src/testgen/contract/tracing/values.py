@@ -95,17 +95,17 @@ class Library:
 
 
 @dataclass(eq=False)
-class Frame:
+class TracedFrame:
     scope: Definition
     variables: dict[str, Value]
-    parent: Frame | None = None
+    parent: TracedFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class TracedFunction:
     scope: Definition
     node: cst.FunctionDef | cst.Lambda
-    closure: Frame | None = None
+    closure: TracedFrame | None = None
 
     @property
     def decorators(self) -> Sequence[cst.Decorator]:
@@ -127,7 +127,7 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Launcher:
-    kernel: Function
+    kernel: TracedFunction
     grid: Value
 
 
@@ -140,7 +140,7 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Span:
+class OpenRange:
     """A range whose ends aren't known numbers."""
 
     start: Value
@@ -148,7 +148,7 @@ class Span:
     step: Value
 
     @classmethod
-    def of(cls, *args: Value) -> Span:
+    def of(cls, *args: Value) -> OpenRange:
         """From the arguments of `range`."""
         if len(args) == 1:
             return cls(0, args[0], 1)

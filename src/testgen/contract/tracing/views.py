@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.tensors import axis_of, listed_sizes, subscript
-from testgen.contract.tracing.trace import Rejected, Trace, learn
+from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     DType,
     Tensor,
@@ -14,7 +14,7 @@ from testgen.contract.tracing.values import (
 from testgen.model.contract import Certainty
 
 
-def reshape(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def reshape(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     if args and isinstance(args[0], DType):
         return replace(tensor, dtype=args[0])
     shape = listed_sizes(args)
@@ -30,18 +30,20 @@ def reshape(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, V
     return replace(tensor.packed(), shape=sizes, rank_of=frozenset())
 
 
-def permute(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def permute(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     axes = [axis for given in listed_sizes(args) if (axis := axis_of(trace, tensor, given)) is not None]
     if tensor.shape is None or len(axes) < len(listed_sizes(args)):
         return replace(tensor, shape=None)
     if sorted(axes) != list(range(len(tensor.shape))):
-        raise Rejected
+        raise WouldRaise
     order = tuple(axes.index(axis) for axis in tensor.order or range(len(axes)))
     shape = tuple(tensor.shape[axis] for axis in axes)
     return replace(tensor, shape=shape, order=None if list(order) == sorted(order) else order)
 
 
-def transpose(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value], move: bool = False) -> Tensor:
+def transpose(
+    trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value], move: bool = False
+) -> Tensor:
     if args[:1] == args[1:2] or (tensor.shape is not None and len(tensor.shape) < 2):
         return tensor
     a, b = (axis_of(trace, tensor, given) for given in [*args, None, None][:2])
@@ -55,7 +57,7 @@ def transpose(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str,
     return permute(trace, tensor, [axes], {})
 
 
-def flatten(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def flatten(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     first = args[0] if args else kwargs.get("start_dim", 0)
     last = args[1] if len(args) > 1 else kwargs.get("end_dim", -1)
     if tensor.shape is None or not isinstance(first, int) or not isinstance(last, int):
@@ -66,7 +68,7 @@ def flatten(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, V
     return reshape(trace, tensor, [[*tensor.shape[:first], -1, *after]], {})
 
 
-def unsqueeze(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def unsqueeze(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     axis = args[0] if args else kwargs.get("dim")
     if not isinstance(axis, int) or abs(axis) > 8:
         return replace(tensor, shape=None)
@@ -74,7 +76,7 @@ def unsqueeze(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str,
     return subscript(trace, tensor, (*whole, None) if axis >= 0 else (..., None, *whole))
 
 
-def squeeze(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def squeeze(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     axis = axis_of(trace, tensor, args[0] if args else kwargs.get("dim"))
     if axis is None or tensor.shape is None or tensor.order:
         return replace(tensor, shape=None)
@@ -82,7 +84,7 @@ def squeeze(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, V
     return replace(tensor, shape=tensor.shape[:axis] + tensor.shape[axis + 1 :])
 
 
-def expand(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
+def expand(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
     shape = args[0].shape if args and isinstance(args[0], Tensor) else listed_sizes(args)
     if shape is None or not is_sizes(shape) or -1 in shape:
         return replace(tensor, shape=None)
@@ -94,7 +96,7 @@ def expand(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Va
     return expanded
 
 
-def broadcast(trace: Trace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> tuple[Value, ...]:
+def broadcast(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> tuple[Value, ...]:
     for other in args:
         learn(other, "tensor")
     return tensor, *(expand(trace, other, [tensor], {}) if isinstance(other, Tensor) else other for other in args)

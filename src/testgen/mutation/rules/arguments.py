@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, number, operand
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, number, operand
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -41,8 +41,10 @@ def _flag_flipped(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("argument-ignored", _default_used, "host: float(eps) -> float(1e-6)"),
-    Rule("term-dropped", _term_dropped, "x * i + tl.load(p) -> (x * i)"),
-    Rule("flag-fixed", _flag_fixed, "x if m else y -> x if False else y"),
-    Rule("flag-flipped", _flag_flipped, "T.gemm(x, y, p, transpose_B=True) -> T.gemm(x, y, p, transpose_B=False)"),
+    MutationRule("argument-ignored", _default_used, "host: float(eps) -> float(1e-6)"),
+    MutationRule("term-dropped", _term_dropped, "x * i + tl.load(p) -> (x * i)"),
+    MutationRule("flag-fixed", _flag_fixed, "x if m else y -> x if False else y"),
+    MutationRule(
+        "flag-flipped", _flag_flipped, "T.gemm(x, y, p, transpose_B=True) -> T.gemm(x, y, p, transpose_B=False)"
+    ),
 )

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, number, operand, renamed
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, number, operand, renamed
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -100,11 +100,11 @@ def _maximum_removed(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("arithmetic-swapped", _arithmetic_swapped, "x * y - i -> (x + y) - i"),
-    Rule("accumulation-dropped", _accumulation_dropped, "x += y -> x = y"),
-    Rule("comparison-swapped", _comparison_swapped, "x < y -> x > y"),
-    Rule("reduction-swapped", _reduction_swapped, "tl.sum(x, 0) -> tl.max(x, 0)"),
-    Rule("function-swapped", _function_swapped, "tl.exp(x) -> tl.exp2(x)"),
-    Rule("constant-nudged", _constant_nudged, "0.5 * x -> 0.505 * x"),
-    Rule("maximum-removed", _maximum_removed, "tl.exp(x - tl.max(x, 0)) -> tl.exp(x - (0 * tl.max(x, 0)))"),
+    MutationRule("arithmetic-swapped", _arithmetic_swapped, "x * y - i -> (x + y) - i"),
+    MutationRule("accumulation-dropped", _accumulation_dropped, "x += y -> x = y"),
+    MutationRule("comparison-swapped", _comparison_swapped, "x < y -> x > y"),
+    MutationRule("reduction-swapped", _reduction_swapped, "tl.sum(x, 0) -> tl.max(x, 0)"),
+    MutationRule("function-swapped", _function_swapped, "tl.exp(x) -> tl.exp2(x)"),
+    MutationRule("constant-nudged", _constant_nudged, "0.5 * x -> 0.505 * x"),
+    MutationRule("maximum-removed", _maximum_removed, "tl.exp(x - tl.max(x, 0)) -> tl.exp(x - (0 * tl.max(x, 0)))"),
 )

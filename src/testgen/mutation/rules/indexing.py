@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, number, operand
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, number, operand
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -65,10 +65,10 @@ def _loop_cut(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("strides-swapped", _strides_swapped, "i * n + j * m -> i * m + j * m"),
-    Rule("factor-dropped", _factor_dropped, "p + i * n -> p + i"),
-    Rule("indices-swapped", _indices_swapped, "T.exp(x[i, j]) -> T.exp(x[j, i])"),
-    Rule("axes-swapped", _axes_swapped, "tl.program_id(0) -> tl.program_id(1)"),
-    Rule("cdiv-floored", _cdiv_floored, "host: triton.cdiv(n + 1, 64) -> ((n + 1) // 64)"),
-    Rule("loop-cut", _loop_cut, "for i in range(0, n, 64): pass -> for i in range(0, n - 64, 64): pass"),
+    MutationRule("strides-swapped", _strides_swapped, "i * n + j * m -> i * m + j * m"),
+    MutationRule("factor-dropped", _factor_dropped, "p + i * n -> p + i"),
+    MutationRule("indices-swapped", _indices_swapped, "T.exp(x[i, j]) -> T.exp(x[j, i])"),
+    MutationRule("axes-swapped", _axes_swapped, "tl.program_id(0) -> tl.program_id(1)"),
+    MutationRule("cdiv-floored", _cdiv_floored, "host: triton.cdiv(n + 1, 64) -> ((n + 1) // 64)"),
+    MutationRule("loop-cut", _loop_cut, "for i in range(0, n, 64): pass -> for i in range(0, n - 64, 64): pass"),
 )

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, number, operand, without
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, number, operand, without
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -71,10 +71,10 @@ def _is_filler(node: cst.BaseExpression, site: Site) -> bool:
 
 
 RULES = (
-    Rule("mask-dropped", _mask_dropped, "tl.load(p + i, mask=i < n, other=0.0) -> tl.load(p + i)"),
-    Rule("mask-halved", _half_a_mask, "(i < n) & (j < m) -> (i < n)"),
-    Rule("guard-dropped", _guard_dropped, "tl.where(i < n, x - y, 0.0) -> (x - y)"),
-    Rule("off-by-one", _off_by_one, "i < n -> i <= n"),
-    Rule("other-changed", _other_changed, "tl.load(p, i < n, other=0.0) -> tl.load(p, i < n, other=1.0)"),
-    Rule("infinity-made-zero", _infinity_made_zero, 'T.fill(x, -T.infinity("float32")) -> T.fill(x, 0.0)'),
+    MutationRule("mask-dropped", _mask_dropped, "tl.load(p + i, mask=i < n, other=0.0) -> tl.load(p + i)"),
+    MutationRule("mask-halved", _half_a_mask, "(i < n) & (j < m) -> (i < n)"),
+    MutationRule("guard-dropped", _guard_dropped, "tl.where(i < n, x - y, 0.0) -> (x - y)"),
+    MutationRule("off-by-one", _off_by_one, "i < n -> i <= n"),
+    MutationRule("other-changed", _other_changed, "tl.load(p, i < n, other=0.0) -> tl.load(p, i < n, other=1.0)"),
+    MutationRule("infinity-made-zero", _infinity_made_zero, 'T.fill(x, -T.infinity("float32")) -> T.fill(x, 0.0)'),
 )

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, operand, renamed, without
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, operand, renamed, without
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -54,9 +54,9 @@ def _atomic_made_plain(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("narrowed", _narrowed, "tl.zeros([64], tl.float32) -> tl.zeros([64], tl.float16)"),
-    Rule("cast-dropped", _cast_dropped, "tl.load(p).to(tl.float32) -> tl.load(p)"),
-    Rule("contiguous-dropped", _contiguous_dropped, "host: x.contiguous() -> x"),
-    Rule("left-uninitialised", _left_uninitialised, "host: torch.zeros(n) -> torch.empty(n)"),
-    Rule("atomic-made-plain", _atomic_made_plain, 'tl.atomic_add(p, x, sem="relaxed") -> tl.store(p, x)'),
+    MutationRule("narrowed", _narrowed, "tl.zeros([64], tl.float32) -> tl.zeros([64], tl.float16)"),
+    MutationRule("cast-dropped", _cast_dropped, "tl.load(p).to(tl.float32) -> tl.load(p)"),
+    MutationRule("contiguous-dropped", _contiguous_dropped, "host: x.contiguous() -> x"),
+    MutationRule("left-uninitialised", _left_uninitialised, "host: torch.zeros(n) -> torch.empty(n)"),
+    MutationRule("atomic-made-plain", _atomic_made_plain, 'tl.atomic_add(p, x, sem="relaxed") -> tl.store(p, x)'),
 )

@@ -9,17 +9,24 @@ import libcst as cst
 from testgen.contract.tracing import builtins, symbols
 from testgen.contract.tracing.protocol import InterpreterView
 from testgen.contract.tracing.tilelang.language import TileLanguage
-from testgen.contract.tracing.tilelang.values import Buffer, Compiled, Declaration, Factory, dtype_of, new_extents
-from testgen.contract.tracing.trace import LaunchTrace, Rejected, learn
+from testgen.contract.tracing.tilelang.values import (
+    Declaration,
+    Factory,
+    TracedBuffer,
+    TracedKernel,
+    dtype_of,
+    new_extents,
+)
+from testgen.contract.tracing.trace import LaunchTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     HALVES,
     UNKNOWN,
     DType,
-    Frame,
-    Function,
     Library,
     Partial,
     Tensor,
+    TracedFrame,
+    TracedFunction,
     Value,
     is_sizes,
 )
@@ -29,7 +36,7 @@ _USUAL_BLOCK = 64
 
 
 def _compile(func: Value = None, out_idx: Value = None, *_: Value, workspace_idx: Value = None, **__: Value) -> Value:
-    return Compiled(func, func.scope.name, out_idx, workspace_idx) if isinstance(func, Function) else UNKNOWN
+    return TracedKernel(func, func.scope.name, out_idx, workspace_idx) if isinstance(func, TracedFunction) else UNKNOWN
 
 
 def _jit(func: Value = None, out_idx: Value = None, **_: Value) -> Value:
@@ -51,7 +58,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
-def call_jit(interpreter: InterpreterView, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_jit(
+    interpreter: InterpreterView, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
     """A lazy-style function gives a kernel. An eager-style one is the kernel, and runs."""
     given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
     for name, value in given.items():
@@ -60,24 +69,26 @@ def call_jit(interpreter: InterpreterView, function: Function, args: list[Value]
     if not kinds.is_eager_kernel(function.scope):
         built = interpreter.run_body(function, interpreter.bind(function, [], given))
         allocated = [_option(interpreter, function, "jit", keyword) for keyword in ("out_idx", "workspace_idx")]
-        return Compiled(built, function.scope.name, *allocated) if isinstance(built, Function) else UNKNOWN
-    return launch(interpreter, Compiled(function, function.scope.name, options=given), [])
+        return TracedKernel(built, function.scope.name, *allocated) if isinstance(built, TracedFunction) else UNKNOWN
+    return launch(interpreter, TracedKernel(function, function.scope.name, options=given), [])
 
 
 def call_factory(interpreter: InterpreterView, factory: Factory, args: list[Value], kwargs: dict[str, Value]) -> Value:
     return _compile(interpreter.call(factory.function, args, kwargs), factory.out_idx)
 
 
-def compile_jit(interpreter: InterpreterView, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def compile_jit(
+    interpreter: InterpreterView, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
     """`function.compile(...)`."""
     if not kinds.is_eager_kernel(function.scope):
         return call_jit(interpreter, function, args, kwargs)
     given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
     tensors = _declared_names(function)
-    return Compiled(function, function.scope.name, options={k: v for k, v in given.items() if k not in tensors})
+    return TracedKernel(function, function.scope.name, options={k: v for k, v in given.items() if k not in tensors})
 
 
-def launch(interpreter: InterpreterView, kernel: Compiled, args: list[Value]) -> Value:
+def launch(interpreter: InterpreterView, kernel: TracedKernel, args: list[Value]) -> Value:
     function = kernel.function
     names = _names(function)
     if kernel.out_idx is UNKNOWN or kernel.workspace_idx is UNKNOWN:
@@ -99,14 +110,19 @@ def launch(interpreter: InterpreterView, kernel: Compiled, args: list[Value]) ->
         returned = interpreter.run_body(function, frame)
     if not results and returned:
         results = list(returned) if isinstance(returned, tuple) else [returned]
-    tensors = [result.tensor if isinstance(result, Buffer) else UNKNOWN for result in results]
+    tensors = [result.tensor if isinstance(result, TracedBuffer) else UNKNOWN for result in results]
     if not tensors:
         return None
     return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
 
 def declare(
-    interpreter: InterpreterView, name: str, annotation: cst.BaseExpression, frame: Frame, *, is_output: bool = False
+    interpreter: InterpreterView,
+    name: str,
+    annotation: cst.BaseExpression,
+    frame: TracedFrame,
+    *,
+    is_output: bool = False,
 ) -> None:
     """`name: T.Tensor(shape, dtype)` or `name: T.float32`, among a kernel's parameters or statements."""
     language = interpreter.language
@@ -119,7 +135,7 @@ def declare(
         frame.variables[name] = language.output(language.resolved(declared.shape), declared.dtype)
     elif isinstance(declared, Declaration) or declared == Library("tilelang.language.Tensor"):
         learn(value, "tensor")
-        tensor = value.tensor if isinstance(value, Buffer) else value
+        tensor = value.tensor if isinstance(value, TracedBuffer) else value
         if isinstance(tensor, Tensor):
             known = declared if isinstance(declared, Declaration) else Declaration(tensor.shape, tensor.dtype)
             _check(language, tensor, known)
@@ -142,11 +158,11 @@ def _check(language: TileLanguage, tensor: Tensor, declared: Declaration) -> Non
     # A tensor that the wrapper makes by itself is the same for any input, and we may well have misread it.
     if is_comparable and len(declared.shape) != len(tensor.shape or ()):
         if tensor.owner or tensor.rank_of:
-            raise Rejected
+            raise WouldRaise
         is_comparable = False
     trace.steps += 1  # so that getting the rank right counts as progress
     if dtype and tensor.dtype and dtype.name != tensor.dtype.name and (tensor.owner or tensor.dtype.follows_input):
-        raise Rejected
+        raise WouldRaise
     language.takes_halves |= tensor.dtype is not None and tensor.dtype.name in HALVES
     if tensor.dtype and tensor.dtype.follows_input:
         language.input_dtypes.append(declared.dtype)
@@ -181,7 +197,7 @@ def _entering(interpreter: InterpreterView, name: str) -> Iterator[TileLanguage]
     trace.place = place
 
 
-def _names(function: Function) -> list[str]:
+def _names(function: TracedFunction) -> list[str]:
     return [parameter.name.value for parameter in syntax.named_parameters(function.node.params)]
 
 
@@ -191,7 +207,7 @@ def _picked(names: list[str], positions: Value) -> list[str]:
     return [names[position] for position in positions or ()]
 
 
-def _declared_names(function: Function) -> list[str]:
+def _declared_names(function: TracedFunction) -> list[str]:
     """The parameters of an eager-style function that are passed when it runs, and not when it is compiled."""
     pairs = [(node.target, node.annotation) for node in function.scope.body if isinstance(node, cst.AnnAssign)]
     pairs += [(p.name, p.annotation) for p in syntax.named_parameters(function.node.params) if p.annotation]
@@ -199,26 +215,26 @@ def _declared_names(function: Function) -> list[str]:
     return [name for name in _names(function) if name in declared]
 
 
-def _declares(function: Function, annotation: cst.BaseExpression) -> bool:
+def _declares(function: TracedFunction, annotation: cst.BaseExpression) -> bool:
     head = annotation.func if isinstance(annotation, cst.Call) else annotation
     name = function.scope.external(head.value if isinstance(head, cst.Subscript) else head)
     return name.startswith("tilelang.") and not name.endswith(".dtype")
 
 
-def _option(interpreter: InterpreterView, function: Function, decorator: str, keyword: str) -> Value:
+def _option(interpreter: InterpreterView, function: TracedFunction, decorator: str, keyword: str) -> Value:
     """The value of a keyword in one of a function's decorators."""
     for each in function.decorators:
         call = each.decorator
         is_meant = isinstance(call, cst.Call) and syntax.code(call.func).endswith(decorator)
         if is_meant and (given := syntax.argument(call, -1, keyword)):  # type: ignore[arg-type]
-            return interpreter.evaluate(given, Frame(function.scope, {}, function.closure))
+            return interpreter.evaluate(given, TracedFrame(function.scope, {}, function.closure))
     return None
 
 
-def _tuned(interpreter: InterpreterView, function: Function) -> dict[str, Value]:
+def _tuned(interpreter: InterpreterView, function: TracedFunction) -> dict[str, Value]:
     """The largest of each size that `autotune` tries, which the smaller ones nearly always divide."""
     configs = _option(interpreter, function, "autotune", "configs")
-    if isinstance(configs, Function):
+    if isinstance(configs, TracedFunction):
         configs = interpreter.call(configs, [], {})
     tables = [table for table in builtins.items(configs) or () if isinstance(table, dict)]
     if configs is not None and not tables:  # then a usual block stands in for what only the configs would give

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from testgen.contract.tracing import builtins, operators, symbols
 from testgen.contract.tracing.errors import NotFollowed, call_model
-from testgen.contract.tracing.language import Language
+from testgen.contract.tracing.language import TracedLanguage
 from testgen.contract.tracing.symbols import INDICES, Atom, Size, Sym
-from testgen.contract.tracing.tilelang.values import Buffer, Region, dtype_of
-from testgen.contract.tracing.trace import Access, Bound, LaunchTrace, Trace
+from testgen.contract.tracing.tilelang.values import TracedBuffer, TracedRegion, dtype_of
+from testgen.contract.tracing.trace import Access, Bound, CallTrace, LaunchTrace
 from testgen.contract.tracing.values import UNKNOWN, Data, Tensor, Value, is_sizes
 from testgen.model.contract import Certainty, Trait
 
@@ -37,8 +37,8 @@ _SIDE = 20
 _WINDOW = 5
 
 
-class TileLanguage(Language):
-    def __init__(self, trace: Trace, launch: LaunchTrace) -> None:
+class TileLanguage(TracedLanguage):
+    def __init__(self, trace: CallTrace, launch: LaunchTrace) -> None:
         super().__init__(trace, launch)
         self.takes_halves = False
         self.extents: dict[Atom, Size] = {}
@@ -49,11 +49,11 @@ class TileLanguage(Language):
             return type(value)(map(self.resolved, value))
         return symbols.substitute(value, self.extents) if _has_extent(value) else value
 
-    def buffer(self, shape: Value, dtype: Value, tensor: Tensor | None = None) -> Buffer:
+    def buffer(self, shape: Value, dtype: Value, tensor: Tensor | None = None) -> TracedBuffer:
         known = dtype_of(dtype)
         if known and any(dtype is other for other in self.input_dtypes):
             known = replace(known, follows_input=True)
-        return Buffer((shape,) if isinstance(shape, Size) else shape, known, tensor)
+        return TracedBuffer((shape,) if isinstance(shape, Size) else shape, known, tensor)
 
     def library(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         verb = name.rpartition(".")[2]
@@ -91,15 +91,15 @@ class TileLanguage(Language):
         return super().call(_SAME_AS.get(name, name), [self.read(arg) for arg in args], kwargs)
 
     def attribute(self, value: Value, name: str) -> Value:
-        if isinstance(value, Buffer) and name in ("shape", "dtype"):
+        if isinstance(value, TracedBuffer) and name in ("shape", "dtype"):
             return getattr(value, name) or UNKNOWN
         return UNKNOWN
 
     def read(self, source: Value, tile: Value = None) -> Value:
         """What a buffer or a region holds. Anything else stands for itself."""
-        if not isinstance(source, Buffer | Region):
+        if not isinstance(source, TracedBuffer | TracedRegion):
             return source
-        buffer = source.buffer if isinstance(source, Region) else source
+        buffer = source.buffer if isinstance(source, TracedRegion) else source
         raw = bool(buffer.dtype and buffer.dtype.follows_input)
         if buffer.tensor is None:
             held = buffer.holds
@@ -116,15 +116,15 @@ class TileLanguage(Language):
         return Data(raw, owner if dtype and dtype.is_float and owner not in self.trace.plain_floats else None)
 
     def write(self, target: Value, value: Value, tile: Value = None) -> None:
-        if isinstance(buffer := target.buffer if isinstance(target, Region) else target, Buffer):
+        if isinstance(buffer := target.buffer if isinstance(target, TracedRegion) else target, TracedBuffer):
             buffer.holds = value
             if buffer.tensor is not None:
                 self._note(target, tile, writes=True)
                 self.trace.write(buffer.tensor)
 
-    def _note(self, place: Buffer | Region, tile: Value, *, writes: bool) -> None:
+    def _note(self, place: TracedBuffer | TracedRegion, tile: Value, *, writes: bool) -> None:
         """An access as a Triton kernel would spell it. TileLang masks each index by the size of its axis."""
-        buffer = place.buffer if isinstance(place, Region) else place
+        buffer = place.buffer if isinstance(place, TracedRegion) else place
         assert buffer.tensor is not None
         sizes = buffer.shape
         positions = self._positions(place, tile)
@@ -147,9 +147,11 @@ class TileLanguage(Language):
         self.launch.bounds += [bound for bound in mask if symbols.atoms(bound.index, "lane")]
         self.launch.accesses.append(Access(buffer.tensor, offset, tuple(mask), not writes, writes))
 
-    def _positions(self, place: Buffer | Region, tile: Value) -> Value:
+    def _positions(self, place: TracedBuffer | TracedRegion, tile: Value) -> Value:
         """The index along each axis. A tile that is given by its corner lies along the last axes."""
-        region = place if isinstance(place, Region) else Region(place, (slice(None),) * len(place.shape or ()))
+        region = (
+            place if isinstance(place, TracedRegion) else TracedRegion(place, (slice(None),) * len(place.shape or ()))
+        )
         extents = _extents(region) or [*[1] * len(region.index), *(tile or ())][-len(region.index) :]
         starts = [(item.start or 0) if isinstance(item, slice) else item for item in region.index]
         return [
@@ -209,14 +211,14 @@ class TileLanguage(Language):
     def t_alloc_var(self, *_: Value, **__: Value) -> Value:
         return Data()
 
-    def t_empty(self, *shape: Value, dtype: Value = "float32") -> Buffer:
+    def t_empty(self, *shape: Value, dtype: Value = "float32") -> TracedBuffer:
         if isinstance(shape[0], tuple | list):
             if len(shape) > 1:
                 dtype = shape[1]
             shape = tuple(shape[0])
         return self.output(shape, dtype)
 
-    def output(self, shape: Value, dtype: Value) -> Buffer:
+    def output(self, shape: Value, dtype: Value) -> TracedBuffer:
         buffer = self.buffer(shape, dtype)
         known = tuple(buffer.shape) if is_sizes(buffer.shape) and all(map(symbols.is_uniform, buffer.shape)) else None
         if known:
@@ -276,9 +278,9 @@ def _has_extent(value: Value) -> bool:
 
 def _extents(place: Value) -> list[Value] | None:
     """None for an element, or for a tile that is given by its corner."""
-    if isinstance(place, Buffer):
+    if isinstance(place, TracedBuffer):
         return list(place.shape) if isinstance(place.shape, tuple | list) else None
-    if not isinstance(place, Region) or not any(isinstance(item, slice) for item in place.index):
+    if not isinstance(place, TracedRegion) or not any(isinstance(item, slice) for item in place.index):
         return None
     sizes = _extents(place.buffer) or [UNKNOWN] * len(place.index)
     return [_length(item, size) for item, size in zip(place.index, sizes, strict=False)]

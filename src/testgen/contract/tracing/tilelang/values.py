@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from testgen.contract.tracing import symbols
-from testgen.contract.tracing.values import DTYPE_ALIASES, DTYPE_BYTES, UNKNOWN, DType, Function, Tensor, Value
+from testgen.contract.tracing.values import DTYPE_ALIASES, DTYPE_BYTES, UNKNOWN, DType, Tensor, TracedFunction, Value
 
 
 @dataclass(frozen=True)
@@ -15,10 +15,10 @@ class Declaration:
 
 
 @dataclass(frozen=True)
-class Compiled:
+class TracedKernel:
     """A kernel that is ready to be called."""
 
-    function: Function
+    function: TracedFunction
     name: str
     out_idx: Value = None
     workspace_idx: Value = None  # the Ascend fork allocates these too, and doesn't return them
@@ -29,12 +29,12 @@ class Compiled:
 class Factory:
     """What `tilelang.jit` gives when it is called by hand."""
 
-    function: Function
+    function: TracedFunction
     out_idx: Value = None
 
 
 @dataclass(eq=False)
-class Buffer:
+class TracedBuffer:
     """A kernel's view of a tensor, or memory on the chip."""
 
     shape: Value
@@ -44,15 +44,15 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Region:
+class TracedRegion:
     """A buffer with an index, which may hold slices, or be the corner of a tile."""
 
-    buffer: Buffer
+    buffer: TracedBuffer
     index: tuple[Value, ...]
 
 
-def region_of(buffer: Buffer, index: Value) -> Region:
-    return Region(buffer, index if isinstance(index, tuple) else (index,))
+def region_of(buffer: TracedBuffer, index: Value) -> TracedRegion:
+    return TracedRegion(buffer, index if isinstance(index, tuple) else (index,))
 
 
 def dtype_of(value: Value) -> DType | None:

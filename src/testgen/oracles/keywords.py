@@ -7,14 +7,14 @@ import libcst as cst
 
 from testgen.model.contract import Scalar
 from testgen.model.words import words
-from testgen.oracles.claims import Claims, literal
+from testgen.oracles.binding import is_called
 from testgen.oracles.entries import Entry
-from testgen.oracles.roles import is_called
+from testgen.oracles.self_description import SelfDescription, literal
 from testgen.source import syntax
 
 
 @dataclass(frozen=True)
-class _Cue:
+class _Keyword:
     parameter: str
     value: Scalar
     in_name: str = ""  # words
@@ -24,28 +24,28 @@ class _Cue:
 
 _ALONG = r"\b(over|along|across|on|of) (the |its |their )?"
 _AXIS = r"[- ]?(dim|axis)"
-_CUES = (
-    _Cue("dim", -1, "row rowwise last lastdim", rf"{_ALONG}(last|final|innermost){_AXIS}|\b(dim|axis) ?= ?-1\b"),
-    _Cue("dim", 0, "", rf"{_ALONG}(first|leading){_AXIS}(ension)?\b|\b(dim|axis) ?= ?0\b"),
-    _Cue("dim", 1, "", r"\b(dim|axis) ?= ?1\b"),
-    _Cue("keepdim", True, "keepdim", r"keepdims? ?= ?true"),
-    _Cue("keepdim", False, "", r"keepdims? ?= ?false|torch\.\w+\(\w+, (dim=)?-?\d\)(?!\.\w|\[)"),
-    _Cue("approximate", "tanh", "tanh", r"\btanh\b"),
-    _Cue("approximate", "none", "erf exact", r"\berf\b|\bexact (gelu|form)|approximate ?= ?.none"),
-    _Cue("correction", 0, "biased population", r"\b(biased|population)\b|unbiased ?= ?false|correction ?= ?0"),
-    _Cue("correction", 1, "unbiased sample", r"\bunbiased\b(?! ?= ?false)|bessel|correction ?= ?1"),
-    _Cue("causal", True, "causal", r"(?<!non-)(?<!non )\bcausal\b(?! ?= ?false)"),
-    _Cue("causal", False, "noncausal bidirectional", r"\bnon[- ]?causal|bidirectional|causal ?= ?false"),
-    _Cue("heads_first", True, "bhsd", r"[(\[](b|z|batch\w*), *(h|\w*heads?), *\w+, *\w+[)\]]"),
-    _Cue("heads_first", False, "bshd", r"[(\[](b|z|batch\w*), *\w+, *(h|\w*heads?), *\w+[)\]]"),
-    _Cue("grouped", True, "gqa mqa", "", r"(?i)kv_?h|h(eads?)?_?kv?\b|\bk_heads|group|gqa|% k\w*\.s"),
-    _Cue("interleaved", True, "interleaved gptj", r"(?<!non-)\binterleaved\b|gpt-?j|adjacent pairs"),
-    _Cue("interleaved", False, "neox", r"non-interleaved|neox|rotate[-_ ]half"),
-    _Cue("reduction", "mean", "", r"^(the )?(mean|average)\b(?! (squared?|absolute))|reduction ?= ?.mean"),
-    _Cue("reduction", "none", "", r"\bunreduced\b|reduction ?= ?.none"),
-    _Cue("scale", None, "sdpa scaled", r"scaled dot|sqrt"),
-    _Cue("descending", True, "descending", r"\bdescending\b"),
-    _Cue("descending", False, "ascending", r"\bascending\b"),
+_KEYWORDS = (
+    _Keyword("dim", -1, "row rowwise last lastdim", rf"{_ALONG}(last|final|innermost){_AXIS}|\b(dim|axis) ?= ?-1\b"),
+    _Keyword("dim", 0, "", rf"{_ALONG}(first|leading){_AXIS}(ension)?\b|\b(dim|axis) ?= ?0\b"),
+    _Keyword("dim", 1, "", r"\b(dim|axis) ?= ?1\b"),
+    _Keyword("keepdim", True, "keepdim", r"keepdims? ?= ?true"),
+    _Keyword("keepdim", False, "", r"keepdims? ?= ?false|torch\.\w+\(\w+, (dim=)?-?\d\)(?!\.\w|\[)"),
+    _Keyword("approximate", "tanh", "tanh", r"\btanh\b"),
+    _Keyword("approximate", "none", "erf exact", r"\berf\b|\bexact (gelu|form)|approximate ?= ?.none"),
+    _Keyword("correction", 0, "biased population", r"\b(biased|population)\b|unbiased ?= ?false|correction ?= ?0"),
+    _Keyword("correction", 1, "unbiased sample", r"\bunbiased\b(?! ?= ?false)|bessel|correction ?= ?1"),
+    _Keyword("causal", True, "causal", r"(?<!non-)(?<!non )\bcausal\b(?! ?= ?false)"),
+    _Keyword("causal", False, "noncausal bidirectional", r"\bnon[- ]?causal|bidirectional|causal ?= ?false"),
+    _Keyword("heads_first", True, "bhsd", r"[(\[](b|z|batch\w*), *(h|\w*heads?), *\w+, *\w+[)\]]"),
+    _Keyword("heads_first", False, "bshd", r"[(\[](b|z|batch\w*), *\w+, *(h|\w*heads?), *\w+[)\]]"),
+    _Keyword("grouped", True, "gqa mqa", "", r"(?i)kv_?h|h(eads?)?_?kv?\b|\bk_heads|group|gqa|% k\w*\.s"),
+    _Keyword("interleaved", True, "interleaved gptj", r"(?<!non-)\binterleaved\b|gpt-?j|adjacent pairs"),
+    _Keyword("interleaved", False, "neox", r"non-interleaved|neox|rotate[-_ ]half"),
+    _Keyword("reduction", "mean", "", r"^(the )?(mean|average)\b(?! (squared?|absolute))|reduction ?= ?.mean"),
+    _Keyword("reduction", "none", "", r"\bunreduced\b|reduction ?= ?.none"),
+    _Keyword("scale", None, "sdpa scaled", r"scaled dot|sqrt"),
+    _Keyword("descending", True, "descending", r"\bdescending\b"),
+    _Keyword("descending", False, "ascending", r"\bascending\b"),
 )
 # Words that leave the choice of a parameter open, yet say nothing else: `sum_rows` may sum each row, or add them up.
 _OPEN_WORDS = {
@@ -84,35 +84,37 @@ def explains(entry: Entry, word: str) -> bool:
     """Whether a word beside the entry's name only chooses among its variants."""
     if word in ("act", "activation"):  # `relu_activation`, but not `add_activation`
         return entry.file.path.stem == "activations" or any(formal.name == "activation" for formal in entry.formals)
-    cued = any(cue.parameter in entry.variants and word in cue.in_name.split() for cue in _CUES)
-    return cued or any(word in _OPEN_WORDS.get(name, ()) for name in entry.variants)
+    is_keyword = any(keyword.parameter in entry.variants and word in keyword.in_name.split() for keyword in _KEYWORDS)
+    return is_keyword or any(word in _OPEN_WORDS.get(name, ()) for name in entry.variants)
 
 
-def settled(entry: Entry, name: str, claims: Claims) -> dict[str, Scalar]:
+def settled(entry: Entry, name: str, description: SelfDescription) -> dict[str, Scalar]:
     """The parameters for which the name, or else the docstring, gives one value and no other."""
     found: dict[str, Scalar] = {}
-    clauses = re.split(r"\.\s|[;\n]|,? (?=not |never |unlike |rather than |instead of )", claims.docstring.lower())
+    clauses = re.split(r"\.\s|[;\n]|,? (?=not |never |unlike |rather than |instead of )", description.docstring.lower())
     plain = [clause.strip() for clause in clauses if not _NEGATED.search(clause)]
     for parameter in entry.variants:
-        cues = [cue for cue in _CUES if cue.parameter == parameter]
-        values = {cue.value for cue in cues if set(cue.in_name.split()).intersection(words(name))}
+        keywords = [keyword for keyword in _KEYWORDS if keyword.parameter == parameter]
+        values = {keyword.value for keyword in keywords if set(keyword.in_name.split()).intersection(words(name))}
         values = values or {
-            c.value for c in cues if c.in_docstring and any(re.search(c.in_docstring, s) for s in plain)
+            c.value for c in keywords if c.in_docstring and any(re.search(c.in_docstring, s) for s in plain)
         }
-        values = values or {c.value for c in cues if c.in_wrapper and re.search(c.in_wrapper, _host_code(claims))}
+        values = values or {
+            c.value for c in keywords if c.in_wrapper and re.search(c.in_wrapper, _host_code(description))
+        }
         if len(values) == 1:
             found[parameter] = values.pop()
     return found
 
 
-def _host_code(claims: Claims) -> str:
-    return " ".join(syntax.code(host.node) for host in claims.hosts)
+def _host_code(description: SelfDescription) -> str:
+    return " ".join(syntax.code(host.node) for host in description.hosts)
 
 
-def hidden_values(parameter: str, claims: Claims) -> list[Scalar]:
+def hidden_values(parameter: str, description: SelfDescription) -> list[Scalar]:
     """Values for a constant that the operator doesn't take. Nothing says what it should be, so its own will do."""
     found: list[Scalar] = []
-    for definition in claims.reached:
+    for definition in description.reached:
         pairs: list[tuple[str, cst.CSTNode | None]] = [(definition.name, definition.value)]
         for node in definition.body:
             if assigned := syntax.assignment(node):
@@ -127,21 +129,23 @@ def hidden_values(parameter: str, claims: Claims) -> list[Scalar]:
     return list(dict.fromkeys(value for value in found if isinstance(value, float)))
 
 
-def casts_doubt(entry: Entry, claims: Claims) -> bool:
+def casts_doubt(entry: Entry, description: SelfDescription) -> bool:
     """Whether the operator's own words suggest that it isn't quite what its name says."""
     # A fast sine or exponential is allowed to be a rough one.
-    rough = "fast" in words(claims.name) and entry.file.path.stem in ("elementwise", "activations")
-    said = _host_code(claims).lower().replace(" dot", "_dot") if entry.says else ""
-    return rough or _does_more(entry, claims) or (bool(entry.says) and not any(word in said for word in entry.says))
+    rough = "fast" in words(description.name) and entry.file.path.stem in ("elementwise", "activations")
+    said = _host_code(description).lower().replace(" dot", "_dot") if entry.says else ""
+    return (
+        rough or _does_more(entry, description) or (bool(entry.says) and not any(word in said for word in entry.says))
+    )
 
 
-def _does_more(entry: Entry, claims: Claims) -> bool:
+def _does_more(entry: Entry, description: SelfDescription) -> bool:
     """A docstring's first sentence, a kernel's name or the file's speaks of a step that the entry knows nothing of."""
-    known = " ".join((*entry.aliases, entry.source, *(slot.name for slot in claims.slots))).lower()
+    known = " ".join((*entry.aliases, entry.source, *(slot.name for slot in description.slots))).lower()
     known += " ".join(implied for word, implied in _IMPLIED.items() if word in known)
-    summaries = [re.split(r"\.\s|\n\n", docstring.lower())[0] for docstring in claims.docstrings]
+    summaries = [re.split(r"\.\s|\n\n", docstring.lower())[0] for docstring in description.docstrings]
     clauses = [
         clause for summary in summaries for clause in re.split(r"[;,]\s", summary) if not _NEGATED.search(clause)
     ]
-    own = [name.lower() for name in claims.launched if any(alias in name.lower() for alias in entry.aliases)]
+    own = [name.lower() for name in description.launched if any(alias in name.lower() for alias in entry.aliases)]
     return any(found[0] not in known for found in _EXTRAS.finditer(" ".join((*clauses, *own))))

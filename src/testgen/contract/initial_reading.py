@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import libcst as cst
 
-from testgen.contract import documented
-from testgen.contract.reader import FLOATS, Reader
-from testgen.contract.reading import Given, Kind, Reading, new_tensor, stated
+from testgen.contract import documented_shapes
+from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, stated
 from testgen.contract.tracing.errors import SKIPPABLE
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter, Reached
-from testgen.contract.tracing.trace import Learned, Rejected, Trace
-from testgen.contract.tracing.values import UNKNOWN, Frame, Tensor, Value, leaves
+from testgen.contract.tracing.trace import CallTrace, Learned, WouldRaise
+from testgen.contract.tracing.values import UNKNOWN, Tensor, TracedFrame, Value, leaves
+from testgen.contract.walker import FLOATS, Walker
 from testgen.model.contract import TensorArgument
 from testgen.model.findings import Code, FindingError
 from testgen.model.spec import Spec
@@ -24,7 +24,7 @@ from testgen.source.modules import Definition
 from testgen.source.signature import signature_of
 
 _MAX_CALLERS = 4
-_GAVE_UP = (Rejected, Learned, OutOfSteps, *SKIPPABLE)  # then the file merely shows no example
+_GAVE_UP = (WouldRaise, Learned, OutOfSteps, *SKIPPABLE)  # then the file merely shows no example
 
 
 def is_literal(value: Value) -> bool:
@@ -33,20 +33,20 @@ def is_literal(value: Value) -> bool:
     return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 
-def new_reader(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: bool) -> Reader:
+def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: bool) -> Walker:
     signature = signature_of(entry)
     if strange := [name for name in spec.arguments if name not in signature.names]:
         message = f"{entry.name} has no argument {strange[0]!r}; it takes {listing(signature.names)}"
         raise FindingError(Code.BAD_SPEC, message, where=spec.locations[strange[0]])
-    reader = Reader(graph, entry, signature, [], spec)
+    walker = Walker(graph, entry, signature, [], spec)
     if not kinds.is_module_class(entry) or not (init_inputs or spec.init_arguments):
-        return reader
+        return walker
     declared = spec.init_arguments or _result_of(graph, "get_init_inputs")
     required = kinds.required_constructor_arguments(entry)
     if isinstance(declared, list | tuple) and len(declared) >= len(required) and all(map(is_literal, leaves(declared))):
-        return replace(reader, init_arguments=list(declared))
+        return replace(walker, init_arguments=list(declared))
     if not required:
-        return reader
+        return walker
     message = f"neither get_init_inputs() nor a spec's `init` gives plain values for {listing(required)}"
     raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=entry.location, next="Add one, or use --api NAME.")
 
@@ -54,57 +54,61 @@ def new_reader(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: boo
 def _result_of(graph: CallGraph, name: str) -> Value:
     """What a function without parameters returns."""
     function = next((target for target in graph.module.lookup((name,)) if isinstance(target, Definition)), None)
-    interpreter = Interpreter(graph, Trace(), enters_kernels=False)
+    interpreter = Interpreter(graph, CallTrace(), enters_kernels=False)
     try:
         return interpreter.call(interpreter.value_of(function), [], {}) if function else UNKNOWN
     except _GAVE_UP:
         return UNKNOWN
 
 
-def first_reading(reader: Reader) -> Reading:
-    examples = next(_examples(reader), {})
-    shapes = documented.shapes(reader.signature, reader.entry)
+def first_reading(walker: Walker) -> Reading:
+    examples = next(_examples(walker), {})
+    shapes = documented_shapes.shapes(walker.signature, walker.entry)
     given = {}
-    for parameter in reader.signature.parameters:
+    for parameter in walker.signature.parameters:
         name = parameter.name
         example = examples.get(name)
-        statement = reader.spec.arguments.get(name)
+        statement = walker.spec.arguments.get(name)
         if statement is not None and not (isinstance(statement, TensorArgument) and statement.optional):
             given[name] = stated(statement)
         elif parameter.default is not None or statement is not None:
-            given[name] = Given(Kind.VALUE, reader.default_of(parameter) if statement is None else None)
+            given[name] = Given(ParameterKind.VALUE, walker.default_of(parameter) if statement is None else None)
         elif isinstance(example, Tensor) and example.shape is not None:
             dtype = example.dtype.name if example.dtype and not example.dtype.is_float else None
             given[name] = replace(new_tensor(name, len(example.shape), dtype), example=example.shape)
         elif isinstance(example, bool | float | str):
-            given[name] = Given(Kind.VALUE, example, chosen=True)
+            given[name] = Given(ParameterKind.VALUE, example, chosen=True)
         else:
-            given[name] = replace(reader.supplied(parameter, "int" if type(example) is int else None), example=example)
-        if name in shapes and given[name].kind in (Kind.TENSOR, Kind.UNDECIDED) and not given[name].pinned:
+            given[name] = replace(walker.supplied(parameter, "int" if type(example) is int else None), example=example)
+        if (
+            name in shapes
+            and given[name].kind in (ParameterKind.TENSOR, ParameterKind.UNDECIDED)
+            and not given[name].pinned
+        ):
             fits = given[name].example is None or len(given[name].shape) == len(shapes[name])
             if fits:
-                given[name] = replace(given[name], kind=Kind.TENSOR, shape=shapes[name])
+                given[name] = replace(given[name], kind=ParameterKind.TENSOR, shape=shapes[name])
     shown = [e.dtype.name for e in examples.values() if isinstance(e, Tensor) and e.dtype and e.dtype.name in FLOATS]
-    dtypes = reader.spec.dtypes or shown or FLOATS
+    dtypes = walker.spec.dtypes or shown or FLOATS
     return Reading(given, dtypes[0])
 
 
-def _examples(reader: Reader) -> Iterator[dict[str, Value]]:
+def _examples(walker: Walker) -> Iterator[dict[str, Value]]:
     """The arguments that the file itself passes: from `get_inputs()`, its tests, or its demo code."""
-    graph = reader.graph
-    entry = reader.entry
+    graph = walker.graph
+    entry = walker.entry
     if isinstance(inputs := _result_of(graph, "get_inputs"), list | tuple):
-        yield dict(zip(reader.signature.names, inputs, strict=False))
+        yield dict(zip(walker.signature.names, inputs, strict=False))
     functions = [d for d in graph.module.definitions if isinstance(d.node, cst.FunctionDef) and d is not entry]
     callers = [d for d in functions if not _needs_arguments(d) and entry in graph.reached(d)]
     for caller in (*callers[:_MAX_CALLERS], None):
-        interpreter = Interpreter(graph, Trace(), enters_kernels=False, stops_at=reader.signature.function)
+        interpreter = Interpreter(graph, CallTrace(), enters_kernels=False, stops_at=walker.signature.function)
         try:
             if caller is not None:
                 interpreter.call(interpreter.value_of(caller), [], {})
             else:
                 script = Definition(graph.module, "", cst.Pass())
-                interpreter.run_script(graph.module.tree, Frame(script, {"__name__": "__main__"}))
+                interpreter.run_script(graph.module.tree, TracedFrame(script, {"__name__": "__main__"}))
         except Reached as reached:
             yield reached.arguments
         except _GAVE_UP:

@@ -7,7 +7,7 @@ import libcst as cst
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.words import REFERENCE_WORDS, listing, words
-from testgen.oracles.roles import is_called
+from testgen.oracles.binding import is_called
 from testgen.source import kinds
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition

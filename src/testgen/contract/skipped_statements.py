@@ -4,7 +4,7 @@ import re
 
 import libcst as cst
 
-from testgen.contract.tracing.trace import Trace
+from testgen.contract.tracing.trace import CallTrace
 from testgen.model.contract import SkippedStatement
 from testgen.source import syntax
 from testgen.source.modules import Definition
@@ -14,7 +14,7 @@ _WIDTH = 100
 _COMMENT = re.compile(r"""\s#[^"'\n]*$""", re.MULTILINE)  # one with a quote in it could be the end of a string
 
 
-def skipped_statements(trace: Trace, reference: Reference | None) -> tuple[SkippedStatement, ...]:
+def skipped_statements(trace: CallTrace, reference: Reference | None) -> tuple[SkippedStatement, ...]:
     """In the order of the source, each once. The catalogue's code is ours, and nothing that a user could change."""
     ours = reference.definition.module if reference and reference.kind == "catalogue" else None
     found = set()

@@ -1,6 +1,6 @@
 """A contract's assumptions and risks, in words."""
 
-from testgen.contract.reader import Walk
+from testgen.contract.walker import Walk
 from testgen.model.contract import Certainty, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
 from testgen.model.words import listing
 

@@ -5,10 +5,19 @@ from functools import lru_cache
 import libcst as cst
 
 from testgen.contract.tracing import builtins, symbols
-from testgen.contract.tracing.language import Language
+from testgen.contract.tracing.language import TracedLanguage
 from testgen.contract.tracing.protocol import InterpreterView
 from testgen.contract.tracing.trace import LaunchTrace, learn
-from testgen.contract.tracing.values import UNKNOWN, Frame, Function, Instance, Launcher, Tensor, Value, leaves
+from testgen.contract.tracing.values import (
+    UNKNOWN,
+    Instance,
+    Launcher,
+    Tensor,
+    TracedFrame,
+    TracedFunction,
+    Value,
+    leaves,
+)
 from testgen.model.contract import Certainty
 from testgen.source import syntax
 from testgen.source.modules import Definition
@@ -41,7 +50,7 @@ def launch(interpreter: InterpreterView, launcher: Launcher, args: list[Value], 
     if not interpreter.enters_kernels:
         return
     place = trace.place
-    language = Language(trace, record)
+    language = TracedLanguage(trace, record)
     passed = {name: language.pointer(v) if isinstance(v, Tensor) else v for name, v in arguments.items()}
     interpreter.language = language
     try:
@@ -88,8 +97,8 @@ def _numeric_parameters(kernel: Definition) -> set[str]:
     return {node.value for node in used if isinstance(node, cst.Name)}
 
 
-def _add_tuned_arguments(interpreter: InterpreterView, kernel: Function, arguments: dict[str, Value]) -> None:
-    frame = Frame(kernel.scope, {}, kernel.closure)
+def _add_tuned_arguments(interpreter: InterpreterView, kernel: TracedFunction, arguments: dict[str, Value]) -> None:
+    frame = TracedFrame(kernel.scope, {}, kernel.closure)
     for decorator in kernel.decorators:
         call = decorator.decorator
         if not isinstance(call, cst.Call):

@@ -13,7 +13,7 @@ Changes = Iterator[Change]
 
 
 @dataclass(frozen=True)
-class Rule:
+class MutationRule:
     name: str
     changes: Callable[[Site], Iterable[Change]]
     example: str  # "before -> after", in a kernel unless it starts with "host: "

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from testgen.model.problem import Size
-from testgen.problems.reading import SMALL
+from testgen.problems.problem import SMALL
 
 Sizes = dict[str, int]
 

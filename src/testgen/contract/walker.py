@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from testgen.contract import conventions
-from testgen.contract.reading import Given, Kind, Reading, new_tensor, open_shape, stated
+from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, open_shape, stated
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter
-from testgen.contract.tracing.trace import Learned, Rejected, Trace
-from testgen.contract.tracing.values import UNKNOWN, Frame, Value
+from testgen.contract.tracing.trace import CallTrace, Learned, WouldRaise
+from testgen.contract.tracing.values import UNKNOWN, TracedFrame, Value
 from testgen.model.contract import Trait
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
@@ -33,7 +33,7 @@ class Walk:
     """A reading, and what the operator and then the reference do with it."""
 
     reading: Reading
-    trace: Trace
+    trace: CallTrace
     writes: set[str] = field(default_factory=set)
     reads: set[str] = field(default_factory=set)
     host_writes: set[str] = field(default_factory=set)  # by torch's in-place operations, which autograd sees
@@ -48,7 +48,7 @@ class Walk:
 
 
 @dataclass(frozen=True)
-class Reader:
+class Walker:
     graph: CallGraph
     entry: Definition
     signature: Signature
@@ -63,8 +63,8 @@ class Reader:
         return self.reference.binding if self.reference else {}
 
     def default_of(self, parameter: Parameter) -> Value:
-        interpreter = Interpreter(self.graph, Trace(), enters_kernels=False)
-        frame = Frame(self.signature.function, {})
+        interpreter = Interpreter(self.graph, CallTrace(), enters_kernels=False)
+        frame = TracedFrame(self.signature.function, {})
         return interpreter.evaluate(parameter.default, frame) if parameter.default else UNKNOWN
 
     def supplied(self, parameter: Parameter, kind: str | None = None) -> Given:
@@ -73,27 +73,29 @@ class Reader:
         if parameter.name in self.spec.arguments:
             return stated(self.spec.arguments[parameter.name])
         if parameter.name == "normalized_shape":
-            return Given(Kind.LAST_SHAPE)
+            return Given(ParameterKind.LAST_SHAPE)
         match kind or conventions.annotated_kind(parameter):
             case "tensor":
                 return new_tensor(parameter.name, dtype=conventions.likely_dtype(parameter))
             case "float":
-                return Given(Kind.VALUE, usual if isinstance(usual, float) else conventions.ANY_FLOAT, chosen=True)
+                return Given(
+                    ParameterKind.VALUE, usual if isinstance(usual, float) else conventions.ANY_FLOAT, chosen=True
+                )
             case "flag":
-                return Given(Kind.VALUE, False, chosen=True)
+                return Given(ParameterKind.VALUE, False, chosen=True)
             case "axis":
-                return Given(Kind.VALUE, -1, chosen=True)
+                return Given(ParameterKind.VALUE, -1, chosen=True)
             case "size" if conventions.is_block_name(parameter.name):
-                return Given(Kind.VALUE, conventions.BLOCK_SIZE, chosen=True)
+                return Given(ParameterKind.VALUE, conventions.BLOCK_SIZE, chosen=True)
             case "size":
-                return Given(Kind.SIZE, symbols.atom("dim", parameter.name))
+                return Given(ParameterKind.SIZE, symbols.atom("dim", parameter.name))
             case "text" if choices := conventions.text_choices(parameter, self.graph.reached(self.entry)):
-                return Given(Kind.VALUE, choices[0], chosen=True)
+                return Given(ParameterKind.VALUE, choices[0], chosen=True)
             case "int" | "number":
-                return Given(Kind.NUMBER)
+                return Given(ParameterKind.NUMBER)
             case None:
-                return Given(Kind.UNDECIDED)
-        return Given(Kind.OBJECT)
+                return Given(ParameterKind.UNDECIDED)
+        return Given(ParameterKind.OBJECT)
 
     def walk(self, reading: Reading, *, enters_kernels: bool = True) -> Walk:
         floats: set[str] = set()
@@ -102,7 +104,7 @@ class Reader:
                 return self._walk_once(reading, enters_kernels, floats)
             except Learned as lesson:
                 known = reading.given[lesson.name]
-                if known.kind is not Kind.TENSOR:
+                if known.kind is not ParameterKind.TENSOR:
                     parameter = self.signature.parameters[self.signature.names.index(lesson.name)]
                     reading = reading.with_given(lesson.name, self.supplied(parameter, lesson.kind))
                 elif known.role or known.pinned:  # it has to stay floats, so the kernel must be converting them
@@ -121,7 +123,7 @@ class Reader:
         return walk if walk.accepted else None
 
     def _walk_once(self, reading: Reading, enters_kernels: bool, floats: set[str]) -> Walk:
-        trace = Trace(on_ascend=self.on_ascend, plain_floats=floats)
+        trace = CallTrace(on_ascend=self.on_ascend, plain_floats=floats)
         walk = Walk(reading, trace)
         interpreter = Interpreter(self.graph, trace, enters_kernels=enters_kernels)
         arguments = reading.arguments()
@@ -139,7 +141,7 @@ class Reader:
                 shared = {theirs: arguments[ours] for theirs, ours in self.binding.items()}
                 callee = interpreter.entrypoint(self.reference.definition, self.init_arguments)
                 walk.reference_result = interpreter.call(callee, [], shared | self.reference.fixed)
-        except Rejected:
+        except WouldRaise:
             trace.rejection = trace.place or (self.entry, self.entry.node)
         return walk
 
@@ -176,7 +178,7 @@ class Reader:
             yield from (move for move in family(reading) if move != reading and move.keeps_pins(reading))
         for parameter in self.signature.parameters:
             given = reading.given[parameter.name]
-            if given.kind is Kind.VALUE and given.value is None and not given.pinned:  # required after all
+            if given.kind is ParameterKind.VALUE and given.value is None and not given.pinned:  # required after all
                 yield reading.with_given(parameter.name, self.supplied(parameter))
             elif given.chosen:
                 yield from (reading.changed(parameter.name, value=v) for v in self.other_values(parameter, given.value))
@@ -204,21 +206,21 @@ class Reader:
             name = parameter.name
             kind = reading.given[name].kind
             usual = conventions.usual_value(name)
-            if kind not in (Kind.UNDECIDED, Kind.NUMBER):
+            if kind not in (ParameterKind.UNDECIDED, ParameterKind.NUMBER):
                 continue
             is_integer = name in as_size | trace.integers or (
-                kind is Kind.UNDECIDED and name in trace.numbers and usual is None
+                kind is ParameterKind.UNDECIDED and name in trace.numbers and usual is None
             )
             if is_integer and conventions.is_start_name(name):
-                given = Given(Kind.VALUE, 0, chosen=True)
+                given = Given(ParameterKind.VALUE, 0, chosen=True)
             elif is_integer and not isinstance(usual, int):
                 given = self.supplied(parameter, "size")
             elif type(example := reading.given[name].example) is int and not isinstance(usual, int):
-                given = Given(Kind.VALUE, example, chosen=True)
+                given = Given(ParameterKind.VALUE, example, chosen=True)
             elif conventions.annotated_kind(parameter) == "int" and not isinstance(usual, int):
-                given = Given(Kind.VALUE, conventions.ANY_INTEGER, chosen=True, guessed=True)
-            elif kind is Kind.NUMBER or name in as_number or usual is not None:
-                given = Given(Kind.VALUE, conventions.ANY_FLOAT if usual is None else usual, chosen=True)
+                given = Given(ParameterKind.VALUE, conventions.ANY_INTEGER, chosen=True, guessed=True)
+            elif kind is ParameterKind.NUMBER or name in as_number or usual is not None:
+                given = Given(ParameterKind.VALUE, conventions.ANY_FLOAT if usual is None else usual, chosen=True)
             elif conventions.is_flag_name(name) or name in trace.scalars:
                 given = self.supplied(parameter, "flag")
             else:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from testgen.model.contract import Scalar
-from testgen.oracles import cues
-from testgen.oracles.claims import Claims, claims_of
+from testgen.oracles import keywords
+from testgen.oracles.binding import fits
 from testgen.oracles.entries import Entry
 from testgen.oracles.names import Match, is_backward, matches
-from testgen.oracles.roles import fits
+from testgen.oracles.self_description import SelfDescription, self_description
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference
@@ -32,16 +32,16 @@ class _Variant:
     binding: dict[str, str]
     fixed: dict[str, Scalar]
     sure: bool
-    explained: tuple[int, int]  # how many of the operator's outputs, then of its parameters and cues, it accounts for
+    explained: tuple[int, int]  # how many of the outputs, then of the parameters and keywords, it accounts for
     distance: int  # from the entry's likeliest variant
     named: bool = False  # the operator's own name is the entry's
 
 
 def from_catalogue(graph: CallGraph, entry: Definition, spare: Collection[str]) -> list[Reference]:
     """The variants to try, likeliest first. `spare` are the operator's arguments that a reference needn't take."""
-    claims = claims_of(graph, entry, spare)
-    for position, name in enumerate(_names(claims)):
-        found = [v for match in matches(name) for v in _variants_of(match, name, claims, own_name=position == 0)]
+    description = self_description(graph, entry, spare)
+    for position, name in enumerate(_names(description)):
+        found = [v for match in matches(name) for v in _variants_of(match, name, description, own_name=position == 0)]
         found.sort(key=lambda variant: not variant.sure)
         if found and found[0].sure and sum(variant.sure for variant in found) <= MAX_VARIANTS:
             return [_reference(variant) for variant in found[:MAX_VARIANTS]]
@@ -52,12 +52,19 @@ def from_catalogue(graph: CallGraph, entry: Definition, spare: Collection[str]) 
     return []
 
 
-def _names(claims: Claims) -> list[str]:
+def _names(description: SelfDescription) -> list[str]:
     """The operator's own name, then those that can only hint at what it is."""
-    if is_backward(claims.name):  # its helpers and its file are named after the forward pass
-        return [claims.name]
+    if is_backward(description.name):  # its helpers and its file are named after the forward pass
+        return [description.name]
     return list(
-        dict.fromkeys((claims.name, *_TORCH_FUNCTION.findall(claims.docstring), *claims.helpers, *claims.launched))
+        dict.fromkeys(
+            (
+                description.name,
+                *_TORCH_FUNCTION.findall(description.docstring),
+                *description.helpers,
+                *description.launched,
+            )
+        )
     )
 
 
@@ -65,31 +72,33 @@ def _reference(variant: _Variant) -> Reference:
     return Reference("catalogue", variant.entry.definition, variant.binding, variant.fixed, is_hint=not variant.sure)
 
 
-def _variants_of(match: Match, name: str, claims: Claims, *, own_name: bool) -> list[_Variant]:
+def _variants_of(match: Match, name: str, description: SelfDescription, *, own_name: bool) -> list[_Variant]:
     found = []
     for entry in match.entries:
-        named = own_name and all(cues.explains(entry, word) for word in match.rest)
-        found += [replace(v, sure=v.sure and named, named=named) for v in _variants(entry, name, claims)]
+        named = own_name and all(keywords.explains(entry, word) for word in match.rest)
+        found += [replace(v, sure=v.sure and named, named=named) for v in _variants(entry, name, description)]
     # An entry that ignores an argument or an output would let a fault in it pass, where another would catch it.
     best = max((variant.explained for variant in found), default=None)
     found.sort(key=lambda variant: (not variant.sure, -variant.entry.outputs, variant.distance))
     return [variant for variant in found if variant.explained == best]
 
 
-def _variants(entry: Entry, name: str, claims: Claims) -> Iterator[_Variant]:
-    results = claims.results
+def _variants(entry: Entry, name: str, description: SelfDescription) -> Iterator[_Variant]:
+    results = description.results
     if entry.outputs > 1 and results is not None and len(results) != entry.outputs:
         return
     hidden_result = results is not None and len(results) > entry.outputs and _BY_PRODUCT.match(results[0])
-    for swapped, fit in enumerate(fits(entry, claims)):
+    for swapped, fit in enumerate(fits(entry, description)):
         binding = {formal: slot.argument for formal, slot in fit.slots.items() if slot.argument}
         given = {formal: slot.value for formal, slot in fit.slots.items() if not slot.argument}
-        pinned = {key: value for key, value in cues.settled(entry, name, claims).items() if key not in fit.slots}
-        doubts = (entry.hint, claims.configured, hidden_result, cues.casts_doubt(entry, claims))
+        pinned = {
+            key: value for key, value in keywords.settled(entry, name, description).items() if key not in fit.slots
+        }
+        doubts = (entry.hint, description.configured, hidden_result, keywords.casts_doubt(entry, description))
         sure = fit.sure and not any(doubts) and all(need in fit.slots or need in pinned for need in entry.needs)
         explained = (entry.outputs if results else 1, len(fit.slots) + len(pinned))
         open_choices = {
-            parameter: _choices(parameter, usual, claims)
+            parameter: _choices(parameter, usual, description)
             for parameter, usual in entry.variants.items()
             if parameter not in fit.slots and parameter not in pinned
         }
@@ -101,6 +110,6 @@ def _variants(entry: Entry, name: str, claims: Claims) -> Iterator[_Variant]:
                 yield _Variant(entry, binding, fixed, sure, explained, swapped + sum(rank for rank, _ in chosen))
 
 
-def _choices(parameter: str, usual: tuple[Scalar, ...], claims: Claims) -> list[Scalar]:
-    own = cues.hidden_values(parameter, claims) if isinstance(usual[-1], float) else []
+def _choices(parameter: str, usual: tuple[Scalar, ...], description: SelfDescription) -> list[Scalar]:
+    own = keywords.hidden_values(parameter, description) if isinstance(usual[-1], float) else []
     return list(dict.fromkeys((*own[:2], usual[0]) if own else usual))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import libcst as cst
 
 from testgen.model.words import words
-from testgen.oracles.claims import Claims, Slot
 from testgen.oracles.entries import Entry, Formal
+from testgen.oracles.self_description import SelfDescription, Slot
 from testgen.source import syntax
 
 # What else people call each parameter, likeliest first. The catalogue uses these names and no others for these roles.
@@ -101,21 +101,25 @@ def is_called(role: str, name: str) -> bool:
     return plain_name(name) in (role, *SYNONYMS.get(role, "").split())
 
 
-def fits(entry: Entry, claims: Claims) -> Iterator[Fit]:
-    named = _by_name(entry.formals, claims)
-    free = [s for s in claims.slots if s.required and not s.spare and s not in named.values() and not _is_harmless(s)]
+def fits(entry: Entry, description: SelfDescription) -> Iterator[Fit]:
+    named = _by_name(entry.formals, description)
+    free = [
+        s for s in description.slots if s.required and not s.spare and s not in named.values() and not _is_harmless(s)
+    ]
     placed: dict[str, Slot] = {}
     for formal in entry.formals:
         if formal.name in named:
             continue
-        slot = next((slot for slot in free if _accepts(formal, slot, claims) and _could_be(formal, slot)), None)
+        slot = next((slot for slot in free if _accepts(formal, slot, description) and _could_be(formal, slot)), None)
         if slot is not None and (formal.required or "Tensor" in formal.kinds):
             placed[formal.name] = slot
             free.remove(slot)
         elif formal.required:
             return
     bound = {f.name: slot for f in entry.formals if (slot := named.get(f.name) or placed.get(f.name))}
-    left = [slot for slot in claims.slots if slot not in bound.values() and not slot.spare and not _is_harmless(slot)]
+    left = [
+        slot for slot in description.slots if slot not in bound.values() and not slot.spare and not _is_harmless(slot)
+    ]
     unexplained = [slot for slot in left if slot.required and not _is_output(slot)]
     if len(unexplained) > _MAX_UNEXPLAINED or any(map(_looks_like_data, unexplained)):
         return
@@ -130,8 +134,8 @@ def fits(entry: Entry, claims: Claims) -> Iterator[Fit]:
         yield Fit(bound | {first.name: bound[second.name], second.name: bound[first.name]}, sure)
 
 
-def _by_name(formals: Sequence[Formal], claims: Claims) -> dict[str, Slot]:
-    slots = {plain_name(slot.name): slot for slot in claims.slots}
+def _by_name(formals: Sequence[Formal], description: SelfDescription) -> dict[str, Slot]:
+    slots = {plain_name(slot.name): slot for slot in description.slots}
     if "a" in slots and "b" in slots and {"b", "y"}.intersection(formal.name for formal in formals):
         del slots["b"]  # the second operand, not a bias
     roles = [formal for formal in formals if formal.name not in _OPERANDS]
@@ -139,12 +143,12 @@ def _by_name(formals: Sequence[Formal], claims: Claims) -> dict[str, Slot]:
     wishes += [(formal, name) for formal in roles for name in SYNONYMS.get(formal.name, "").split()]
     found: dict[str, Slot] = {}
     for formal, name in wishes:
-        if formal.name not in found and name in slots and _accepts(formal, slots[name], claims):
+        if formal.name not in found and name in slots and _accepts(formal, slots[name], description):
             found[formal.name] = slots.pop(name)
     return found
 
 
-def _accepts(formal: Formal, slot: Slot, claims: Claims) -> bool:
+def _accepts(formal: Formal, slot: Slot, description: SelfDescription) -> bool:
     if slot.argument is None and not slot.known:
         return False
     if slot.spare and "Tensor" in formal.kinds:
@@ -155,17 +159,17 @@ def _accepts(formal: Formal, slot: Slot, claims: Claims) -> bool:
         return False  # a default that we can't read
     if formal.name == "scale" and isinstance(slot.value, int | float) and slot.value <= 0:
         return False  # stands for "the usual one"
-    if formal.choices and not _strings(slot, claims) <= set(formal.choices):
+    if formal.choices and not _strings(slot, description) <= set(formal.choices):
         return False
     return slot.kind is None or slot.kind in formal.kinds or _WIDER.get(slot.kind) in formal.kinds
 
 
-def _strings(slot: Slot, claims: Claims) -> set[str]:
+def _strings(slot: Slot, description: SelfDescription) -> set[str]:
     """Its default, and the strings that anything of its name is compared with."""
     found = {slot.value} if isinstance(slot.value, str) else set()
     if not slot.argument:
         return found
-    for node in (node for definition in claims.reached for node in definition.body):
+    for node in (node for definition in description.reached for node in definition.body):
         if isinstance(node, cst.Comparison) and syntax.code(node.left).lower() == slot.name.lower():
             found.update(text for part in syntax.walk(node) if (text := syntax.text_of(part)) is not None)
     return found

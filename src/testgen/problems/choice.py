@@ -8,9 +8,9 @@ from typing import Protocol
 from testgen.model.findings import Code, FindingError
 from testgen.model.plan import Case
 from testgen.model.problem import Measurement
-from testgen.problems import scaling
-from testgen.problems.reading import Problem
-from testgen.problems.scaling import Sizes
+from testgen.problems import smaller_sizes
+from testgen.problems.problem import Problem
+from testgen.problems.smaller_sizes import Sizes
 
 # In elements: what is quick under emulation, and what still fits in a small machine.
 _COMFORTABLE = Measurement(inputs=2**16, parameters=2**20, outputs=2**18)
@@ -33,7 +33,7 @@ class Choice:
 
 def guess(problem: Problem) -> Choice:
     """For when nothing may be executed."""
-    sizes = scaling.scaled(problem.sizes, 16)
+    sizes = smaller_sizes.scaled(problem.sizes, 16)
     return Choice(sizes, _cases(problem, sizes, [], "float32"), Measurement(parameters=1))
 
 
@@ -64,7 +64,7 @@ def _sizes(problem: Problem, measure: Measure) -> tuple[Sizes, Measurement]:
             return sizes, found
         else:
             valid.append((sizes, found))
-        if len(valid) > 2 or (valid and sizes == scaling.ladder(problem.sizes)[-1]):
+        if len(valid) > 2 or (valid and sizes == smaller_sizes.ladder(problem.sizes)[-1]):
             break
     if valid:
         return min(valid, key=lambda pair: (not pair[1].is_varied, pair[1].outputs))
@@ -74,7 +74,7 @@ def _sizes(problem: Problem, measure: Measure) -> tuple[Sizes, Measurement]:
 
 def _candidates(problem: Problem, measure: Measure) -> Iterator[Sizes]:
     """Comfortable sizes from the largest down, then larger ones, then those that keep some of the file's."""
-    ladder = [(sizes, measure(sizes, runs=False)) for sizes in scaling.ladder(problem.sizes)]
+    ladder = [(sizes, measure(sizes, runs=False)) for sizes in smaller_sizes.ladder(problem.sizes)]
     # A network's own layers may need many parameters, whatever the sizes.
     built_in = 3 * min((weight.parameters for _, weight in ladder if not weight.problem), default=0) // 2
 
@@ -83,7 +83,7 @@ def _candidates(problem: Problem, measure: Measure) -> Iterator[Sizes]:
 
     yield from (sizes for sizes, weight in ladder if fits(weight, _COMFORTABLE))
     yield from (s for s, weight in reversed(ladder) if fits(weight, _BEARABLE) and not fits(weight, _COMFORTABLE))
-    for sizes in *scaling.last_resorts(problem.sizes), *scaling.with_some_kept(problem.sizes):
+    for sizes in *smaller_sizes.last_resorts(problem.sizes), *smaller_sizes.with_some_kept(problem.sizes):
         if all(sizes != other for other, _ in ladder) and fits(measure(sizes, runs=False), _BEARABLE):
             yield sizes
 

@@ -35,7 +35,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Claims:
+class SelfDescription:
     name: str  # empty if neither the entrypoint nor what it hands over to has a telling one
     slots: tuple[Slot, ...]
     docstrings: tuple[str, ...]
@@ -51,7 +51,7 @@ class Claims:
         return "\n\n".join(self.docstrings)
 
 
-def claims_of(graph: CallGraph, entry: Definition, spare: Collection[str]) -> Claims:
+def self_description(graph: CallGraph, entry: Definition, spare: Collection[str]) -> SelfDescription:
     reached = graph.reached(entry)
     signature = signature_of(entry)
     slots = [
@@ -67,7 +67,7 @@ def claims_of(graph: CallGraph, entry: Definition, spare: Collection[str]) -> Cl
     functions = [signature_of(definition).function for definition, _ in chain]
     described = dict.fromkeys([*(definition for definition, _ in chain), *functions])
     hosts = tuple(d for d in reached if not graph.language(d) and not _is_backward(d, entry))
-    return Claims(
+    return SelfDescription(
         name=named.name if telling else "",
         slots=tuple(slots),
         docstrings=tuple(filter(None, (d.docstring for d in described))) or (_file_docstring(entry, graph),),
