@@ -30,7 +30,7 @@ class _Computes(Exception):
 
 
 @dataclass
-class _Search:
+class _MovementSearch:
     graph: CallGraph
     is_tilelang: bool
     # For a function, and whether its result is used: the parameters that must themselves hold moved bits.
@@ -50,7 +50,7 @@ class _Search:
 
 def only_moves_data(entry: Definition, graph: CallGraph) -> bool:
     kernels = graph.kernels(entry).values()
-    search = _Search(graph, is_tilelang=bool(kernels) and all(graph.language(k) == "tilelang" for k in kernels))
+    search = _MovementSearch(graph, is_tilelang=bool(kernels) and all(graph.language(k) == "tilelang" for k in kernels))
     try:
         given = [search.parameters(function, returned=True) for function in _bodies(entry)]
     except _Computes:
@@ -75,14 +75,16 @@ def _bodies(definition: Definition) -> list[Definition]:
         return [definition]
     if (forward := definition.method("forward")) is None:
         raise _Computes
-    return [forward, *filter(None, [definition.method("backward")])]
+    backward = definition.method("backward")
+    return [forward, backward] if backward else [forward]
 
 
 class _Flow:
     """Requires what one function stores and returns to be bits that were given or loaded. Ignores statement order."""
 
-    def __init__(self, function: Definition, search: _Search) -> None:
-        self.function, self.search = function, search
+    def __init__(self, function: Definition, search: _MovementSearch) -> None:
+        self.function = function
+        self.search = search
         self.on_device = bool(search.graph.language(function))
         self.data: set[str] = set()
         self.pointers: set[str] = set()
@@ -215,7 +217,8 @@ class _Flow:
         library = self.function.external(call.func)
         arguments = [arg.value for arg in call.args]
         if not library and isinstance(call.func, cst.Attribute):
-            library, arguments = call.func.attr.value, [call.func.value, *arguments]
+            library = call.func.attr.value
+            arguments.insert(0, call.func.value)
         verb = library.rpartition(".")[2]
         if verb == "load" and self.on_device:
             self.search.has_source = True

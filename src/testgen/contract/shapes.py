@@ -6,12 +6,12 @@ from itertools import combinations
 
 from testgen.contract import conventions
 from testgen.contract.footprint import Axis, footprint, record_width, size_at, sizes_along
-from testgen.contract.reader import Reader, Walk
-from testgen.contract.reading import Kind, Reading, open_shape
+from testgen.contract.reading import ParameterKind, Reading, open_shape
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Atom, Size
 from testgen.contract.tracing.trace import Access, Bound, Demand
 from testgen.contract.tracing.values import Value
+from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Certainty
 
 _MAX_ROUNDS = 200
@@ -83,20 +83,21 @@ def _reach(axes: list[Axis]) -> float:
     return size_at(symbols.product(axis.extent or 1 for axis in axes), 1000)
 
 
-def tie(reader: Reader, walk: Walk, known: Shapes | None = None) -> Shapes:
+def tie(walker: Walker, walk: Walk, known: Shapes | None = None) -> Shapes:
     shapes = Shapes(walk, set(known.checked), set(known.fallbacks)) if known else Shapes(walk, _stated(walk.reading))
-    tried, skipped = [walk.reading], dict[str, int]()
+    tried = [walk.reading]
+    skipped: dict[str, int] = {}
     for _ in range(_MAX_ROUNDS):
         untried = ((source, proposal) for source, proposal in _proposals(shapes) if proposal not in tried)
         source, proposal = next(untried, ("", None))
         if proposal is None:
             break
         tried.append(proposal)
-        if not proposal.keeps_pins(walk.reading) or not (attempt := reader.walk(proposal)).accepted:
+        if not proposal.keeps_pins(walk.reading) or not (attempt := walker.walk(proposal)).accepted:
             continue
         before, after = shapes.walk.reading.shapes, attempt.reading.shapes
         changed = {name for name in after if after[name] != before.get(name)}
-        if source == "name" and skipped.get(key := min(changed, default=""), 0) < reader.skipped_guesses:
+        if source == "name" and skipped.get(key := min(changed, default=""), 0) < walker.skipped_guesses:
             skipped[key] = skipped.get(key, 0) + 1  # an earlier run showed this guess to be wrong
             continue
         brought = {item for name in changed for size in after[name] for item in symbols.unknowns(size)}
@@ -180,7 +181,8 @@ def _from_kernels(shapes: Shapes) -> Iterator[Reading]:
         if access.tensor.owner in shapes.walk.trace.declared:
             continue
         yield from _passed_strides(shapes.walk.reading, axes)
-        name, memory = access.tensor.owner, access.tensor.memory_shape
+        name = access.tensor.owner
+        memory = access.tensor.memory_shape
         is_list = bool(axes) and axes[0].reaches_furthest and not isinstance(axes[0].extent, int)
         if name and is_list and len(shapes.walk.reading.shapes[name]) > 1:
             yield shapes.walk.reading.changed(name, shape=open_shape(name, 1))  # cumulative offsets are a list
@@ -230,7 +232,9 @@ def _reshaped(shapes: Shapes, name: str, memory: tuple[Size, ...], extents: list
         if own[rank:] and own[rank:] == open_shape(name, len(own))[rank:]:  # axes that only our first guess had
             yield reading.changed(name, shape=own[:rank])
     alike = [other for other, shape in reading.shapes.items() if shape == own]
-    if extents == [None] and len(own) == 2 and alike[1:]:  # a list that offsets divide, and those checked to be like it
+    if (
+        extents == [None] and len(own) == 2 and len(alike) > 1
+    ):  # a list that offsets divide, and those checked to be like it
         yield replace(reading, given={**reading.given, **{n: replace(reading.given[n], shape=own[:1]) for n in alike}})
 
 
@@ -246,7 +250,8 @@ def _resized(
         if size and axis.extent and axis.extent not in own and (spelled_out or _may_tie(shapes, size, axis.extent)):
             yield from _equate(reading, size, axis.extent)
     extents = [axis.extent for axis, _ in axes]
-    total, elements = symbols.product(memory), symbols.product(filter(None, extents))
+    total = symbols.product(memory)
+    elements = symbols.product(filter(None, extents))
     # `scale[:, None]` in the reference says one for each row, even if the kernel reads only the first.
     views = [tensor for pair in shapes.walk.trace.broadcasts for tensor in pair if tensor.owner == name]
     is_spread = elements == 1 and any(len(view.shape or ()) > len(own) for view in views)
@@ -303,9 +308,12 @@ def _from_examples(shapes: Shapes) -> Iterator[Reading]:
     reading = shapes.walk.reading
     seen: dict[object, Size] = {}
     for name, given in reading.given.items():
-        sizes, shown = (given.shape, given.example) if given.kind is Kind.TENSOR else ((given.value,), (given.example,))
-        is_shown = isinstance(shown, tuple | list) and len(shown) == len(sizes)
-        for size, example in zip(sizes, shown, strict=False) if is_shown else ():
+        sizes, shown = (
+            (given.shape, given.example) if given.kind is ParameterKind.TENSOR else ((given.value,), (given.example,))
+        )
+        if not isinstance(shown, tuple | list) or len(shown) != len(sizes):
+            continue
+        for size, example in zip(sizes, shown, strict=True):
             if type(example) is int and isinstance(size, symbols.Sym):
                 other = seen.setdefault(example, size)
                 if (
@@ -320,7 +328,9 @@ def _from_examples(shapes: Shapes) -> Iterator[Reading]:
 def _guess(shapes: Shapes) -> Iterator[Reading]:
     """Give the sizes that are still loose those of another tensor; the likeliest way first."""
     reading = shapes.walk.reading
-    (_, first), *others = reading.shapes.items() or [("", ())]
+    if not reading.shapes:
+        return
+    (_, first), *others = reading.shapes.items()
     for name, shape in others:
         if shapes.covered(name) or name in shapes.fallbacks:
             continue
@@ -361,5 +371,5 @@ def free_sizes(reading: Reading, limits: Iterable[Size]) -> set[str]:
     """Integer parameters that are used as sizes, yet measure no tensor and bound no index."""
     measured = [*limits, *(size for shape in reading.shapes.values() for size in shape)]
     known = {item for size in measured for item in symbols.unknowns(size)}
-    sizes = {name: given.value for name, given in reading.given.items() if given.kind is Kind.SIZE}
+    sizes = {name: given.value for name, given in reading.given.items() if given.kind is ParameterKind.SIZE}
     return {name for name, size in sizes.items() if not known.issuperset(symbols.unknowns(size))}

@@ -4,19 +4,21 @@ import itertools
 import re
 from collections.abc import Callable
 
-from testgen.contract.tracing import layers, operators, symbols, tensors
+from testgen.contract.tracing import layers, operators, symbols, torch_calls
+from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import Size, Sym
-from testgen.contract.tracing.trace import Learned, Trace, learn
+from testgen.contract.tracing.trace import CallTrace, Learned, learn
 from testgen.contract.tracing.values import (
     UNKNOWN,
     Data,
     DType,
     Instance,
     Library,
+    OpenRange,
     Partial,
-    Span,
     Tensor,
     Value,
+    holds_tensor,
     is_sizes,
 )
 from testgen.model.expressions import FUNCTIONS
@@ -35,35 +37,44 @@ _CORE_QUERIES: dict[str, Value] = {
 }
 
 
-def call(trace: Trace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
     """`name` is a full dotted name, such as `builtins.len` or `triton.cdiv`."""
     verb = name.rpartition(".")[2].replace("ceildiv", "cdiv")
     if verb in _TRANSPARENT and args:
         return args[0]
     if trace.on_ascend and verb in _CORE_QUERIES:
         return _CORE_QUERIES[verb] if name.startswith("triton.") else Instance(attributes=dict(_NPU_PROPERTIES))
-    mask = args[0] if name == "torch.where" and args[1:] and isinstance(args[0], Tensor) else Tensor()
-    if mask.owner and mask.dtype and mask.dtype.is_float and mask.owner not in trace.plain_floats:
-        raise Learned(mask.owner, "mask")
+    if name == "torch.where" and len(args) > 1 and isinstance(mask := args[0], Tensor):
+        is_float = mask.dtype is not None and mask.dtype.is_float
+        if mask.owner and is_float and mask.owner not in trace.plain_floats:
+            raise Learned(mask.owner, "mask")
     if name.startswith("torch."):
         trace.has_parameters |= name.startswith("torch.nn.") and bool(_HOLDS_PARAMETERS.match(verb))
         layer = layers.construct(verb, args, kwargs) if name.startswith("torch.nn.") else None
-        return layer or tensors.call(trace, verb, args, kwargs)
+        return layer or torch_calls.call(trace, verb, args, kwargs)
     if verb == "len" and args and isinstance(args[0], Tensor):
-        return tensors.call(trace, "size", [args[0], 0], {})
+        return torch_calls.call(trace, "size", [args[0], 0], {})
     if verb == "Config":
         return Instance(attributes={"kwargs": args[0] if args else kwargs.get("kwargs")})
     if verb == "partial" and args:
         return Partial(args[0], tuple(args[1:]), kwargs)
     if verb == "dict":
         args = [dict(arg) if isinstance(arg, list) else arg for arg in args]
-        return {**(args[0] if args else {}), **kwargs} if all(isinstance(arg, dict) for arg in args) else UNKNOWN
+        if not all(isinstance(arg, dict) for arg in args):
+            return UNKNOWN
+        return {**args[0], **kwargs} if args else dict(kwargs)
     if verb in FUNCTIONS:
         sizes = list(args[0]) if len(args) == 1 and isinstance(args[0], tuple | list) else args
         if sizes and all(isinstance(size, Size) for size in sizes):
-            return symbols.apply(verb, *sizes) if len(sizes) > 1 or verb not in ("min", "max") else sizes[0]
+            if len(sizes) == 1 and verb in ("min", "max"):
+                return sizes[0]
+            return operators.computed(verb, *sizes)
         return Data() if any(isinstance(size, Data) for size in sizes) else UNKNOWN
-    return _RULES[verb](*args) if verb in _RULES and args else UNKNOWN
+    if verb in _RULES and args:
+        return call_model(verb, _RULES[verb], args, {})
+    if not name.startswith("builtins.") and holds_tensor([*args, *kwargs.values()]):
+        trace.skip(f"testgen has no source and no rule for `{name}`, so what it does with its tensors is unknown")
+    return UNKNOWN
 
 
 def method(receiver: Value, name: str, args: list[Value]) -> Value:
@@ -73,7 +84,8 @@ def method(receiver: Value, name: str, args: list[Value]) -> Value:
     elif isinstance(receiver, dict) and name in ("items", "keys", "values"):
         return list(getattr(receiver, name)())
     elif isinstance(receiver, dict) and name == "get" and args and isinstance(args[0], str | DType):
-        return receiver.get(args[0], args[1] if args[1:] else None) if receiver else UNKNOWN
+        default = args[1] if len(args) > 1 else None
+        return receiver.get(args[0], default) if receiver else UNKNOWN
     elif isinstance(receiver, str) and name in _TEXT_METHODS and all(isinstance(arg, str | int) for arg in args):
         return getattr(receiver, name)(*args)
     elif name == "numel" and is_sizes(receiver):
@@ -89,11 +101,20 @@ def items(value: Value) -> list[Value] | None:
     return list(value) if isinstance(value, tuple | list | dict) else None
 
 
+def known_items(value: Value, what: str) -> list[Value]:
+    """The same, where nothing can be done without them."""
+    found = items(value)
+    if found is None:
+        raise NotFollowed(f"the items of {what} aren't known")
+    return found
+
+
 def span(*args: Value) -> Value:
-    start, stop, step = (0, args[0], 1) if len(args) == 1 else (*args, 1)[:3]
+    ends = OpenRange.of(*args)
+    start, stop, step = ends.start, ends.stop, ends.step
     if all(type(end) is int for end in (start, stop, step)) and step and abs((stop - start) // step) <= MAX_UNROLLED:
         return list(range(start, stop, step))
-    return Span(start, stop, step)
+    return ends
 
 
 def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
@@ -109,7 +130,9 @@ def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
     if isinstance(value, tuple | list):
         return bool({"builtins.tuple", "builtins.list", "torch.Size"}.intersection(names))
     accepted = tuple(_TYPES[name] for name in names if name in _TYPES)
-    return isinstance(0 if isinstance(value, Sym) else value, accepted) if accepted or value is None else UNKNOWN
+    if not accepted and value is not None:
+        return UNKNOWN
+    return int in accepted if isinstance(value, Sym) else isinstance(value, accepted)
 
 
 def _float(value: Value) -> Value:
@@ -120,11 +143,15 @@ def _float(value: Value) -> Value:
 def distinct(values: list[Value]) -> Value:
     """A set, as a list. Two symbolic sizes may or may not be equal, so their set is unknown."""
     unique = list(dict.fromkeys(values))
-    return UNKNOWN if unique[1:] and any(value is UNKNOWN or isinstance(value, Sym) for value in unique) else unique
+    return (
+        UNKNOWN if len(unique) > 1 and any(value is UNKNOWN or isinstance(value, Sym) for value in unique) else unique
+    )
 
 
 def _text(value: Value) -> Value:
-    return f"torch.{value.name}" if isinstance(value, DType) else value if isinstance(value, str) else UNKNOWN
+    if isinstance(value, DType):
+        return f"torch.{value.name}"
+    return value if isinstance(value, str) else UNKNOWN
 
 
 def _length(value: Value) -> Value:

@@ -5,65 +5,40 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, operators, symbols, tensors
-from testgen.contract.tracing.language import BlockPointer, Language
-from testgen.contract.tracing.symbols import Size, Sym, TooComplex
+from testgen.contract.tracing import builtins, operators, symbols, tensors, torch_calls
+from testgen.contract.tracing.errors import SKIPPABLE, NotFollowed, reason_for
+from testgen.contract.tracing.language import BlockPointer, TracedLanguage
+from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang.language import TileLanguage, takes_regions
-from testgen.contract.tracing.tilelang.values import Buffer, region_of
-from testgen.contract.tracing.trace import Rejected, Trace, learn
+from testgen.contract.tracing.tilelang.values import TracedBuffer, region_of
+from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     DTYPE_ALIASES,
     DTYPE_BYTES,
     UNKNOWN,
     Data,
     DType,
-    Frame,
-    Function,
     Instance,
     Launcher,
     Library,
     Method,
     Partial,
     Tensor,
+    TracedFrame,
+    TracedFunction,
     Value,
+    holds_tensor,
 )
 from testgen.model.contract import Trait
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 
-BINARY = {
-    "Add": "+",
-    "Subtract": "-",
-    "Multiply": "*",
-    "Divide": "/",
-    "FloorDivide": "//",
-    "Modulo": "%",
-    "Power": "**",
-    "LeftShift": "<<",
-    "RightShift": ">>",
-    "BitAnd": "&",
-    "BitOr": "|",
-    "BitXor": "^",
-    "MatrixMultiply": "@",
-}
-_COMPARE = {
-    "LessThan": "<",
-    "LessThanEqual": "<=",
-    "GreaterThan": ">",
-    "GreaterThanEqual": ">=",
-    "Equal": "==",
-    "NotEqual": "!=",
-    "In": "in",
-    "NotIn": "not in",
-    "Is": "is",
-    "IsNot": "is not",
-}
 _CONSTANTS = {"True": True, "False": False, "None": None}
 _UNFOLLOWED = (cst.Try, cst.Match, cst.AsName, cst.For, cst.Nonlocal, cst.StarredElement)  # they may bind names unseen
 _MAX_STEPS = 200_000
-# What the operator's code can make our models raise: a call with odd arguments, a division by zero.
-NOT_UNDERSTOOD = (TooComplex, ArithmeticError, AttributeError, TypeError, ValueError, LookupError)
+_TEXTS = (cst.FormattedString, cst.ConcatenatedString)  # messages, which say nothing of the inputs
+_FOR_AUTOGRAD = ("save_for_backward", "save_for_forward", "mark_non_differentiable", "mark_dirty")  # ask nothing
 
 
 class OutOfSteps(Exception):
@@ -72,25 +47,29 @@ class OutOfSteps(Exception):
 
 class Evaluator(ABC):
     def __init__(
-        self, graph: CallGraph, trace: Trace, *, enters_kernels: bool = True, stops_at: Definition | None = None
+        self, graph: CallGraph, trace: CallTrace, *, enters_kernels: bool = True, stops_at: Definition | None = None
     ) -> None:
-        self.graph, self.trace, self.enters_kernels, self.stops_at = graph, trace, enters_kernels, stops_at
-        self.language: Language | None = None  # set while inside a kernel
+        self.graph = graph
+        self.trace = trace
+        self.enters_kernels = enters_kernels
+        self.stops_at = stops_at
+        self.language: TracedLanguage | None = None  # set while inside a kernel
         self.stack: list[cst.CSTNode] = []  # the functions being walked
         self._globals: dict[Definition, Value] = {}
 
     @abstractmethod
     def call(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value: ...
 
-    def evaluate(self, node: cst.BaseExpression, frame: Frame) -> Value:
+    def evaluate(self, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         self.trace.steps += 1
         if self.trace.steps > _MAX_STEPS:
             raise OutOfSteps
-        rule = getattr(self, f"_{type(node).__name__}", None)
+        rule = getattr(self, f"_{type(node).__name__}", self._other)
         try:
-            value = rule(node, frame) if rule else UNKNOWN
+            value = rule(node, frame)
             return self.language.resolved(value) if isinstance(self.language, TileLanguage) else value
-        except NOT_UNDERSTOOD:
+        except SKIPPABLE as error:
+            self.trace.skip(reason_for(error))
             return UNKNOWN
 
     def value_of(self, target: Definition | str) -> Value:
@@ -100,17 +79,18 @@ class Evaluator(ABC):
             is_dtype = name in DTYPE_BYTES and (library in ("torch", "triton.language") or "tilelang" in library)
             return DType(name, library.partition(".")[0]) if is_dtype else Library(target)
         if isinstance(target.node, cst.FunctionDef):
-            return Function(target, target.node)
+            return TracedFunction(target, target.node)
         if target.value is not None and target not in self._globals:
             self._globals[target] = UNKNOWN  # in case it refers to itself
-            frame = Frame(target, {})
-            value = self.evaluate(target.value, frame)
+            frame = TracedFrame(target, {})
+            with self.trace.inside(target, target.node):
+                value = self.evaluate(target.value, frame)
             for bound in (syntax.assignment(target.node) or [()])[0]:
                 self.assign(bound, value, frame)
             self._globals[target] = frame.variables.get(target.name, UNKNOWN)
         return self._globals.get(target, target)
 
-    def assign(self, target: cst.BaseExpression, value: Value, frame: Frame) -> None:
+    def assign(self, target: cst.BaseExpression, value: Value, frame: TracedFrame) -> None:
         match target:
             case cst.Name(value=name):
                 frame.variables[name] = value
@@ -123,9 +103,10 @@ class Evaluator(ABC):
                 if isinstance(instance := self.evaluate(owner, frame), Instance):
                     instance.attributes[name] = value
             case cst.Subscript(value=owner):
-                container, key = self.evaluate(owner, frame), self._index(target, frame)
+                container = self.evaluate(owner, frame)
+                key = self._index(target, frame)
                 self.trace.write(container)
-                if isinstance(container, Buffer) and isinstance(self.language, TileLanguage):
+                if isinstance(container, TracedBuffer) and isinstance(self.language, TileLanguage):
                     self.language.write(region_of(container, key), value)
                 elif isinstance(container, dict) or (isinstance(container, list) and isinstance(key, int)):
                     container[key] = value
@@ -137,22 +118,23 @@ class Evaluator(ABC):
         star = next((i for i, element in enumerate(elements) if isinstance(element, cst.StarredElement)), None)
         if isinstance(value, tensors.Shape) and (star != 0 or len(elements) > 2):
             self.trace.fixed_rank |= value.tensor.rank_of
-        if len(items) != len(elements) if star is None else len(items) < len(elements) - 1:
-            raise Rejected
+        fits = len(items) == len(elements) if star is None else len(items) >= len(elements) - 1
+        if not fits:
+            raise WouldRaise
         if star is None:
             return items
         end = len(items) - (len(elements) - star - 1)
         return [*items[:star], items[star:end], *items[end:]]
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if name in tensors.ATTRIBUTES:
+        if name in torch_calls.ATTRIBUTES:
             learn(owner, "tensor")
         if owner is None and self.language is None:
-            raise Rejected  # so this argument isn't optional after all
+            raise WouldRaise  # so this argument isn't optional after all
         match owner:
             case Tensor():
-                return tensors.attribute(self.trace, owner, name)
-            case Function() if name == "compile":
+                return torch_calls.attribute(self.trace, owner, name)
+            case TracedFunction() if name == "compile":
                 return Method(owner, name)
             case Library():
                 return self.value_of(f"{owner.name}.{name}")
@@ -173,8 +155,13 @@ class Evaluator(ABC):
 
     # One method for each kind of node that we follow.
 
-    def _Name(self, node: cst.Name, frame: Frame) -> Value:
-        scope: Frame | None = frame
+    def _other(self, node: cst.BaseExpression, frame: TracedFrame) -> Value:
+        if isinstance(node, _TEXTS):
+            return UNKNOWN
+        raise NotFollowed(f"an expression of this kind ({type(node).__name__}) isn't followed")
+
+    def _Name(self, node: cst.Name, frame: TracedFrame) -> Value:
+        scope: TracedFrame | None = frame
         while scope is not None:
             if node.value in scope.variables:
                 return scope.variables[node.value]
@@ -183,95 +170,102 @@ class Evaluator(ABC):
             return _CONSTANTS[node.value]
         if node.value in frame.scope.variables and frame.scope.value is None:
             if self.language is None and not any(isinstance(item, _UNFOLLOWED) for item in frame.scope.body):
-                raise Rejected  # no branch that these inputs take assigns it
+                raise WouldRaise  # no branch that these inputs take assigns it
             return UNKNOWN
         targets = frame.scope.resolve(node)
         return self.value_of(targets[0]) if targets else Library(f"builtins.{node.value}")
 
-    def _Attribute(self, node: cst.Attribute, frame: Frame) -> Value:
-        for target in frame.scope.resolve(node)[:1]:
-            if isinstance(target, str) or target.name == node.attr.value:
-                return self.value_of(target)
+    def _Attribute(self, node: cst.Attribute, frame: TracedFrame) -> Value:
+        targets = frame.scope.resolve(node)
+        if targets and (isinstance(targets[0], str) or targets[0].name == node.attr.value):
+            return self.value_of(targets[0])
         return self.attribute(self.evaluate(node.value, frame), node.attr.value)
 
-    def _Integer(self, node: cst.Integer | cst.Float | cst.SimpleString, frame: Frame) -> Value:
+    def _Integer(self, node: cst.Integer | cst.Float | cst.SimpleString, frame: TracedFrame) -> Value:
         return node.evaluated_value
 
     _Float = _SimpleString = _Integer
 
-    def _Ellipsis(self, node: cst.Ellipsis, frame: Frame) -> Value:
+    def _Ellipsis(self, node: cst.Ellipsis, frame: TracedFrame) -> Value:
         return ...
 
-    def _List(self, node: cst.List | cst.Tuple | cst.Set, frame: Frame) -> Value:
+    def _List(self, node: cst.List | cst.Tuple | cst.Set, frame: TracedFrame) -> Value:
         values: list[Value] = []
         for element in node.elements:
             value = self.evaluate(element.value, frame)
-            values += [*builtins.items(value)] if isinstance(element, cst.StarredElement) else [value]  # type: ignore[misc]
+            if isinstance(element, cst.StarredElement):
+                values += builtins.known_items(value, "what follows `*`")
+            else:
+                values.append(value)
         return tuple(values) if isinstance(node, cst.Tuple) else values
 
     _Tuple = _Set = _List
 
-    def _Dict(self, node: cst.Dict, frame: Frame) -> Value:
+    def _Dict(self, node: cst.Dict, frame: TracedFrame) -> Value:
         table: dict[Value, Value] = {}
         for element in node.elements:
             value = self.evaluate(element.value, frame)
-            table.update({self.evaluate(element.key, frame): value} if isinstance(element, cst.DictElement) else value)
+            if isinstance(element, cst.DictElement):
+                table[self.evaluate(element.key, frame)] = value
+            elif isinstance(value, dict):
+                table.update(value)
+            else:
+                raise NotFollowed("the items of what follows `**` aren't known")
         return table
 
-    def _ListComp(self, node: cst.ListComp, frame: Frame) -> Value:
-        inner = Frame(frame.scope, {}, frame)
+    def _ListComp(self, node: cst.ListComp, frame: TracedFrame) -> Value:
+        inner = TracedFrame(frame.scope, {}, frame)
         return [self.evaluate(node.elt, inner) for _ in self._turns(node.for_in, inner)]
 
     _GeneratorExp = _ListComp
 
-    def _DictComp(self, node: cst.DictComp, frame: Frame) -> Value:
-        inner = Frame(frame.scope, {}, frame)
+    def _DictComp(self, node: cst.DictComp, frame: TracedFrame) -> Value:
+        inner = TracedFrame(frame.scope, {}, frame)
         return {
             self.evaluate(node.key, inner): self.evaluate(node.value, inner) for _ in self._turns(node.for_in, inner)
         }
 
-    def _SetComp(self, node: cst.ListComp, frame: Frame) -> Value:
+    def _SetComp(self, node: cst.ListComp, frame: TracedFrame) -> Value:
         return builtins.distinct(self._ListComp(node, frame))
 
-    def _turns(self, clause: cst.CompFor, frame: Frame) -> Iterator[None]:
-        for item in builtins.items(self.evaluate(clause.iter, frame)):  # type: ignore[union-attr]
+    def _turns(self, clause: cst.CompFor, frame: TracedFrame) -> Iterator[None]:
+        for item in builtins.known_items(self.evaluate(clause.iter, frame), "what a comprehension loops over"):
             self.assign(clause.target, item, frame)
             if all(operators.truth(self.evaluate(test.test, frame)) is not False for test in clause.ifs):
-                yield from self._turns(clause.inner_for_in, frame) if clause.inner_for_in else [None]
+                if clause.inner_for_in:
+                    yield from self._turns(clause.inner_for_in, frame)
+                else:
+                    yield None
 
-    def _Lambda(self, node: cst.Lambda, frame: Frame) -> Value:
-        return Function(frame.scope, node, frame)
+    def _Lambda(self, node: cst.Lambda, frame: TracedFrame) -> Value:
+        return TracedFunction(frame.scope, node, frame)
 
-    def _NamedExpr(self, node: cst.NamedExpr, frame: Frame) -> Value:
+    def _NamedExpr(self, node: cst.NamedExpr, frame: TracedFrame) -> Value:
         value = self.evaluate(node.value, frame)
         self.assign(node.target, value, frame)
         return value
 
-    def _IfExp(self, node: cst.IfExp, frame: Frame) -> Value:
+    def _IfExp(self, node: cst.IfExp, frame: TracedFrame) -> Value:
         condition = operators.truth(self.evaluate(node.test, frame))
         if isinstance(condition, bool):
             return self.evaluate(node.body if condition else node.orelse, frame)
         return operators.choose(condition, self.evaluate(node.body, frame), self.evaluate(node.orelse, frame))
 
-    def _UnaryOperation(self, node: cst.UnaryOperation, frame: Frame) -> Value:
+    def _UnaryOperation(self, node: cst.UnaryOperation, frame: TracedFrame) -> Value:
         value = self.evaluate(node.expression, frame)
         if isinstance(node.operator, cst.Not) or symbols.lone(value, *symbols.LOGICAL):
             return operators.negation(value)
         if isinstance(value, Size) and not isinstance(node.operator, cst.BitInvert):
             return operators.binary("*", value, -1 if isinstance(node.operator, cst.Minus) else 1, self.trace)
-        return (
-            value.fresh(value.shape)
-            if isinstance(value, Tensor)
-            else Data(value.raw)
-            if type(value) is Data
-            else UNKNOWN
-        )
+        if isinstance(value, Tensor):
+            return value.fresh(value.shape)
+        return Data(value.raw) if type(value) is Data else UNKNOWN
 
-    def _BinaryOperation(self, node: cst.BinaryOperation, frame: Frame) -> Value:
+    def _BinaryOperation(self, node: cst.BinaryOperation, frame: TracedFrame) -> Value:
         left, right = self.evaluate(node.left, frame), self.evaluate(node.right, frame)
-        return operators.binary(BINARY[type(node.operator).__name__], left, right, self.trace)
+        return operators.binary(operators.BINARY[type(node.operator).__name__], left, right, self.trace)
 
-    def _BooleanOperation(self, node: cst.BooleanOperation, frame: Frame) -> Value:
+    def _BooleanOperation(self, node: cst.BooleanOperation, frame: TracedFrame) -> Value:
         op = "or" if isinstance(node.operator, cst.Or) else "and"
         left = self.evaluate(node.left, frame)
         condition = operators.truth(left)
@@ -279,20 +273,21 @@ class Evaluator(ABC):
             return left if condition == (op == "or") else self.evaluate(node.right, frame)
         return operators.connect(op, [condition, operators.truth(self.evaluate(node.right, frame))])
 
-    def _Comparison(self, node: cst.Comparison, frame: Frame) -> Value:
-        left, results = self.evaluate(node.left, frame), []
+    def _Comparison(self, node: cst.Comparison, frame: TracedFrame) -> Value:
+        left = self.evaluate(node.left, frame)
+        results = []
         for link in node.comparisons:
             right = self.evaluate(link.comparator, frame)
-            op = _COMPARE[type(link.operator).__name__]
+            op = operators.COMPARE[type(link.operator).__name__]
             if self.language is not None and op == "!=" and link.comparator.deep_equals(node.left):
                 self.trace.traits.add(Trait.LOOKS_FOR_NAN)
             results.append(operators.compare(op, left, right, self.trace, in_kernel=self.language is not None))
             if results[-1] is False:
                 return False
             left = right
-        return operators.connect("and", [operators.truth(r) for r in results]) if results[1:] else results[0]
+        return operators.connect("and", [operators.truth(r) for r in results]) if len(results) > 1 else results[0]
 
-    def _index(self, node: cst.Subscript, frame: Frame) -> Value:
+    def _index(self, node: cst.Subscript, frame: TracedFrame) -> Value:
         items: list[Value] = []
         for element in node.slice:
             part = element.slice
@@ -300,13 +295,14 @@ class Evaluator(ABC):
                 items.append(slice(*(end and self.evaluate(end, frame) for end in (part.lower, part.upper, part.step))))
             elif isinstance(part, cst.Index):
                 items.append(self.evaluate(part.value, frame))
-        return tuple(items) if items[1:] or isinstance(node.slice[0].comma, cst.Comma) else items[0]
+        return tuple(items) if len(items) > 1 or isinstance(node.slice[0].comma, cst.Comma) else items[0]
 
-    def _Subscript(self, node: cst.Subscript, frame: Frame) -> Value:
-        owner, index = self.evaluate(node.value, frame), self._index(node, frame)
-        if isinstance(owner, Function):
+    def _Subscript(self, node: cst.Subscript, frame: TracedFrame) -> Value:
+        owner = self.evaluate(node.value, frame)
+        index = self._index(node, frame)
+        if isinstance(owner, TracedFunction):
             return Launcher(owner, index)
-        if isinstance(owner, Buffer) and isinstance(self.language, TileLanguage):
+        if isinstance(owner, TracedBuffer) and isinstance(self.language, TileLanguage):
             region = region_of(owner, index)
             return region if any(isinstance(item, slice) for item in region.index) else self.language.read(region)
         if isinstance(owner, Library) and owner.name.startswith("tilelang."):  # `T.Tensor[shape, dtype]`
@@ -319,49 +315,61 @@ class Evaluator(ABC):
         if isinstance(owner, dict):
             learn(index, "text")
             if isinstance(index, DType) and owner and index not in owner and all(type(k) is DType for k in owner):
-                raise Rejected
-            return owner[index]
+                raise WouldRaise
+            return operators.item_of(owner, index)
         if isinstance(owner, tensors.Shape):
             return self._in_shape(owner, index)
-        return owner[index] if isinstance(owner, tuple | list | str) else UNKNOWN
+        return operators.item_of(owner, index) if isinstance(owner, tuple | list | str) else UNKNOWN
 
     def _in_shape(self, shape: tensors.Shape, index: Value) -> Value:
         if isinstance(index, slice):
             if index not in (slice(None, -1), slice(-1, None), slice(None)):
                 self.trace.fixed_rank |= shape.tensor.rank_of
-            return tensors.Shape(shape.tensor, shape[index])
+            return tensors.Shape(shape.tensor, operators.item_of(shape, index))
         axis = tensors.axis_of(self.trace, Tensor(tuple(shape), rank_of=shape.tensor.rank_of), index)
         return UNKNOWN if axis is None else shape[axis]
 
-    def _Call(self, node: cst.Call, frame: Frame) -> Value:
+    def _Call(self, node: cst.Call, frame: TracedFrame) -> Value:
         callee = self._callee(node.func, frame)
         args: list[Value] = []
         kwargs: dict[str, Value] = {}
         lost_count = False  # after `*unknown`, we can't tell which parameter an argument goes to
         for arg in node.args:
             value = self._argument(callee, arg.value, frame)
-            if arg.keyword or arg.star == "**":
-                kwargs.update({arg.keyword.value: value} if arg.keyword else value if isinstance(value, dict) else {})
+            if arg.keyword:
+                kwargs[arg.keyword.value] = value
+            elif arg.star == "**" and isinstance(value, dict):
+                kwargs.update(value)
+            elif arg.star == "**":
+                self.trace.skip("the arguments that `**` passes aren't known")
             elif not lost_count:
                 items = builtins.items(value) if arg.star else [value]
-                lost_count = items is None
-                args += [UNKNOWN] if items is None else items
+                if items is None:
+                    self.trace.skip("the arguments that `*` passes aren't known, nor where those after it go")
+                    lost_count = True
+                    args.append(UNKNOWN)
+                else:
+                    args += items
+        is_bookkeeping = isinstance(node.func, cst.Attribute) and node.func.attr.value in _FOR_AUTOGRAD
+        if callee is UNKNOWN and not is_bookkeeping and holds_tensor([*args, *kwargs.values()]):
+            self.trace.skip("the function that is called isn't known, nor what it does with its tensors")
         return self.call(callee, args, kwargs)
 
-    def _argument(self, callee: Value, node: cst.BaseExpression, frame: Frame) -> Value:
+    def _argument(self, callee: Value, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         """`T.copy(A[i, j], tile)` doesn't load an element: it names a corner."""
         if isinstance(node, cst.Subscript) and isinstance(callee, Library) and takes_regions(callee.name):
             owner = self.evaluate(node.value, frame)
-            if isinstance(owner, Buffer):
+            if isinstance(owner, TracedBuffer):
                 return region_of(owner, self._index(node, frame))
         return self.evaluate(node, frame)
 
-    def _callee(self, node: cst.BaseExpression, frame: Frame) -> Value:
+    def _callee(self, node: cst.BaseExpression, frame: TracedFrame) -> Value:
         if not isinstance(node, cst.Attribute) or frame.scope.resolve(node):
             callee = self.evaluate(node, frame)
             learn(callee, "object")
             return callee
-        receiver, name = self.evaluate(node.value, frame), node.attr.value
+        receiver = self.evaluate(node.value, frame)
+        name = node.attr.value
         if self.language is None and name != "bit_length":
             learn(receiver, "text" if hasattr(str, name) and name != "split" else "tensor")
         if isinstance(receiver, Instance | Definition | Library | Tensor | None) and not name.startswith("register_"):

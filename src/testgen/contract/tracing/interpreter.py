@@ -1,29 +1,29 @@
 """Calls and statements. A branch that the sizes decide is walked on both sides."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, gradients, launching, operators, symbols, tensors
-from testgen.contract.tracing.expressions import BINARY, NOT_UNDERSTOOD, Evaluator
+from testgen.contract.tracing import builtins, gradients, operators, symbols, torch_calls, triton_host
+from testgen.contract.tracing.errors import SKIPPABLE, call_model, reason_for
+from testgen.contract.tracing.expressions import Evaluator
 from testgen.contract.tracing.layers import Forward
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang import host as tilelang
 from testgen.contract.tracing.tilelang.language import TileLanguage
-from testgen.contract.tracing.tilelang.values import Compiled, Factory
-from testgen.contract.tracing.trace import Rejected
+from testgen.contract.tracing.tilelang.values import Factory, TracedKernel
+from testgen.contract.tracing.trace import WouldRaise
 from testgen.contract.tracing.values import (
     UNKNOWN,
-    Frame,
-    Function,
     Instance,
     Launcher,
     Library,
     Method,
+    OpenRange,
     Partial,
-    Span,
     Tensor,
+    TracedFrame,
+    TracedFunction,
     Value,
 )
 from testgen.source import kinds, syntax
@@ -31,6 +31,13 @@ from testgen.source.modules import Definition
 
 _MAX_CALL_DEPTH = 24
 _MAX_RECURSION = 2  # a scan that calls itself on its partial sums never ends on symbolic sizes
+# Statements that may check or change something, and that the walk passes over.
+_IGNORED = {
+    cst.Match: "`match` statements aren't followed",
+    cst.TryStar: "`try` with `except*` isn't followed",
+    cst.ClassDef: "a class defined inside a function isn't followed",
+    cst.Nonlocal: "assignments to a `nonlocal` name aren't seen outside this function",
+}
 
 
 @dataclass(frozen=True)
@@ -49,25 +56,24 @@ class Reached(Exception):
 
 
 class Interpreter(Evaluator):
-    def run_script(self, module: cst.Module, frame: Frame) -> None:
+    def run_script(self, module: cst.Module, frame: TracedFrame) -> None:
         for statement in syntax.statements(module):
             if not isinstance(statement, cst.FunctionDef):
-                with suppress(*NOT_UNDERSTOOD):
-                    self._run(statement, frame)
+                self._run_or_skip(statement, frame)
 
     def call(self, callee: Value, args: list[Value], kwargs: dict[str, Value]) -> Value:
         match callee:
-            case Function():
+            case TracedFunction():
                 return self._call_function(callee, args, kwargs)
             case Partial():
                 return self.call(callee.callee, [*callee.args, *args], callee.kwargs | kwargs)
             case Launcher():
-                return launching.launch(self, callee, args, kwargs)
+                return triton_host.launch(self, callee, args, kwargs)
             case Factory():
                 return tilelang.call_factory(self, callee, args, kwargs)
-            case Compiled():
+            case TracedKernel():
                 return tilelang.launch(self, callee, args)
-            case Method(receiver=Function() as function, name="compile"):
+            case Method(receiver=TracedFunction() as function, name="compile"):
                 return tilelang.compile_jit(self, function, args, kwargs)
             case Definition():
                 return self._construct(callee, args, kwargs)
@@ -76,10 +82,12 @@ class Interpreter(Evaluator):
             case Instance(cls=Definition()):
                 return self.call(self.attribute(callee, "forward"), args, kwargs)
             case Method(receiver=Tensor() as tensor):
-                return tensors.call(self.trace, callee.name, [tensor, *args], kwargs)
+                return torch_calls.call(self.trace, callee.name, [tensor, *args], kwargs)
             case Method(receiver=receiver) if self.language and not isinstance(receiver, list | tuple | dict | str):
                 return self.language.call(callee.name, [receiver, *args], kwargs)
-            case Method(receiver=Instance() as instance, name="register_buffer" | "register_parameter") if args[1:]:
+            case Method(receiver=Instance() as instance, name="register_buffer" | "register_parameter") if (
+                len(args) > 1
+            ):
                 instance.attributes[args[0]] = args[1]
                 self.trace.has_parameters = True
             case Method():
@@ -91,7 +99,7 @@ class Interpreter(Evaluator):
     def _call_library(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         parts = name.split(".")
         if parts[0] == "tilelang" and parts[-1] in tilelang.FUNCTIONS:
-            return tilelang.FUNCTIONS[parts[-1]](*args, **kwargs)
+            return call_model(parts[-1], tilelang.FUNCTIONS[parts[-1]], args, kwargs)
         if self.language and (parts[0] != "builtins" or parts[-1] == "range"):
             return self.language.library(name, args, kwargs)
         if parts[:2] == ["torch", "ops"] and (found := self.graph.library_ops.get((*parts, "", "")[3])):
@@ -102,20 +110,36 @@ class Interpreter(Evaluator):
         instance = Instance(cls)
         for ancestor in reversed(cls.lineage()):  # stands in for the calls to super().__init__
             if constructor := ancestor.members.get("__init__"):
-                self.call(self.value_of(constructor), [instance, *(args if ancestor is cls else [])], kwargs)
+                given = args if ancestor is cls else []
+                self.call(self.value_of(constructor), [instance, *given], kwargs)
         return instance
 
-    def _call_function(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    def _call_function(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if len(self.stack) >= _MAX_CALL_DEPTH or self.stack.count(function.node) >= _MAX_RECURSION:
+            self.trace.skip(f"the call of `{function.scope.name}` is nested too deeply to follow")
             return UNKNOWN
         if self.language is None and isinstance(function.node, cst.FunctionDef) and self.graph.language(function.scope):
             if kinds.is_tilelang_jit(function.scope):
                 return tilelang.call_jit(self, function, args, kwargs)
+            self.trace.skip(
+                f"the kernel `{function.scope.name}` is called without a grid, so its launch isn't followed"
+            )
             return UNKNOWN  # a vendor's decorator makes the launch
+        if self.language is None:
+            self._note_own_decorators(function)
         return self.run_body(function, self.bind(function, args, kwargs))
 
-    def bind(self, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Frame:
-        frame = Frame(function.scope, {}, function.closure)
+    def _note_own_decorators(self, function: TracedFunction) -> None:
+        """A library's decorator leaves a call as it is. The project's own may change or check the arguments."""
+        for decorator in function.decorators:
+            callee = decorator.decorator.func if isinstance(decorator.decorator, cst.Call) else decorator.decorator
+            targets = function.scope.resolve(callee)
+            if any(isinstance(target, Definition) and isinstance(target.node, cst.FunctionDef) for target in targets):
+                with self.trace.inside(function.scope, decorator):
+                    self.trace.skip("the function is followed, but not what this decorator does around it")
+
+    def bind(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> TracedFrame:
+        frame = TracedFrame(function.scope, {}, function.closure)
         declared = function.node.params
         positional = [*declared.posonly_params, *declared.params]
         given = dict(zip((param.name.value for param in positional), args, strict=False)) | kwargs
@@ -137,29 +161,46 @@ class Interpreter(Evaluator):
             frame.variables[declared.star_kwarg.name.value] = given
         return frame
 
-    def run_body(self, function: Function, frame: Frame) -> Value:
+    def run_body(self, function: TracedFunction, frame: TracedFrame) -> Value:
         place = self.trace.place
         self.stack.append(function.node)
         try:
             if isinstance(function.node, cst.Lambda):
-                return self.evaluate(function.node.body, frame)
+                with self.trace.inside(function.scope, function.node):
+                    return self.evaluate(function.node.body, frame)
             outcome = self._run_block(function.node.body, frame)
         finally:
             self.stack.pop()
         self.trace.place = place
         return outcome.value if outcome else None
 
-    def _run_block(self, block: cst.BaseSuite, frame: Frame) -> Exit | None:
+    def _run_block(self, block: cst.BaseSuite, frame: TracedFrame) -> Exit | None:
         for statement in syntax.statements(block):
             self.trace.place = frame.scope, statement
-            try:
-                if outcome := self._run(statement, frame):
-                    return outcome
-            except NOT_UNDERSTOOD:
-                continue
+            if outcome := self._run_or_skip(statement, frame):
+                return outcome
         return None
 
-    def _run(self, node: cst.CSTNode, frame: Frame) -> Exit | None:
+    def _run_or_skip(self, statement: cst.CSTNode, frame: TracedFrame) -> Exit | None:
+        with self.trace.inside(frame.scope, statement):
+            try:
+                self._note_ignored_parts(statement, frame)
+                return self._run(statement, frame)
+            except SKIPPABLE as error:
+                self.trace.skip(reason_for(error))
+                return None
+
+    def _note_ignored_parts(self, node: cst.CSTNode, frame: TracedFrame) -> None:
+        if type(node) in _IGNORED:
+            self.trace.skip(_IGNORED[type(node)])
+        if isinstance(node, cst.For | cst.While | cst.Try) and node.orelse:
+            with self.trace.inside(frame.scope, node.orelse):
+                self.trace.skip("the `else` of a loop or a `try` isn't followed")
+        if isinstance(node, cst.Try) and node.finalbody:
+            with self.trace.inside(frame.scope, node.finalbody):
+                self.trace.skip("`finally` isn't followed")
+
+    def _run(self, node: cst.CSTNode, frame: TracedFrame) -> Exit | None:
         if assigned := syntax.assignment(node):
             value = self.evaluate(assigned[1], frame)
             for target in assigned[0]:
@@ -173,7 +214,7 @@ class Interpreter(Evaluator):
             case cst.Assert(test=test):
                 self._assert(test, frame)
             case cst.Raise():
-                raise Rejected
+                raise WouldRaise
             case cst.Return(value=expression):
                 return Exit(self.evaluate(expression, frame) if expression else None)
             case cst.Break() | cst.Continue():
@@ -192,43 +233,61 @@ class Interpreter(Evaluator):
                     if item.asname:
                         self.assign(item.asname.name, value, frame)
                 return self._run_block(node.body, frame) if self.enters_kernels else None
-            case cst.With(body=body) | cst.Try(body=body) | cst.Else(body=body):
+            case cst.With(items=items, body=body):
+                if any(item.asname for item in items):
+                    self.trace.skip("the block is followed, but not the value that `as` names")
+                return self._run_block(body, frame)
+            case cst.Try(body=body) | cst.Else(body=body):
                 return self._run_block(body, frame)
             case cst.FunctionDef(name=cst.Name(value=name)):
-                frame.variables[name] = Function(frame.scope.members.get(name, frame.scope), node, frame)
+                frame.variables[name] = TracedFunction(frame.scope.members.get(name, frame.scope), node, frame)
         return None
 
-    def _augment(self, node: cst.AugAssign, frame: Frame) -> None:
+    def _augment(self, node: cst.AugAssign, frame: TracedFrame) -> None:
         current, operand = self.evaluate(node.target, frame), self.evaluate(node.value, frame)
-        op = BINARY[type(node.operator).__name__.removesuffix("Assign")]
+        op = operators.BINARY[type(node.operator).__name__.removesuffix("Assign")]
         try:
             result = operators.binary(op, current, operand, self.trace)
-        except NOT_UNDERSTOOD:
+        except SKIPPABLE as error:
+            self.trace.skip(reason_for(error))
             result = UNKNOWN
         if isinstance(current, Tensor):
             self.trace.write(current)
         else:
             self.assign(node.target, result, frame)
 
-    def _assert(self, test: cst.BaseExpression, frame: Frame) -> None:
+    def _assert(self, test: cst.BaseExpression, frame: TracedFrame) -> None:
         # One part at a time, so that a part we can't follow doesn't hide the others.
         if isinstance(test, cst.BooleanOperation) and isinstance(test.operator, cst.And):
             self._assert(test.left, frame)
             self._assert(test.right, frame)
         else:
-            self.trace.demand(operators.truth(self.evaluate(test, frame)))
+            condition = operators.truth(self.evaluate(test, frame))
+            if condition is UNKNOWN:
+                self._skip_check(test)
+            self.trace.demand(condition)
 
-    def _branch(self, node: cst.If, frame: Frame) -> Exit | None:
+    def _skip_check(self, test: cst.BaseExpression) -> None:
+        # Every input is put on the one device, so a check of that passes without being understood.
+        if not any(isinstance(node, cst.Attribute) and node.attr.value == "device" for node in syntax.walk(test)):
+            self.trace.skip("what this check asks of the inputs isn't known")
+
+    def _branch(self, node: cst.If, frame: TracedFrame) -> Exit | None:
         condition = operators.truth(self.evaluate(node.test, frame))
 
         def run_side(taken: bool) -> Exit | None:
             if taken:
                 return self._run_block(node.body, frame)
-            return self._run(node.orelse, frame) if node.orelse else None
+            if node.orelse is None:
+                return None
+            with self.trace.inside(frame.scope, node.orelse):
+                return self._run(node.orelse, frame)
 
         if isinstance(condition, bool):
             return run_side(condition)
-        before, place, launches = frame.variables, self.trace.place, len(self.trace.launches)
+        before = frame.variables
+        place = self.trace.place
+        launches = len(self.trace.launches)
         sides: list[tuple[Exit | None, dict[str, Value]]] = []
         for taken, holds in (True, condition), (False, operators.negation(condition)):
             frame.variables = dict(before)
@@ -236,22 +295,24 @@ class Interpreter(Evaluator):
             try:
                 sides.append((run_side(taken), frame.variables))
                 rejected = False
-            except Rejected:
+            except WouldRaise:
                 rejected = True
             finally:
                 self.trace.path.pop()
             if rejected:
                 self.trace.place = place
+                if holds is UNKNOWN and any(isinstance(inner, cst.Raise) for inner in syntax.statements(node.body)):
+                    self._skip_check(node.test)
                 self.trace.demand(operators.negation(holds))
         if not sides:
-            raise Rejected
+            raise WouldRaise
         matters = len(self.trace.launches) > launches or any(outcome for outcome, _ in sides)
         if len(sides) == 2 and matters and self.language is None and symbols.is_uniform(condition):
             self.trace.branches.append(condition)
         return self._join(condition, sides, frame)
 
     @staticmethod
-    def _join(condition: Value, sides: list[tuple[Exit | None, dict[str, Value]]], frame: Frame) -> Exit | None:
+    def _join(condition: Value, sides: list[tuple[Exit | None, dict[str, Value]]], frame: TracedFrame) -> Exit | None:
         going_on = [variables for outcome, variables in sides if outcome is None]
         if not going_on:
             values = [outcome.value for outcome, _ in sides if outcome]
@@ -262,18 +323,20 @@ class Interpreter(Evaluator):
         frame.variables = last | {k: operators.choose(condition, v, last.get(k, v)) for k, v in first.items()}
         return None
 
-    def _loop(self, node: cst.For, frame: Frame) -> Exit | None:
+    def _loop(self, node: cst.For, frame: TracedFrame) -> Exit | None:
         iterable = self.evaluate(node.iter, frame)
         known = builtins.items(iterable)
-        for item in known[: builtins.MAX_UNROLLED] if known is not None else ():
-            self.assign(node.target, item, frame)
-            if (outcome := self._run_block(node.body, frame)) and outcome.from_function:
-                return outcome
         if known is not None:
+            if len(known) > builtins.MAX_UNROLLED:
+                self.trace.skip(f"only the first {builtins.MAX_UNROLLED} turns of the loop are followed")
+            for item in known[: builtins.MAX_UNROLLED]:
+                self.assign(node.target, item, frame)
+                if (outcome := self._run_block(node.body, frame)) and outcome.from_function:
+                    return outcome
             return None
         turn = None
         self.assign(node.target, UNKNOWN, frame)
-        if self.language and isinstance(iterable, Span):
+        if self.language and isinstance(iterable, OpenRange):
             ends = [iterable.start, iterable.stop, iterable.step]
             if all(isinstance(end, Size) for end in ends):
                 turn = self.language.index("loop", symbols.apply("cdiv", symbols.apply("-", ends[1], ends[0]), ends[2]))
@@ -284,7 +347,7 @@ class Interpreter(Evaluator):
         self._loop_once(node.body, frame, turn)
         return None
 
-    def _loop_once(self, body: cst.BaseSuite, frame: Frame, turn: Sym | None) -> None:
+    def _loop_once(self, body: cst.BaseSuite, frame: TracedFrame, turn: Sym | None) -> None:
         """Walk a loop's body for an arbitrary turn: `pointer += step` in it means `pointer + turn * step`."""
         before = dict(frame.variables)
         accesses = self.language.launch.accesses if self.language else []

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from testgen.contract.tracing import builtins, operators, symbols, tensors
+from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import INDICES, Size, Sym
-from testgen.contract.tracing.trace import Access, Bound, LaunchTrace, Learned, Trace, learn
-from testgen.contract.tracing.values import HALVES, UNKNOWN, Data, DType, Span, Tensor, Value, is_sizes
+from testgen.contract.tracing.trace import Access, Bound, CallTrace, LaunchTrace, Learned, learn
+from testgen.contract.tracing.values import HALVES, UNKNOWN, Data, DType, OpenRange, Tensor, Value, is_sizes
 from testgen.model.contract import Certainty, Trait
 
 _PASS_THROUGH = {"multiple_of", "max_contiguous", "max_constancy", "expand_dims", "broadcast_to", "trans", "constexpr"}
@@ -33,18 +34,25 @@ def _is_power_of_two(size: Size) -> bool:
     item = symbols.lone(size)
     if item is None:
         return isinstance(size, int) and size.bit_count() == 1
-    if item.kind in ("min", "max", "int", "if"):
-        return all(map(_is_power_of_two, item.args[item.kind == "if" :]))
-    if item.kind == "//":
+    if item.kind == "if":
+        return all(map(_is_power_of_two, item.args[1:]))
+    if item.kind in ("min", "max", "int", "//"):
         return all(map(_is_power_of_two, item.args))
     return item.kind == "next_power_of_2" or (item.kind, item.args[:1]) in (("**", (2,)), ("<<", (1,)))
 
 
-class Language:
+def _index_atom(kind: str, label: Value, extent: Value) -> Sym:
+    if isinstance(extent, Size):
+        return symbols.atom(kind, f"{kind}#{label}", extent)
+    return symbols.atom(kind, f"{kind}#{label}")
+
+
+class TracedLanguage:
     """One launch's view of the language."""
 
-    def __init__(self, trace: Trace, launch: LaunchTrace) -> None:
-        self.trace, self.launch = trace, launch
+    def __init__(self, trace: CallTrace, launch: LaunchTrace) -> None:
+        self.trace = trace
+        self.launch = launch
         self.pointers: dict[str, Tensor] = {}
         self.serial = 0
 
@@ -55,7 +63,7 @@ class Language:
 
     def index(self, kind: str, extent: Value) -> Sym:
         self.serial += 1
-        return symbols.atom(kind, f"{kind}#{self.serial}", *([extent] if isinstance(extent, Size) else []))
+        return _index_atom(kind, self.serial, extent)
 
     def library(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         """A function by its full name."""
@@ -71,7 +79,7 @@ class Language:
             return args[0]
         rule: Callable[..., Value] | None = getattr(self, f"tl_{name}", None)
         if rule is not None:
-            return rule(*args, **kwargs)
+            return call_model(name, rule, args, kwargs)
         if name in ("cdiv", "minimum", "maximum") and len(args) == 2 and is_sizes(args):
             return self._on_sizes(name, *args)
         data = [arg for arg in args if isinstance(arg, Data)]
@@ -88,11 +96,10 @@ class Language:
             self.launch.bounds.append(bound)
         if name != "cdiv" and len(varying) == 1:
             return varying[0]  # a clamped index
-        return symbols.apply(name[:3] if name != "cdiv" else name, a, b)
+        return symbols.apply(name.removesuffix("imum"), a, b)
 
     def tl_program_id(self, axis: Value = 0) -> Value:
-        extent = self.tl_num_programs(axis)
-        return symbols.atom("program", f"program#{axis}", *([extent] if isinstance(extent, Size) else []))
+        return _index_atom("program", axis, self.tl_num_programs(axis))
 
     def tl_num_programs(self, axis: Value = 0) -> Value:
         return (*self.launch.grid, 1, 1, 1)[axis] if self.launch.grid and axis in (0, 1, 2) else UNKNOWN
@@ -108,13 +115,15 @@ class Language:
         return operators.binary("+", lane, start, self.trace)
 
     def tl_range(self, *args: Value, **kwargs: Value) -> Value:
-        ends = [*args, *(kwargs[name] for name in ("step",) if name in kwargs)]
+        ends = list(args)
+        if "step" in kwargs:
+            ends.append(kwargs["step"])
         self.launch.counts += [end for end in ends if isinstance(end, Size)]
         for end in ends:
             if isinstance(end, Data) and end.source:
                 raise Learned(end.source, "index")
             self.trace.lengths.update(tensors.loaded_from(a) for a in symbols.nested(end) if a.kind == "loaded")
-        span = Span(*((0, ends[0], 1) if len(ends) == 1 else (*ends, 1)[:3]))
+        span = OpenRange.of(*ends)
         self.launch.loops.append((span.start, span.stop, span.step))
         return span
 
@@ -152,8 +161,11 @@ class Language:
             for parameter in symbols.atoms(pointer, "parameter"):
                 if symbols.coefficient_of(pointer, parameter) == 1:
                     raise Learned(parameter.text, "tensor")
+            self.trace.skip("the tensor that this address points into isn't known")
             return None
         tensor = self.pointers[bases[0].text]
+        if tensor.owner and operators.is_lost(pointer):
+            self.trace.skip(f"a part of the address isn't known, so it says nothing of the shape of {tensor.owner}")
         self.launch.accesses.append(Access(tensor, symbols.without(pointer, ["pointer"]), tuple(bounds), reads, writes))
         if writes:
             self.trace.write(tensor)
@@ -166,10 +178,13 @@ class Language:
     ) -> Value:
         learn(base, "tensor")
         self.launch.widens_indices |= not symbols.atoms(base, *INDICES)  # its own offsets are 64-bit
-        address, bounds = base, []
-        for size, stride, offset, block in zip(
-            *map(builtins.items, (shape, strides, offsets, block_shape)), strict=True
-        ):
+        address = base
+        bounds = []
+        columns = [builtins.items(column) for column in (shape, strides, offsets, block_shape)]
+        known = [column for column in columns if column is not None]
+        if len(known) < len(columns):
+            raise NotFollowed("the shape, strides, offsets or block shape of the block pointer aren't known")
+        for size, stride, offset, block in zip(*known, strict=True):
             index = operators.binary("+", offset, self.tl_arange(0, block), self.trace)
             address = operators.binary("+", address, operators.binary("*", index, stride, self.trace), self.trace)
             if is_sizes([index, size]) and (bound := operators.as_bound(symbols.apply("<", index, size))):

@@ -3,14 +3,45 @@
 import libcst as cst
 
 from testgen.contract.tracing import symbols, tensors
+from testgen.contract.tracing.errors import NotFollowed
 from testgen.contract.tracing.symbols import COMPARISONS, INDICES, Size, Sym
-from testgen.contract.tracing.trace import Bound, Learned, Rejected, Trace, learn
+from testgen.contract.tracing.trace import Bound, CallTrace, Learned, WouldRaise, learn
 from testgen.contract.tracing.values import UNKNOWN, Data, DType, Instance, Library, Tensor, Value, is_sizes
+from testgen.model.words import listing
 from testgen.source import syntax
 
+# By the names of libcst's nodes.
+BINARY = {
+    "Add": "+",
+    "Subtract": "-",
+    "Multiply": "*",
+    "Divide": "/",
+    "FloorDivide": "//",
+    "Modulo": "%",
+    "Power": "**",
+    "LeftShift": "<<",
+    "RightShift": ">>",
+    "BitAnd": "&",
+    "BitOr": "|",
+    "BitXor": "^",
+    "MatrixMultiply": "@",
+}
+COMPARE = {
+    "LessThan": "<",
+    "LessThanEqual": "<=",
+    "GreaterThan": ">",
+    "GreaterThanEqual": ">=",
+    "Equal": "==",
+    "NotEqual": "!=",
+    "In": "in",
+    "NotIn": "not in",
+    "Is": "is",
+    "IsNot": "is not",
+}
 _PLAIN = (str, bool, int, float, type(None), DType)
 _SIGN_TESTS = ((">=", 0), ("<", 0), (">", -1), ("==", -1), ("!=", -1))
 _BITWISE = ("&", "|", "^", "<<", ">>")
+_LOST = "lost"
 
 
 def truth(value: Value) -> Value:
@@ -42,17 +73,21 @@ def choose(condition: Value, a: Value, b: Value) -> Value:
         return UNKNOWN if symbols.is_uniform(a) and symbols.is_uniform(b) else a
     if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
         return tuple(choose(condition, x, y) for x, y in zip(a, b, strict=True))
-    return UNKNOWN if isinstance(a, _PLAIN) and isinstance(b, _PLAIN) else b if a is None or a is UNKNOWN else a
+    if isinstance(a, _PLAIN) and isinstance(b, _PLAIN):
+        return UNKNOWN
+    return b if a is None or a is UNKNOWN else a
 
 
-def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
+def binary(op: str, a: Value, b: Value, trace: CallTrace) -> Value:
     if op == "@":
         learn(a, "tensor")
         learn(b, "tensor")
         return tensors.matmul(trace, a, b)
     if op in ("/", "//", "%"):
-        loaded = symbols.lone(b, "loaded")
-        trace.divisors.add(tensors.loaded_from(loaded) if loaded else getattr(b, "owner", None) or "")
+        if loaded := symbols.lone(b, "loaded"):
+            trace.divisors.add(tensors.loaded_from(loaded))
+        elif isinstance(b, Tensor) and b.owner:
+            trace.divisors.add(b.owner)
     if isinstance(a, Tensor) or isinstance(b, Tensor):
         if op == "/" and isinstance(b, Tensor) and b.owner:
             trace.positive.add(b.owner)
@@ -74,18 +109,32 @@ def binary(op: str, a: Value, b: Value, trace: Trace) -> Value:
 
 def _lost(pointer: Sym) -> Size:
     """Still a pointer into the same tensor, but we no longer know where."""
-    return symbols.apply("+", pointer, symbols.atom("part", "lost"))
+    return symbols.apply("+", pointer, symbols.atom("part", _LOST))
+
+
+def is_lost(pointer: Value) -> bool:
+    return any(item.text == _LOST for item in symbols.atoms(pointer, "part"))
+
+
+def computed(op: str, *sizes: Size) -> Size:
+    """An operator or a function on numbers that the operator's code chose, and for which it may be undefined."""
+    try:
+        return symbols.apply(op, *sizes)
+    except (ArithmeticError, ValueError) as error:
+        if any(isinstance(size, Sym) for size in sizes):
+            raise
+        raise NotFollowed(f"`{op}` can't be computed for {listing(map(str, sizes))}") from error
 
 
 def _on_sizes(op: str, a: Size, b: Size) -> Value:
     if op in ("//", "%") and symbols.atoms(a, *INDICES) and not symbols.atoms(b, *INDICES):
         return symbols.atom("part", f"<{a} {op} {b}>", a, b, op == "%")
-    result = symbols.apply(op, a, b)
+    result = computed(op, a, b)
     opaque = symbols.lone(result, op)
     return Data() if opaque and any(item.kind in INDICES for item in symbols.nested(result)) else result
 
 
-def _on_data(op: str, a: Value, b: Value, trace: Trace) -> Value:
+def _on_data(op: str, a: Value, b: Value, trace: CallTrace) -> Value:
     data, other = (a, b) if isinstance(a, Data) else (b, a)
     if symbols.atoms(other, "pointer") or (op in ("+", "*") and symbols.atoms(other, "stride")):
         if data.source:
@@ -110,7 +159,7 @@ def _on_data(op: str, a: Value, b: Value, trace: Trace) -> Value:
     return Data(op != "/" and all(item.raw for item in operands), source, shifted=True)
 
 
-def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Value:
+def compare(op: str, a: Value, b: Value, trace: CallTrace, *, in_kernel: bool) -> Value:
     if op in ("is not", "not in", "!=") and not (isinstance(a, Data | Tensor) and op == "!=" and b is not None):
         inverse = compare({"is not": "is", "not in": "in", "!=": "=="}[op], a, b, trace, in_kernel=in_kernel)
         return negation(inverse) if isinstance(inverse, Size) else inverse
@@ -122,7 +171,7 @@ def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Va
         return connect("or", [truth(compare("==", a, item, trace, in_kernel=in_kernel)) for item in b])
     if a is None or b is None:
         if op not in ("is", "==") and not in_kernel:
-            raise Rejected  # Python can't order None, so this argument isn't optional after all
+            raise WouldRaise  # Python can't order None, so this argument isn't optional after all
         return a is b if op in ("is", "==") else UNKNOWN
     for one, other in (a, b), (b, a):
         if isinstance(other, str | bool | float | DType):
@@ -146,7 +195,7 @@ def compare(op: str, a: Value, b: Value, trace: Trace, *, in_kernel: bool) -> Va
     return UNKNOWN
 
 
-def _is_checking(trace: Trace) -> bool:
+def _is_checking(trace: CallTrace) -> bool:
     """Whether the comparison may be there to turn the input away."""
     node = trace.place[1] if trace.place else None
     raises = isinstance(node, cst.If) and any(isinstance(part, cst.Raise) for part in syntax.walk(node))
@@ -161,7 +210,7 @@ def _compare_data(a: Value, b: Value) -> Value:
     return Data()
 
 
-def _note_bound(op: str, a: Size, b: Size, trace: Trace) -> None:
+def _note_bound(op: str, a: Size, b: Size, trace: CallTrace) -> None:
     if isinstance(a, float) or isinstance(b, float):
         return
     launch = trace.launches[-1]
@@ -188,3 +237,18 @@ def as_bound(condition: Value) -> Bound | None:
         if ascending and max(symbols.terms(limit).values()) > 0:
             return Bound(index, limit)
     return None
+
+
+def item_of(container: Value, index: Value) -> Value:
+    """Of a dict, a list, a tuple or a string."""
+    if isinstance(container, dict):
+        if index not in container:
+            raise NotFollowed("the key isn't known, or isn't among those that the dict is known to have")
+    elif isinstance(index, slice):
+        if not all(end is None or isinstance(end, int) for end in (index.start, index.stop, index.step)):
+            raise NotFollowed("the ends of the slice aren't known numbers")
+    elif not isinstance(index, int):
+        raise NotFollowed("the index isn't a known number")
+    elif not -len(container) <= index < len(container):
+        raise NotFollowed(f"there is no item {index} among the {len(container)} that are known")
+    return container[index]

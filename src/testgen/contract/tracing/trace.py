@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import libcst as cst
@@ -12,10 +14,10 @@ from testgen.contract.tracing.values import UNKNOWN, Tensor, Value
 from testgen.model.contract import Certainty, Trait
 from testgen.source.modules import Definition
 
-Place = tuple[Definition, cst.CSTNode]
+CodePlace = tuple[Definition, cst.CSTNode]
 
 
-class Rejected(Exception):
+class WouldRaise(Exception):
     """The operator would raise on these inputs."""
 
 
@@ -23,14 +25,23 @@ class Learned(Exception):
     """The way a parameter is used shows what kind it is. The walk starts again with that."""
 
     def __init__(self, name: str, kind: str) -> None:
-        self.name, self.kind = name, kind
+        self.name = name
+        self.kind = kind
 
 
 @dataclass(frozen=True)
 class Demand:
     condition: Size
     certainty: Certainty
-    place: Place
+    place: CodePlace
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Something in this statement wasn't followed. It is located only if it is reported, since that is slow."""
+
+    place: CodePlace
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -73,11 +84,13 @@ class LaunchTrace:
 
 
 @dataclass
-class Trace:
+class CallTrace:
     on_ascend: bool = False  # where a block may have any length
     steps: int = 0
-    place: Place | None = None  # the statement being walked
-    rejection: Place | None = None
+    place: CodePlace | None = None  # the statement that was begun last, which a demand or a rejection is put down to
+    open_statements: list[CodePlace] = field(default_factory=list)  # those begun and not finished, the innermost last
+    skips: set[Skip] = field(default_factory=set)
+    rejection: CodePlace | None = None
     result: Value = UNKNOWN
     path: list[Value] = field(default_factory=list)  # the conditions of the enclosing branches
 
@@ -110,16 +123,33 @@ class Trace:
     accumulates: bool = False  # torch adds up what equal indices send to one place
     has_parameters: bool = False  # the entrypoint is a module with tensors of its own
 
+    @contextmanager
+    def inside(self, scope: Definition, statement: cst.CSTNode) -> Iterator[None]:
+        self.open_statements.append((scope, statement))
+        try:
+            yield
+        finally:
+            self.open_statements.pop()
+
+    def skip(self, reason: str) -> None:
+        """Note that the current statement, or a part of it, isn't followed."""
+        if self.open_statements:
+            self.skips.add(Skip(self.open_statements[-1], reason))
+
     def demand(self, condition: Value, certainty: Certainty = Certainty.DECLARED) -> None:
         """Inputs must meet this, if they take the current path."""
         if condition is False:
-            raise Rejected
+            raise WouldRaise
         if self.place and all(symbols.is_uniform(item) for item in (condition, *self.path)):
             guarded = symbols.apply("or", *map(symbols.negate, self.path), condition)
             self.demands += [Demand(c, certainty, self.place) for c in symbols.split(guarded, "and") if c is not True]
         elif self.place and isinstance(condition, Size) and symbols.is_uniform(condition) and condition is not True:
             # On a path that we can't decide, meeting it anyway is the safe side.
             self.demands.append(Demand(condition, Certainty.INFERRED, self.place))
+
+    def note_read(self, tensor: Tensor) -> None:
+        if tensor.owner:
+            self.read.add(tensor.owner)
 
     def write(self, tensor: Value) -> None:
         if isinstance(tensor, Tensor) and tensor.owner and not tensor.copied:

@@ -95,17 +95,21 @@ class Library:
 
 
 @dataclass(eq=False)
-class Frame:
+class TracedFrame:
     scope: Definition
     variables: dict[str, Value]
-    parent: Frame | None = None
+    parent: TracedFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class TracedFunction:
     scope: Definition
     node: cst.FunctionDef | cst.Lambda
-    closure: Frame | None = None
+    closure: TracedFrame | None = None
+
+    @property
+    def decorators(self) -> Sequence[cst.Decorator]:
+        return self.node.decorators if isinstance(self.node, cst.FunctionDef) else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +127,7 @@ class Method:
 
 @dataclass(frozen=True, eq=False)
 class Launcher:
-    kernel: Function
+    kernel: TracedFunction
     grid: Value
 
 
@@ -136,16 +140,29 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Span:
+class OpenRange:
     """A range whose ends aren't known numbers."""
 
     start: Value
     stop: Value
     step: Value
 
+    @classmethod
+    def of(cls, *args: Value) -> OpenRange:
+        """From the arguments of `range`."""
+        if len(args) == 1:
+            return cls(0, args[0], 1)
+        return cls(args[0], args[1], args[2] if len(args) > 2 else 1)
+
 
 def is_sizes(values: object) -> bool:
     return isinstance(values, tuple | list) and all(isinstance(item, int | symbols.Sym) for item in values)
+
+
+def holds_tensor(arguments: Sequence[Value]) -> bool:
+    """Whether one of them is a tensor, or a list with a tensor in it."""
+    listed = [item for argument in arguments if isinstance(argument, tuple | list) for item in argument]
+    return any(isinstance(item, Tensor) for item in (*arguments, *listed))
 
 
 def leaves(value: Value) -> list[Value]:

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, number, operand, renamed
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, number, operand, renamed
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -82,7 +82,7 @@ def _function_swapped(site: Site) -> Changes:
 
 def _constant_nudged(site: Site) -> Changes:
     """A float by 1%, and by 1 an integer that is computed with. An axis or a block size is no constant of the maths."""
-    is_padding = isinstance(site.parent, cst.Arg) and any(site.scope.callee(a) == "load" for a in site.ancestors[1:2])
+    is_padding = isinstance(site.parent, cst.Arg) and site.scope.callee(site.ancestors[1]) == "load"
     if isinstance(site.node, cst.Float) and not is_padding:
         yield site.node, expression(repr(float(f"{site.node.evaluated_value * _NUDGE or 0.01:.6g}")))
     elif isinstance(site.node, cst.Integer) and isinstance(site.parent, cst.BinaryOperation | cst.ComparisonTarget):
@@ -100,11 +100,11 @@ def _maximum_removed(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("arithmetic-swapped", _arithmetic_swapped, "x * y - i -> (x + y) - i"),
-    Rule("accumulation-dropped", _accumulation_dropped, "x += y -> x = y"),
-    Rule("comparison-swapped", _comparison_swapped, "x < y -> x > y"),
-    Rule("reduction-swapped", _reduction_swapped, "tl.sum(x, 0) -> tl.max(x, 0)"),
-    Rule("function-swapped", _function_swapped, "tl.exp(x) -> tl.exp2(x)"),
-    Rule("constant-nudged", _constant_nudged, "0.5 * x -> 0.505 * x"),
-    Rule("maximum-removed", _maximum_removed, "tl.exp(x - tl.max(x, 0)) -> tl.exp(x - (0 * tl.max(x, 0)))"),
+    MutationRule("arithmetic-swapped", _arithmetic_swapped, "x * y - i -> (x + y) - i"),
+    MutationRule("accumulation-dropped", _accumulation_dropped, "x += y -> x = y"),
+    MutationRule("comparison-swapped", _comparison_swapped, "x < y -> x > y"),
+    MutationRule("reduction-swapped", _reduction_swapped, "tl.sum(x, 0) -> tl.max(x, 0)"),
+    MutationRule("function-swapped", _function_swapped, "tl.exp(x) -> tl.exp2(x)"),
+    MutationRule("constant-nudged", _constant_nudged, "0.5 * x -> 0.505 * x"),
+    MutationRule("maximum-removed", _maximum_removed, "tl.exp(x - tl.max(x, 0)) -> tl.exp(x - (0 * tl.max(x, 0)))"),
 )

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, number, operand
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, number, operand
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -16,10 +16,10 @@ def _strides_swapped(site: Site) -> Changes:
         case cst.Name(value=name), cst.BinaryOperation(operator=cst.Multiply()) if site.scope.language == "triton":
             if name in factors and len(factors) > 1:
                 yield site.node, cst.Name(factors[abs(factors.index(name) - 1)])
-    if found := site.method_call("stride"):
-        for argument in found[1].args[:1]:
-            if (axis := number(argument.value)) is not None:
-                yield argument.value, expression(str(axis - 1 if axis else 1))
+    if (found := site.method_call("stride")) and found[1].args:
+        given = found[1].args[0].value
+        if (axis := number(given)) is not None:
+            yield given, expression(str(axis - 1 if axis else 1))
 
 
 def _factor_dropped(site: Site) -> Changes:
@@ -65,10 +65,10 @@ def _loop_cut(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("strides-swapped", _strides_swapped, "i * n + j * m -> i * m + j * m"),
-    Rule("factor-dropped", _factor_dropped, "p + i * n -> p + i"),
-    Rule("indices-swapped", _indices_swapped, "T.exp(x[i, j]) -> T.exp(x[j, i])"),
-    Rule("axes-swapped", _axes_swapped, "tl.program_id(0) -> tl.program_id(1)"),
-    Rule("cdiv-floored", _cdiv_floored, "host: triton.cdiv(n + 1, 64) -> ((n + 1) // 64)"),
-    Rule("loop-cut", _loop_cut, "for i in range(0, n, 64): pass -> for i in range(0, n - 64, 64): pass"),
+    MutationRule("strides-swapped", _strides_swapped, "i * n + j * m -> i * m + j * m"),
+    MutationRule("factor-dropped", _factor_dropped, "p + i * n -> p + i"),
+    MutationRule("indices-swapped", _indices_swapped, "T.exp(x[i, j]) -> T.exp(x[j, i])"),
+    MutationRule("axes-swapped", _axes_swapped, "tl.program_id(0) -> tl.program_id(1)"),
+    MutationRule("cdiv-floored", _cdiv_floored, "host: triton.cdiv(n + 1, 64) -> ((n + 1) // 64)"),
+    MutationRule("loop-cut", _loop_cut, "for i in range(0, n, 64): pass -> for i in range(0, n - 64, 64): pass"),
 )

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from testgen.mutation.rules.writing import Changes, Rule, expression, operand, renamed, without
+from testgen.mutation.rules.changes import Changes, MutationRule, expression, operand, renamed, without
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
@@ -21,7 +21,8 @@ def _cast_dropped(site: Site) -> Changes:
     if found := site.method_call("to", "astype", "cast", "float", "half"):
         yield site.node, operand(found[0])
     elif (call := site.call_to("cast", "Cast")) and len(call.args) > 1:
-        yield call, operand(call.args[site.scope.callee(call) == "Cast"].value)
+        position = 1 if site.scope.callee(call) == "Cast" else 0  # `T.Cast(dtype, x)`
+        yield call, operand(call.args[position].value)
 
 
 def _contiguous_dropped(site: Site) -> Changes:
@@ -53,9 +54,9 @@ def _atomic_made_plain(site: Site) -> Changes:
 
 
 RULES = (
-    Rule("narrowed", _narrowed, "tl.zeros([64], tl.float32) -> tl.zeros([64], tl.float16)"),
-    Rule("cast-dropped", _cast_dropped, "tl.load(p).to(tl.float32) -> tl.load(p)"),
-    Rule("contiguous-dropped", _contiguous_dropped, "host: x.contiguous() -> x"),
-    Rule("left-uninitialised", _left_uninitialised, "host: torch.zeros(n) -> torch.empty(n)"),
-    Rule("atomic-made-plain", _atomic_made_plain, 'tl.atomic_add(p, x, sem="relaxed") -> tl.store(p, x)'),
+    MutationRule("narrowed", _narrowed, "tl.zeros([64], tl.float32) -> tl.zeros([64], tl.float16)"),
+    MutationRule("cast-dropped", _cast_dropped, "tl.load(p).to(tl.float32) -> tl.load(p)"),
+    MutationRule("contiguous-dropped", _contiguous_dropped, "host: x.contiguous() -> x"),
+    MutationRule("left-uninitialised", _left_uninitialised, "host: torch.zeros(n) -> torch.empty(n)"),
+    MutationRule("atomic-made-plain", _atomic_made_plain, 'tl.atomic_add(p, x, sem="relaxed") -> tl.store(p, x)'),
 )

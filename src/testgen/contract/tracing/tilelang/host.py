@@ -1,40 +1,42 @@
 """Follow a call through `tilelang.jit` or `tilelang.compile`, and hold it to the kernel's declarations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from testgen.contract.tracing import builtins, symbols
+from testgen.contract.tracing.protocol import InterpreterView
 from testgen.contract.tracing.tilelang.language import TileLanguage
-from testgen.contract.tracing.tilelang.values import Buffer, Compiled, Declaration, Factory, dtype_of, new_extents
-from testgen.contract.tracing.trace import LaunchTrace, Rejected, learn
+from testgen.contract.tracing.tilelang.values import (
+    Declaration,
+    Factory,
+    TracedBuffer,
+    TracedKernel,
+    dtype_of,
+    new_extents,
+)
+from testgen.contract.tracing.trace import LaunchTrace, WouldRaise, learn
 from testgen.contract.tracing.values import (
     HALVES,
     UNKNOWN,
     DType,
-    Frame,
-    Function,
     Library,
     Partial,
     Tensor,
+    TracedFrame,
+    TracedFunction,
     Value,
     is_sizes,
 )
 from testgen.source import kinds, syntax
 
-if TYPE_CHECKING:
-    from testgen.contract.tracing.interpreter import Interpreter
-
 _USUAL_BLOCK = 64
 
 
 def _compile(func: Value = None, out_idx: Value = None, *_: Value, workspace_idx: Value = None, **__: Value) -> Value:
-    return Compiled(func, func.scope.name, out_idx, workspace_idx) if isinstance(func, Function) else UNKNOWN
+    return TracedKernel(func, func.scope.name, out_idx, workspace_idx) if isinstance(func, TracedFunction) else UNKNOWN
 
 
 def _jit(func: Value = None, out_idx: Value = None, **_: Value) -> Value:
@@ -56,7 +58,9 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
-def call_jit(interpreter: Interpreter, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_jit(
+    interpreter: InterpreterView, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
     """A lazy-style function gives a kernel. An eager-style one is the kernel, and runs."""
     given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
     for name, value in given.items():
@@ -65,26 +69,30 @@ def call_jit(interpreter: Interpreter, function: Function, args: list[Value], kw
     if not kinds.is_eager_kernel(function.scope):
         built = interpreter.run_body(function, interpreter.bind(function, [], given))
         allocated = [_option(interpreter, function, "jit", keyword) for keyword in ("out_idx", "workspace_idx")]
-        return Compiled(built, function.scope.name, *allocated) if isinstance(built, Function) else UNKNOWN
-    return launch(interpreter, Compiled(function, function.scope.name, options=given), [])
+        return TracedKernel(built, function.scope.name, *allocated) if isinstance(built, TracedFunction) else UNKNOWN
+    return launch(interpreter, TracedKernel(function, function.scope.name, options=given), [])
 
 
-def call_factory(interpreter: Interpreter, factory: Factory, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def call_factory(interpreter: InterpreterView, factory: Factory, args: list[Value], kwargs: dict[str, Value]) -> Value:
     return _compile(interpreter.call(factory.function, args, kwargs), factory.out_idx)
 
 
-def compile_jit(interpreter: Interpreter, function: Function, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def compile_jit(
+    interpreter: InterpreterView, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
     """`function.compile(...)`."""
     if not kinds.is_eager_kernel(function.scope):
         return call_jit(interpreter, function, args, kwargs)
     given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
     tensors = _declared_names(function)
-    return Compiled(function, function.scope.name, options={k: v for k, v in given.items() if k not in tensors})
+    return TracedKernel(function, function.scope.name, options={k: v for k, v in given.items() if k not in tensors})
 
 
-def launch(interpreter: Interpreter, kernel: Compiled, args: list[Value]) -> Value:
-    function, names = kernel.function, _names(kernel.function)
+def launch(interpreter: InterpreterView, kernel: TracedKernel, args: list[Value]) -> Value:
+    function = kernel.function
+    names = _names(function)
     if kernel.out_idx is UNKNOWN or kernel.workspace_idx is UNKNOWN:
+        interpreter.trace.skip("the kernel's `out_idx` or `workspace_idx` isn't known, so its launch isn't followed")
         return UNKNOWN
     returned_names = _picked(names, kernel.out_idx)
     outputs = returned_names + _picked(names, kernel.workspace_idx)
@@ -100,16 +108,25 @@ def launch(interpreter: Interpreter, kernel: Compiled, args: list[Value]) -> Val
                 declare(interpreter, name, parameter.annotation.annotation, frame, is_output=name in outputs)
         results = [frame.variables[name] for name in returned_names]
         returned = interpreter.run_body(function, frame)
-    results = results or (list(returned) if isinstance(returned, tuple) else [returned] if returned else [])
-    tensors = [result.tensor if isinstance(result, Buffer) else UNKNOWN for result in results]
-    return tuple(tensors) if tensors[1:] else tensors[0] if tensors else None
+    if not results and returned:
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+    tensors = [result.tensor if isinstance(result, TracedBuffer) else UNKNOWN for result in results]
+    if not tensors:
+        return None
+    return tuple(tensors) if len(tensors) > 1 else tensors[0]
 
 
 def declare(
-    interpreter: Interpreter, name: str, annotation: cst.BaseExpression, frame: Frame, *, is_output: bool = False
+    interpreter: InterpreterView,
+    name: str,
+    annotation: cst.BaseExpression,
+    frame: TracedFrame,
+    *,
+    is_output: bool = False,
 ) -> None:
     """`name: T.Tensor(shape, dtype)` or `name: T.float32`, among a kernel's parameters or statements."""
-    language, value = interpreter.language, frame.variables.get(name, UNKNOWN)
+    language = interpreter.language
+    value = frame.variables.get(name, UNKNOWN)
     assert isinstance(language, TileLanguage)
     declared = interpreter.evaluate(annotation, frame)
     if isinstance(declared, DType):
@@ -118,7 +135,7 @@ def declare(
         frame.variables[name] = language.output(language.resolved(declared.shape), declared.dtype)
     elif isinstance(declared, Declaration) or declared == Library("tilelang.language.Tensor"):
         learn(value, "tensor")
-        tensor = value.tensor if isinstance(value, Buffer) else value
+        tensor = value.tensor if isinstance(value, TracedBuffer) else value
         if isinstance(tensor, Tensor):
             known = declared if isinstance(declared, Declaration) else Declaration(tensor.shape, tensor.dtype)
             _check(language, tensor, known)
@@ -132,37 +149,45 @@ def _is_settled(language: TileLanguage, shape: Value) -> bool:
 
 def _check(language: TileLanguage, tensor: Tensor, declared: Declaration) -> None:
     """What TileLang checks on every call."""
-    trace, dtype = language.trace, dtype_of(declared.dtype)
+    trace = language.trace
+    dtype = dtype_of(declared.dtype)
     trace.fixed_rank |= tensor.rank_of
-    language.launch.tensors.update([tensor.owner] if tensor.owner else [])
+    if tensor.owner:
+        language.launch.tensors.add(tensor.owner)
     is_comparable = isinstance(declared.shape, tuple | list) and tensor.shape is not None
     # A tensor that the wrapper makes by itself is the same for any input, and we may well have misread it.
     if is_comparable and len(declared.shape) != len(tensor.shape or ()):
         if tensor.owner or tensor.rank_of:
-            raise Rejected
+            raise WouldRaise
         is_comparable = False
     trace.steps += 1  # so that getting the rank right counts as progress
     if dtype and tensor.dtype and dtype.name != tensor.dtype.name and (tensor.owner or tensor.dtype.follows_input):
-        raise Rejected
+        raise WouldRaise
     language.takes_halves |= tensor.dtype is not None and tensor.dtype.name in HALVES
     if tensor.dtype and tensor.dtype.follows_input:
         language.input_dtypes.append(declared.dtype)
     trace.steps += 1
-    for stated, size in zip(declared.shape, tensor.shape or (), strict=True) if is_comparable else ():
-        stated = language.resolved(stated)
-        unsettled = symbols.atoms(stated, "extent")
-        if len(unsettled) == 1 and symbols.coefficient_of(stated, unsettled[0]) == 1:
-            language.extents[unsettled[0]] = symbols.apply("-", size, symbols.without(stated, ["extent"]))
-        elif isinstance(stated, symbols.Size):
-            trace.demand(symbols.apply("==", size, stated))
+    if is_comparable:
+        for stated, size in zip(declared.shape, tensor.shape or (), strict=True):
+            _check_size(language, language.resolved(stated), size)
     trace.sizes += [size for size in tensor.shape or () if isinstance(size, symbols.Sym)]
     if tensor.owner and is_comparable and _is_settled(language, declared.shape):
         trace.declared.add(tensor.owner)
 
 
+def _check_size(language: TileLanguage, stated: Value, size: symbols.Size) -> None:
+    """The first tensor to show a dynamic size settles it, and later ones must agree."""
+    unsettled = symbols.atoms(stated, "extent")
+    if len(unsettled) == 1 and symbols.coefficient_of(stated, unsettled[0]) == 1:
+        language.extents[unsettled[0]] = symbols.apply("-", size, symbols.without(stated, ["extent"]))
+    elif isinstance(stated, symbols.Size):
+        language.trace.demand(symbols.apply("==", size, stated))
+
+
 @contextmanager
-def _entering(interpreter: Interpreter, name: str) -> Iterator[TileLanguage]:
-    trace, place = interpreter.trace, interpreter.trace.place
+def _entering(interpreter: InterpreterView, name: str) -> Iterator[TileLanguage]:
+    trace = interpreter.trace
+    place = trace.place
     trace.launches.append(LaunchTrace(name, (), widens_indices=True, is_tiled=True))
     interpreter.language = language = TileLanguage(trace, trace.launches[-1])
     try:
@@ -172,15 +197,17 @@ def _entering(interpreter: Interpreter, name: str) -> Iterator[TileLanguage]:
     trace.place = place
 
 
-def _names(function: Function) -> list[str]:
+def _names(function: TracedFunction) -> list[str]:
     return [parameter.name.value for parameter in syntax.named_parameters(function.node.params)]
 
 
 def _picked(names: list[str], positions: Value) -> list[str]:
-    return [names[position] for position in ([positions] if isinstance(positions, int) else positions or ())]
+    if isinstance(positions, int):
+        return [names[positions]]
+    return [names[position] for position in positions or ()]
 
 
-def _declared_names(function: Function) -> list[str]:
+def _declared_names(function: TracedFunction) -> list[str]:
     """The parameters of an eager-style function that are passed when it runs, and not when it is compiled."""
     pairs = [(node.target, node.annotation) for node in function.scope.body if isinstance(node, cst.AnnAssign)]
     pairs += [(p.name, p.annotation) for p in syntax.named_parameters(function.node.params) if p.annotation]
@@ -188,26 +215,27 @@ def _declared_names(function: Function) -> list[str]:
     return [name for name in _names(function) if name in declared]
 
 
-def _declares(function: Function, annotation: cst.BaseExpression) -> bool:
+def _declares(function: TracedFunction, annotation: cst.BaseExpression) -> bool:
     head = annotation.func if isinstance(annotation, cst.Call) else annotation
     name = function.scope.external(head.value if isinstance(head, cst.Subscript) else head)
     return name.startswith("tilelang.") and not name.endswith(".dtype")
 
 
-def _option(interpreter: Interpreter, function: Function, decorator: str, keyword: str) -> Value:
+def _option(interpreter: InterpreterView, function: TracedFunction, decorator: str, keyword: str) -> Value:
     """The value of a keyword in one of a function's decorators."""
-    for each in function.node.decorators if isinstance(function.node, cst.FunctionDef) else ():
+    for each in function.decorators:
         call = each.decorator
         is_meant = isinstance(call, cst.Call) and syntax.code(call.func).endswith(decorator)
         if is_meant and (given := syntax.argument(call, -1, keyword)):  # type: ignore[arg-type]
-            return interpreter.evaluate(given, Frame(function.scope, {}, function.closure))
+            return interpreter.evaluate(given, TracedFrame(function.scope, {}, function.closure))
     return None
 
 
-def _tuned(interpreter: Interpreter, function: Function) -> dict[str, Value]:
+def _tuned(interpreter: InterpreterView, function: TracedFunction) -> dict[str, Value]:
     """The largest of each size that `autotune` tries, which the smaller ones nearly always divide."""
     configs = _option(interpreter, function, "autotune", "configs")
-    configs = interpreter.call(configs, [], {}) if isinstance(configs, Function) else configs
+    if isinstance(configs, TracedFunction):
+        configs = interpreter.call(configs, [], {})
     tables = [table for table in builtins.items(configs) or () if isinstance(table, dict)]
     if configs is not None and not tables:  # then a usual block stands in for what only the configs would give
         open_ones = [p for p in function.node.params.params if not p.default or syntax.code(p.default) == "None"]
