@@ -66,8 +66,8 @@ def workloads():
 def measure(side: str) -> dict[str, list[float]]:
     watch = nullcontext
     if side == "emulator":
-        from testgen.runtime.backends import open_backend
-        from testgen.runtime.backends.base import Variation
+        from testgen.runtime.backend import Variation
+        from testgen.runtime.devices.selection import open_backend
 
         backend = open_backend("cpu")
 

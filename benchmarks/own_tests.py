@@ -23,8 +23,8 @@ MARK = "own-test result: "
 def run_here(path: Path) -> None:
     import torch
 
-    from testgen.runtime.backends import open_backend
-    from testgen.runtime.backends.base import Variation
+    from testgen.runtime.backend import Variation
+    from testgen.runtime.devices.selection import open_backend
 
     backend = open_backend("cuda")
     torch.manual_seed(0)

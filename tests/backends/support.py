@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from testgen.runtime.backends.base import Variation
+from testgen.runtime.backend import Variation
 
 VERSION = tuple(int(part) for part in triton.__version__.split(".")[:2])
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]

@@ -7,7 +7,7 @@ from backends.support import failure, watched
 
 from testgen.model.findings import Code
 from testgen.model.launch import Launch
-from testgen.runtime.backends.base import Variation
+from testgen.runtime.backend import Variation
 
 
 @triton.jit

@@ -7,7 +7,7 @@ import triton.language as tl
 from backends.support import block_pointers, failure, line, watched
 
 from testgen.model.findings import Code
-from testgen.runtime.backends.base import Variation
+from testgen.runtime.backend import Variation
 
 
 @triton.jit

@@ -10,8 +10,8 @@ import triton.language as tl
 from backends.support import line, watched
 
 from testgen.model.findings import Code, FindingError
-from testgen.runtime.backends import parse_target
-from testgen.runtime.backends.base import Variation
+from testgen.runtime.backend import Variation
+from testgen.runtime.gpus import parse_target
 
 
 @triton.jit
@@ -96,5 +96,5 @@ def test_targets():
 
 
 def test_checking_a_target_imports_nothing_heavy():
-    script = "import sys, testgen.runtime.backends; sys.exit(bool({'torch', 'triton', 'numpy'} & set(sys.modules)))"
+    script = "import sys, testgen.runtime.gpus; sys.exit(bool({'torch', 'triton', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

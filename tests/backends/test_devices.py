@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 import testgen
 from testgen.model.findings import Code, FindingError
-from testgen.runtime.backends import open_backend
+from testgen.runtime.devices.selection import open_backend
 
 
 @triton.jit

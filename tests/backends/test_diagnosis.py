@@ -131,10 +131,10 @@ def test_names_from_other_versions(backend):
 
 
 def test_a_fault_in_the_emulator_is_not_the_operators(emulator):
-    from testgen.runtime.backends.emulator import translate
+    from testgen.runtime.triton.emulator import translator
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(translate._PURE, "tt.make_range", lambda op: lambda: [][0])
+        patch.setitem(translator._PURE, "tt.make_range", lambda op: lambda: [][0])
         assert diagnosis(emulator, "tl.store(x, tl.sum(a))").code == Code.INTERNAL
 
 
@@ -155,7 +155,8 @@ def test_a_file_with_an_awkward_name_and_encoding(emulator, tmp_path):
 
 @pytest.mark.own_process(None)
 def test_a_triton_without_a_hook_is_refused():
-    from testgen.runtime.backends import Needs, open_backend
+    from testgen.runtime.devices.needs import Needs
+    from testgen.runtime.devices.selection import open_backend
 
     del triton.runtime.Autotuner.prune_configs
     with pytest.raises(FindingError, match=r"no Autotuner\.prune_configs") as caught:

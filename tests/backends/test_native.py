@@ -7,11 +7,13 @@ import triton.language as tl
 from backends.support import line, watched
 
 from testgen.model.findings import Code
-from testgen.runtime.backends import allocations, native, parse_target
-from testgen.runtime.backends.base import Variation
-from testgen.runtime.backends.hooks import driver, frontend
-from testgen.runtime.backends.hooks.launches import Request
-from testgen.runtime.backends.observation import Observation
+from testgen.runtime.backend import Variation
+from testgen.runtime.gpus import parse_target
+from testgen.runtime.triton import native
+from testgen.runtime.triton.hooks import driver, frontend
+from testgen.runtime.triton.hooks.launches import Request
+from testgen.runtime.watch import allocations
+from testgen.runtime.watch.observation import Observation
 
 
 @triton.jit
@@ -84,7 +86,7 @@ def test_on_a_real_device_an_overrun_lands_in_the_guard_zone(backend):
 
 @pytest.mark.own_process(None)
 def test_a_native_backend_emulates_kernels_that_are_given_cpu_tensors():
-    from testgen.runtime.backends.device_backend import DeviceBackend
+    from testgen.runtime.devices.device_backend import DeviceBackend
 
     backend, out = DeviceBackend("cpu", native=True), torch.zeros(10)
     assert not backend.emulated

@@ -7,7 +7,7 @@ import triton.language as tl
 from backends.support import line, watched
 
 from testgen.model.findings import Code
-from testgen.runtime.backends.base import Variation
+from testgen.runtime.backend import Variation
 
 either_order = pytest.mark.parametrize("order", [Variation(), Variation(reverse_programs=True)], ids=["up", "down"])
 

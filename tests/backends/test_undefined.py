@@ -7,7 +7,8 @@ import triton.language as tl
 from backends.support import FLOATS, INTEGERS, line, watched
 
 from testgen.model.findings import Code
-from testgen.runtime.backends.base import POISONS, Variation
+from testgen.runtime.backend import Variation
+from testgen.runtime.machine.poison import POISONS
 
 
 def explanation(backend, operator, **inputs):

@@ -58,7 +58,7 @@ def _load(path: Path) -> dict:
 def _serve(pipe: Connection, device: str | None) -> None:
     import torch
 
-    from testgen.runtime.backends import open_backend
+    from testgen.runtime.devices.selection import open_backend
 
     torch.set_num_threads(1)
     backend = open_backend(device) if device else None

@@ -7,7 +7,7 @@ import torch
 from support import BARE, WRONG, differential_test, edited, gen, run, write
 
 from testgen.model.findings import FindingError
-from testgen.runtime import archive
+from testgen.runtime.formats import archive
 
 CASES = "{'small': (r(5), r(5)), 'ragged': (r(100), r(100))}"
 TEST = differential_test(CASES)

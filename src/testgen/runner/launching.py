@@ -45,7 +45,7 @@ try:
                 file.write(text.encode())
     spec = importlib.util.spec_from_file_location("testgen", os.path.join(given["package"], "__init__.py"))
     sys.modules["testgen"] = importlib.util.module_from_spec(spec)
-    importlib.import_module("testgen.runtime.keeper").main(folder)
+    importlib.import_module("testgen.runtime.process.keeper").main(folder)
 finally:
     if folder:
         shutil.rmtree(folder, ignore_errors=True)

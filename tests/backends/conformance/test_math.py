@@ -79,9 +79,9 @@ def test_every_libdevice_function_gives_numbers_or_says_that_it_is_not_emulated(
     import numpy as np
     from triton.language.extra.cuda import libdevice as cuda
 
-    from testgen.runtime.backends.emulator.libdevice import lookup
-    from testgen.runtime.backends.emulator.numbers import format_of
-    from testgen.runtime.backends.faults import KernelStop
+    from testgen.runtime.machine.faults import KernelStop
+    from testgen.runtime.machine.libdevice import lookup
+    from testgen.runtime.machine.numbers import format_of
 
     def kind(name):
         return format_of(name.replace("fp", "f").replace("int", "i"))

@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from backends.support import FLOATS, INTEGERS, VERSION, block_pointers, same, sample, since, watched
 
-from testgen.runtime.backends.base import Variation
+from testgen.runtime.backend import Variation
 
 
 @triton.jit

@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from testgen.runtime import trees
-from testgen.runtime.backends.base import Backend
+from testgen.runtime.backend import Backend
 
 
 class OnHost(TorchFunctionMode):

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from testgen.runtime import trees
-from testgen.runtime.calls import Outcome
 from testgen.runtime.checks.probe import Probe
+from testgen.runtime.harness.calls import Outcome
 
 _ROUNDING = 8 * torch.finfo(torch.float32).eps  # of the terms' total size
 

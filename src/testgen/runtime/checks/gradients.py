@@ -9,9 +9,9 @@ import torch
 
 from testgen.model.findings import Finding
 from testgen.runtime import trees
-from testgen.runtime.calls import Arguments, Outcome, detached_copy
-from testgen.runtime.checks import freedoms, layouts
+from testgen.runtime.checks import layouts, variations
 from testgen.runtime.checks.probe import Probe
+from testgen.runtime.harness.calls import Arguments, Outcome, detached_copy
 
 _UPSTREAM = "the upstream gradient"
 
@@ -55,8 +55,8 @@ def _differentiated(result: Any) -> torch.Tensor | None:
 
 def check_backward(probe: Probe) -> Iterator[Finding]:
     findings = list(probe.baseline.watch.findings)
-    for check in freedoms.check_undefined, freedoms.check_program_order, layouts.check_layouts:
+    for check in variations.check_undefined, variations.check_program_order, layouts.check_layouts:
         findings = findings or list(check(probe))
     for index in range(1, probe.baseline.watch.config_count):
-        findings = findings or list(freedoms.check_config(probe, index))
+        findings = findings or list(variations.check_config(probe, index))
     yield from (replace(finding, message=f"in the backward pass, {finding.message}") for finding in findings)

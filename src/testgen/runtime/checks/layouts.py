@@ -11,9 +11,9 @@ from testgen.model.findings import Code, Finding
 from testgen.model.status import Status
 from testgen.model.words import listing
 from testgen.runtime import trees
-from testgen.runtime.calls import Outcome
 from testgen.runtime.checks.cancellation import difference_beyond_rounding
 from testgen.runtime.checks.probe import OutOfTime, Probe, is_device_broken
+from testgen.runtime.harness.calls import Outcome
 
 _MARGIN = 64  # elements of guard zone on both sides; a multiple of 16 keeps the alignment
 _ROW_PADDING = 16

@@ -12,9 +12,9 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.run import Phase
 from testgen.runtime import trees
 from testgen.runtime.accuracy import Standard, compare
-from testgen.runtime.backends.base import Backend, Variation
-from testgen.runtime.calls import Arguments, Call, Outcome, detached_copy, execute
-from testgen.runtime.channel import Channel
+from testgen.runtime.backend import Backend, Variation
+from testgen.runtime.harness.calls import Arguments, Call, Outcome, detached_copy, execute
+from testgen.runtime.process.channel import Channel
 
 _LIBRARY_SLACK = 64.0  # torch picks its algorithms by layout, and later layers magnify their roundings
 _ATOMIC_SLACK = 16.0  # each atomic addition rounds, in whatever order the programs come

@@ -9,9 +9,9 @@ from testgen.model.findings import Code, Finding
 from testgen.model.status import Status
 from testgen.model.words import counted, listing
 from testgen.runtime import trees
-from testgen.runtime.calls import Call, note_gaps
-from testgen.runtime.checks import freedoms, gradients, layouts, state
+from testgen.runtime.checks import gradients, layouts, state, variations
 from testgen.runtime.checks.probe import Bench, OutOfTime, Probe, is_device_broken
+from testgen.runtime.harness.calls import Call, note_gaps
 
 _MAX_LAYOUT_CALLS = 4
 
@@ -28,15 +28,15 @@ def run_checks(bench: Bench, calls: list[Call]) -> None:
     configs = max((probe.call.outcome.watch.config_count for probe in probes), default=1)
     stages: list[tuple[str, Check, Callable[[], list[Probe]]]] = [
         ("repeated calls", state.check_repeat, lambda: _distinct(probes)),
-        ("undefined memory", freedoms.check_undefined, probes.copy),
+        ("undefined memory", variations.check_undefined, probes.copy),
         ("cached results", state.check_kept_results, lambda: _distinct(probes)),
-        ("program order", freedoms.check_program_order, lambda: _distinct(probes) if bench.backend.emulated else []),
+        ("program order", variations.check_program_order, lambda: _distinct(probes) if bench.backend.emulated else []),
         ("input layouts", layouts.check_layouts, lambda: _for_layouts(probes)),
         ("the backward pass", gradients.check_backward, lambda: _for_layouts(backward)),
     ]
     for index in range(1, configs):
         tuned = partial(_with_config, probes, index)
-        stages.append(("", partial(freedoms.check_config, index=index), tuned))
+        stages.append(("", partial(variations.check_config, index=index), tuned))
     done: list[str] = []
     try:
         for name, check, select in stages:

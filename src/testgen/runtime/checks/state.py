@@ -7,9 +7,9 @@ import torch
 
 from testgen.model.findings import Code, Finding
 from testgen.runtime import trees
-from testgen.runtime.calls import Arguments, detached_copy
 from testgen.runtime.checks.cancellation import difference_beyond_rounding
 from testgen.runtime.checks.probe import OutOfTime, Probe
+from testgen.runtime.harness.calls import Arguments, detached_copy
 
 
 def check_repeat(probe: Probe) -> Iterator[Finding]:

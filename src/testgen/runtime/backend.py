@@ -1,0 +1,71 @@
+"""What the worker needs from a device, real or emulated."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import torch
+
+from testgen.model.findings import Finding
+from testgen.model.launch import Launch
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Choices that hardware is free to make. A correct operator gives the same result under all of them."""
+
+    config: int = 0  # which autotune config, modulo each autotuner's count
+    reverse_programs: bool = False  # only an emulator can honour this
+    poison: int = 0  # what undefined memory and lanes hold, below POISONS
+
+
+class Watch(Protocol):
+    """What was seen while one operator call ran. Complete once its `with` block has ended."""
+
+    launches: list[Launch]
+    findings: list[Finding]  # faults that need no second run, one for each code and line
+    config_count: int  # the most configs that any autotuner had to choose from; 1 without one
+    tf32: bool  # a `tl.dot` took float32 operands at TF32 precision
+
+    @property
+    def reached_device(self) -> bool:
+        """False if the device is really there, and no tensor of the call was on it."""
+
+    def fallback(self, outputs: list[torch.Tensor], *, returns: bool) -> Finding | None:
+        """Whether a real device left the work to the CPU. `outputs` are the tensors returned or written."""
+
+    def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> Finding:
+        """Say where poison got into these outputs. Asked only once they are known to change with the poison."""
+
+
+@dataclass(frozen=True)
+class Compilation:
+    launches: int  # distinct launches compiled
+    findings: tuple[Finding, ...]
+    gaps: tuple[str, ...] = ()
+
+
+class Backend(Protocol):
+    device: str
+    native: bool  # the device is really there
+    required: bool  # and the operator must do its work on it
+    gaps: list[str]  # what can't be watched here, as it comes to light
+    emulated: bool  # kernels ran, or will run, on the CPU: so also once a real device's run met CPU tensors
+    programs_run: int  # grows as the emulator finishes programs: tells a slow call from a hung one
+
+    def versions(self) -> dict[str, str]:
+        """Of torch and the kernel compiler."""
+
+    def watch(self, inputs: Mapping[str, torch.Tensor], variation: Variation) -> AbstractContextManager[Watch]:
+        """Observe the launches and allocations in the block, and synchronise at its end.
+
+        Watches nest, and the innermost one sees each event. `inputs` lets findings use the entrypoint's names.
+        """
+
+    def diagnose(self, error: BaseException) -> Finding | None:
+        """Explain an exception that came from a kernel, its compiler or the emulator; None for any other."""
+
+    def compile_for(self, target: str, keep: Path | None) -> Compilation:
+        """Compile every distinct launch watched so far, and write the assembly into `keep` if given."""

@@ -1,0 +1,1 @@
+"""Finding and opening a device, real or fake, behind the `Backend` interface."""

@@ -1,0 +1,145 @@
+"""The backend: a device, real or pretended, with the watchers that need no kernel language."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from testgen.model.evidence import Complaint
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.status import Status
+from testgen.runtime import language
+from testgen.runtime.backend import Compilation, Variation
+from testgen.runtime.devices import diagnosis, presence
+from testgen.runtime.devices.dtypes import DtypeWatcher
+from testgen.runtime.devices.fake import ascend, queries
+from testgen.runtime.devices.fake.tensors import DeviceMap
+from testgen.runtime.devices.fallback_warnings import FallbackWarnings
+from testgen.runtime.devices.needs import Needs
+from testgen.runtime.watch import allocations
+from testgen.runtime.watch.interception import Call, Interceptor
+from testgen.runtime.watch.observation import Observation
+from testgen.runtime.watch.residence import Residence
+from testgen.runtime.watch.tensors import is_addressable
+
+if TYPE_CHECKING:
+    from testgen.runtime.triton.language import TritonLanguage
+
+_ADDRESSES = {torch.Tensor.data_ptr, torch.Tensor.untyped_storage, torch.Tensor.storage}
+
+
+class DeviceBackend:
+    def __init__(self, device: str, *, native: bool, required: bool = False, needs: Needs | None = None) -> None:
+        self.device, self.native, self.required = device, native, required
+        self.emulated, self.programs_run = not native, 0
+        self.gaps: list[str] = []
+        self._kind = device.partition(":")[0]
+        self._watches: list[Observation] = []
+        self._warnings = FallbackWarnings() if required and self._kind != "cuda" else None
+        devices = None if native else DeviceMap(device, self._in_operator)
+        self._triton = self._hook_triton(devices, needed=bool(needs and needs.triton))
+        self._others = language.install(self)
+        Interceptor((devices or DtypeWatcher(device, self._in_operator, self.gaps)).perform, self._review).install()
+        if devices:
+            devices.install()
+            queries.install(devices.kinds, devices.shown)
+        if devices and self._kind == "npu":
+            ascend.install()
+
+    def _hook_triton(self, devices: DeviceMap | None, *, needed: bool) -> "TritonLanguage | None":
+        """A vendor's environment may have no Triton, or one that doesn't work, and a torch operator needs none."""
+        try:
+            from testgen.runtime.triton.language import TritonLanguage
+
+            language = TritonLanguage(self)
+            if devices:
+                language.pretend(devices.shown)
+        except Exception as error:
+            if needed and isinstance(error, FindingError):
+                raise
+            if needed:
+                raise FindingError(Code.MISSING_MODULE, f"Triton can't be imported: {error}") from error
+            if not (isinstance(error, ModuleNotFoundError) and error.name == "triton"):
+                self.gaps.append(f"no launch of a Triton kernel would be watched: {error}"[:300])
+            return None
+        return language
+
+    @property
+    def _languages(self) -> list[language.Language]:
+        return [*self._others, self._triton] if self._triton else self._others
+
+    @property
+    def watching(self) -> Observation | None:
+        return self._watches[-1] if self._watches else None
+
+    def _in_operator(self) -> bool:
+        return bool(self.watching and self.watching.inputs)
+
+    def versions(self) -> dict[str, str]:
+        others = {name: version for each in reversed(self._languages) for name, version in each.versions().items()}
+        return {"torch": str(torch.__version__), **others}
+
+    @contextmanager
+    def watch(self, inputs: Mapping[str, torch.Tensor], variation: Variation) -> Iterator[Observation]:
+        watch = Observation(inputs, variation)
+        if self.native and self._kind != "cpu":
+            watch.residence = Residence(self._kind, inputs.values())
+        self._watches.append(watch)
+        try:
+            with self._warnings.listening(watch.residence) if self._warnings and watch.residence else nullcontext():
+                yield watch
+                self._wait()
+            if watch.launches and self.native and self._kind not in ("cuda", "cpu"):
+                self.gaps.append(f"tensors on {self.device} have no guard zones, so stray writes may go unseen")
+        except Exception as error:
+            known = error.finding if isinstance(error, FindingError) else self.diagnose(error)
+            if known is None or known.code.status is not Status.FAILED:
+                self._wait()  # a device that has stopped working makes any code raise
+            raise
+        finally:
+            self._watches.pop()
+
+    def _wait(self) -> None:
+        try:
+            if self.native:
+                presence.synchronise(self.device)
+        except Exception as error:
+            code = Code.DEVICE_BROKEN if self.required else Code.KERNEL_ERROR
+            complaint = Complaint(f"{type(error).__name__}: {str(error).strip()[:500]}", type(error).__name__)
+            message = f"waiting for the {self.device} device raises {complaint.text}"
+            raise FindingError.of(self.diagnose(error) or Finding(code, message, complaint=complaint)) from error
+
+    def diagnose(self, error: BaseException) -> Finding | None:
+        known = next(filter(None, (language.diagnose(error) for language in self._languages)), None)
+        return known or diagnosis.diagnose(error, pretending=not self.native)
+
+    def compile_for(self, target: str, keep: Path | None) -> Compilation:
+        parts = [language.compile_for(target, keep) for language in self._languages]
+        findings = tuple(finding for part in parts for finding in part.findings)
+        return Compilation(sum(part.launches for part in parts), findings, tuple(g for p in parts for g in p.gaps))
+
+    def _review(self, func: Call, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+        if func in _ADDRESSES and self._triton:
+            with torch._C.DisableTorchFunction():
+                self._triton.expose(args[0])
+        if (watch := self.watching) is None:
+            return
+        if watch.residence:
+            with torch._C.DisableTorchFunction():
+                watch.residence.see(func, args, kwargs, result)
+        if func in allocations.FACTORIES:
+            with torch._C.DisableTorchFunction():
+                self._prepare(watch, func, kwargs, result)
+
+    def _prepare(self, watch: Observation, func: Call, kwargs: dict[str, Any], result: torch.Tensor) -> None:
+        if is_addressable(result) or result.is_cpu or result.is_meta:
+            guard = self.native and not result.is_cpu
+            if allocation := allocations.prepare(func, kwargs, result, watch.variation.poison, guard=guard):
+                watch.allocations[allocation.storage.data_ptr()] = allocation
+            return
+        try:
+            watch.copied_poison += filter(None, [allocations.copy_poison(func, kwargs, result, watch.variation.poison)])
+        except Exception as error:
+            self.gaps.append(f"new memory on {self.device} can't be filled with poison: {type(error).__name__}")

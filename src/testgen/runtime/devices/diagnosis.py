@@ -1,0 +1,54 @@
+"""Says whose fault an exception is, when it came from Triton, a device or the lack of one."""
+
+import re
+import traceback
+
+import torch
+
+from testgen.model.evidence import Complaint
+from testgen.model.findings import Code, Finding
+from testgen.model.location import Location
+from testgen.runtime.devices.fake.callers import LIBRARIES
+from testgen.runtime.machine.faults import attached, chain
+
+# What torch says when only a real device would do.
+_NEEDS_DEVICE = re.compile(
+    r"not compiled with \w+ enabled|Found no NVIDIA driver|No CUDA GPUs are available|not linked with support for"
+    r"|with arguments from the '(CPU|CUDA)' backend|Cannot get CUDA generator|Tried to instantiate dummy base class"
+    r"|Cannot access accelerator device|\" not implemented for '(Half|BFloat16|Float8\w+|UInt\d+)'"
+    r"|No available kernel|No viable backend for scaled_dot|CUDA_HOME environment variable is not set"
+)
+# A device reports these after the launch that caused them, from whichever call comes next.
+_DEVICE_FAULT = re.compile(
+    r"illegal memory access|misaligned address|device-side assert|illegal instruction|unspecified launch failure"
+    r"|Memory access fault|Triton Error \[|DDR address .* out of range|ub address out of bounds"
+)
+# The modules whose objects an operator may be given in place of a real device's.
+_STAND_INS = tuple(f"testgen.runtime.{name}" for name in ("devices", "gpus", "machine", "tilelang", "triton", "watch"))
+
+
+def diagnose(error: BaseException, *, pretending: bool) -> Finding | None:
+    if finding := next(filter(None, map(attached, chain(error))), None):
+        return finding
+    summary = str(error).strip().partition("\n")[0][:300]
+    if pretending and (_NEEDS_DEVICE.search(str(error)) or _asks_stand_in(error)):
+        return Finding(Code.NOT_EMULATED, f"this needs a real device: {summary}", where=location(error))
+    if not pretending and _DEVICE_FAULT.search(str(error)):
+        message = f"the device reports: {summary}"
+        return Finding(Code.KERNEL_ERROR, message, where=location(error), complaint=Complaint(summary))
+    if not pretending and "storage that is not resizable" in summary:
+        return Finding(Code.INTERNAL, "a tensor between guard zones can't be resized", where=location(error))
+    return None
+
+
+def _asks_stand_in(error: BaseException) -> bool:
+    """Whether something that a real driver, stream or compiled kernel may have was missing from the emulator's."""
+    if isinstance(error, AttributeError) and error.obj is vars(torch.ops).get("npu", NotImplemented):
+        return True  # torch_npu's own operators
+    return isinstance(error, AttributeError) and type(error.obj).__module__.startswith(_STAND_INS)
+
+
+def location(error: BaseException) -> Location | None:
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    places = [(path, line) for path, line in places if not path.startswith((*LIBRARIES, "<"))]
+    return Location.of(*places[-1]) if places else None

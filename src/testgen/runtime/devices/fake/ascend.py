@@ -1,0 +1,28 @@
+"""What Ascend's operators ask of `torch.npu` and `torch_npu`, besides what they share with `torch.cuda`."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from testgen.runtime.devices.fake.callers import pretend
+from testgen.runtime.devices.fake.queries import PROPERTIES, Properties, add_stand_in
+from testgen.runtime.gpus import ASCEND
+
+CORES = {"num_aicore": 2, "num_vectorcore": 2}  # fewer than a case's three tiles, so a loop over tasks goes round
+
+
+def install() -> None:
+    npu: Any = vars(torch)["npu"]
+    cores = {"cube_core_num": CORES["num_aicore"], "vector_core_num": CORES["num_vectorcore"]}
+    memory = {"total_memory": PROPERTIES.total_memory, "L2_cache_size": PROPERTIES.L2_cache_size}
+    properties = Properties(name=ASCEND.arch, multi_processor_count=cores["vector_core_num"], **cores, **memory)
+    answers = {"get_device_name": ASCEND.arch, "get_device_properties": properties, "get_device_limit": cores}
+    for name, answer in (answers | {"set_compile_mode": None, "set_option": None}).items():
+        pretend(npu, name, lambda *args, answer=answer, **kwargs: answer)
+    for settings in "config", "matmul", "conv":
+        vars(npu).setdefault(settings, SimpleNamespace(allow_hf32=False, allow_internal_format=False))
+    vars(npu).setdefault("utils", npu)
+    # Imported for their effects on a real device. `cuda` already means the same as `npu` here.
+    for name in "_inductor", "contrib", "contrib.transfer_to_npu":
+        add_stand_in(f"torch_npu.{name}")

@@ -1,0 +1,160 @@
+"""`torch.cuda` and its like, answering for one small GPU of compute capability 8.0."""
+
+import contextlib
+import importlib.machinery
+import sys
+import time
+from types import ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from testgen.runtime.devices.fake.callers import is_pretended, pretend
+from testgen.runtime.gpus import EMULATED
+
+if TYPE_CHECKING:
+    from typing import Self
+
+
+class Properties(SimpleNamespace):
+    """A class of its own, so that asking for a missing property is known to be the emulator's shortcoming."""
+
+
+class _VendorModule(ModuleType):
+    """Stands for `torch.npu` or `torch_npu`, and their like."""
+
+
+# Few multiprocessors, so that persistent kernels go round their loops even on small inputs.
+PROPERTIES = Properties(
+    name="NVIDIA GPU (emulated)",
+    gcnArchName="",
+    major=8,
+    minor=0,
+    multi_processor_count=4,
+    warp_size=EMULATED.warp_size,
+    total_memory=16 << 30,
+    L2_cache_size=4 << 20,
+    max_threads_per_multi_processor=2048,
+    max_threads_per_block=1024,
+    regs_per_multiprocessor=65536,
+    shared_memory_per_block=48 << 10,
+    shared_memory_per_block_optin=EMULATED.shared_memory,
+    shared_memory_per_multiprocessor=EMULATED.shared_memory + 1024,
+    is_integrated=0,
+    is_multi_gpu_board=0,
+)
+
+
+class _Version(ModuleType):
+    """`torch.version`, which operators parse to choose between code paths."""
+
+    @property
+    def cuda(self) -> str | None:
+        built: str | None = vars(self)["cuda"]
+        return built or ("12.8" if is_pretended() else None)
+
+
+def _nothing(*args: object, **kwargs: object) -> None:
+    """Emulated work is finished as soon as it is issued, so there is nothing to wait for, choose or free."""
+
+
+class _Scope(contextlib.nullcontext[None]):
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        super().__init__()
+
+
+class _Event:
+    synchronize = wait = _nothing
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        self._time = 0.0
+
+    def record(self, stream: object = None) -> None:
+        self._time = time.perf_counter()
+
+    def query(self) -> bool:
+        return True
+
+    def elapsed_time(self, end: "Self") -> float:
+        return (end._time - self._time) * 1000
+
+
+class _Stream(_Scope):
+    cuda_stream = npu_stream = 0
+    synchronize = wait_stream = wait_event = _nothing
+
+    def record_event(self, event: _Event | None = None) -> _Event:
+        event = event or _Event()
+        event.record()
+        return event
+
+    def query(self) -> bool:
+        return True
+
+
+def _answers(index: int) -> dict[str, Any]:
+    stream, memory = _Stream(), PROPERTIES.total_memory
+    constants = {
+        **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported", "is_tf32_supported"), True),
+        **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
+        **dict.fromkeys(("init", "set_device", "set_stream", "synchronize", "empty_cache"), None),
+        **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated"), None),
+        **dict.fromkeys(("current_stream", "default_stream"), stream),
+        **dict.fromkeys(("is_current_stream_capturing", "_is_in_bad_fork"), False),
+        "device_count": index + 1,
+        "current_device": index,
+        "get_device_name": PROPERTIES.name,
+        "get_device_capability": (PROPERTIES.major, PROPERTIES.minor),
+        "get_device_properties": PROPERTIES,
+        "mem_get_info": (memory, memory),
+    }
+    return {name: lambda *args, answer=answer, **kwargs: answer for name, answer in constants.items()} | {
+        "manual_seed": torch.default_generator.manual_seed,
+        "manual_seed_all": torch.default_generator.manual_seed,
+        "initial_seed": torch.initial_seed,
+        "get_rng_state": lambda device=None: torch.get_rng_state(),
+        "set_rng_state": lambda state, device=None: torch.set_rng_state(state),
+        "stream": _Scope,
+    }
+
+
+_BUILT_IN = ("cuda", "xpu", "mps", "mtia")
+_CLASSES = {"Stream": _Stream, "Event": _Event, "device": _Scope, "device_of": _Scope, "_DeviceGuard": _Scope}
+
+
+def add_stand_in(name: str) -> ModuleType:
+    """A vendor's module, unless the real one could be imported."""
+    if name not in sys.modules:
+        module = sys.modules[name] = _VendorModule(name)
+        module.__path__, module.__spec__ = [], importlib.machinery.ModuleSpec(name, None, is_package=True)
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(sys.modules[parent], child, module)
+    return sys.modules[name]
+
+
+def install(kinds: set[str], shown: torch.device) -> None:
+    for kind in kinds:
+        module: Any = getattr(torch, kind, None) or add_stand_in(f"torch.{kind}")
+        if kind not in _BUILT_IN:
+            vars(add_stand_in(f"torch_{kind}")).setdefault(kind, module)
+            sys.modules.setdefault(f"torch_{kind}.{kind}", module)
+        for name, answer in _answers(shown.index).items():
+            pretend(module, name, answer)
+        module.default_generators = (torch.default_generator,) * (shown.index + 1)
+        for name, stand_in in _CLASSES.items():
+            setattr(module, name, stand_in)
+    fork_rng = torch.random.fork_rng
+    pretend(torch.random, "fork_rng", lambda devices=None, enabled=True, **_: fork_rng([], enabled))
+    torch.version.__class__ = _Version
+    # Private, but every kernel file that TorchInductor wrote imports them.
+    pretend(torch._C, "_cuda_getCurrentRawStream", lambda index: 0)
+    torch._C._dynamo.guards._empty_strided_cuda = lambda shape, strides, dtype: torch.empty_strided(  # type: ignore
+        shape, strides, dtype=dtype, device=shown
+    )
+    for name in ("range_push", "range_pop", "mark"):
+        setattr(torch.cuda.nvtx, name, _nothing)
+    for name in ("is_available", "device_count", "synchronize", "current_stream"):
+        pretend(torch.accelerator, name, _answers(shown.index)[name])
+    pretend(torch.accelerator, "current_accelerator", lambda check_available=False: torch.device(shown.type))
+    pretend(torch.accelerator, "current_device_index", lambda: shown.index)

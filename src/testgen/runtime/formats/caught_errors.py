@@ -1,0 +1,13 @@
+"""A hand-written test may catch what the operator raises and carry on. That case hasn't passed."""
+
+from testgen.model.findings import Code
+from testgen.runtime.harness.session import Session
+
+
+def report_swallowed(session: Session) -> None:
+    """The channel drops those that did get out, which it has seen already."""
+    for finding in () if session.header.format else session.recorder.raised.values():
+        if finding.code is not Code.INPUT_REJECTED:
+            session.report(finding)
+        elif not session.has_findings:  # the test may be checking just that
+            session.channel.note("gaps", f"the test carries on after a call in which {finding.message}")

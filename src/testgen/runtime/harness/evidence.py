@@ -1,0 +1,120 @@
+"""The raw data of a comparison: written as bytes and JSON, and judged again from them."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.launch import Launch
+from testgen.model.record import ReplayRequest
+from testgen.model.run import CaseResult, RecordedComparison
+from testgen.model.status import Status
+from testgen.runtime import trees
+from testgen.runtime.accuracy import Calibration, Comparison, Standard, judgement, pattern
+from testgen.runtime.process.channel import Channel
+
+
+def mismatch(comparison: Comparison, against: str, launches: list[Launch]) -> Finding:
+    message, error_map = comparison.message, None
+    if against == "baseline":
+        message = f"against the baseline, {message}"
+    if comparison.miss is not None:
+        error_map = pattern.error_map(comparison.miss)
+        if common := pattern.describe(comparison.miss, launches):
+            message += f"\nwhere: {common}"
+    return Finding(Code.MISMATCH, message, error_map=error_map, difference=comparison.difference)
+
+
+def capture(
+    folder: Path, actual: Any, golden: Any, standard: Standard, comparison: Comparison, **details: Any
+) -> RecordedComparison:
+    def encoded(tree: Any) -> Any:
+        return _encode(trees.snapshot(tree), folder)
+
+    known = standard.calibration
+    return RecordedComparison(
+        case_id=None,
+        compute=standard.compute,
+        tf32=standard.tf32,
+        policy=standard.policy,
+        message=comparison.message,
+        error_ratio=comparison.error_ratio,
+        actual=encoded(actual),
+        reference=encoded(golden),
+        inputs=encoded(standard.inputs),
+        calibration=known and encoded((known.exact, known.spread)),
+        **details,
+    )
+
+
+def _encode(tree: Any, folder: Path) -> Any:
+    if isinstance(tree, torch.Tensor):
+        data = trees.bits(tree).numpy().tobytes()
+        digest = hashlib.sha256(data).hexdigest()
+        try:
+            folder.mkdir(exist_ok=True)
+            (folder / digest).write_bytes(data)
+        except OSError as error:
+            (folder / digest).unlink(missing_ok=True)
+            raise FindingError(Code.DISK_FULL, f"can't keep a tensor for the report: {error.strerror}") from None
+        return {"tensor": digest, "dtype": str(tree.dtype).removeprefix("torch."), "shape": list(tree.shape)}
+    if isinstance(tree, dict):
+        return {"mapping": [[_encode(key, folder), _encode(item, folder)] for key, item in tree.items()]}
+    if isinstance(tree, tuple | list):
+        return [_encode(item, folder) for item in tree]
+    if isinstance(tree, float):
+        return {"float": tree.hex()}
+    if isinstance(tree, complex):
+        return {"complex": [tree.real.hex(), tree.imag.hex()]}
+    return tree if tree is None or type(tree) in (bool, int, str) else {"object": repr(tree)}
+
+
+def _decode(node: Any, folder: Path) -> Any:
+    match node:
+        case {"tensor": str(digest), "dtype": str(name), "shape": list(shape), **rest} if not rest and digest.isalnum():
+            data, dtype = bytearray((folder / digest).read_bytes()), vars(torch)[name]
+            return (torch.frombuffer(data, dtype=dtype) if data else torch.zeros(0, dtype=dtype)).reshape(shape)
+        case {"mapping": list(pairs), **rest} if not rest:
+            return {_decode(key, folder): _decode(item, folder) for key, item in pairs}
+        case {"float": str(text), **rest} if not rest:
+            return float.fromhex(text)
+        case {"complex": [str(real), str(imaginary)], **rest} if not rest:
+            return complex(float.fromhex(real), float.fromhex(imaginary))
+        case {"object": str(text), **rest} if not rest:
+            return f"<{text}>"
+        case list():
+            return tuple(_decode(item, folder) for item in node)
+        case None | int() | str():
+            return node
+    raise ValueError(f"{str(node)[:80]} is no value that a report can hold")
+
+
+def replay(request: ReplayRequest, channel: Channel) -> None:
+    channel.send("tolerances", judgement.tolerances())
+    for case in request.cases:
+        judged = [(e, _judge_again(e, Path(request.folder))) for e in request.comparisons if e.case_id == case.id]
+        wrong = [(evidence, comparison) for evidence, comparison in judged if not comparison.passed]
+        channel.case_id = case.id
+        for evidence, comparison in wrong:
+            channel.report(mismatch(comparison, evidence.against, list(case.launches)).at(case.id))
+        ratios = [comparison.error_ratio for _, comparison in judged if comparison.error_ratio is not None]
+        status = Status.FAILED if wrong else Status.PASSED if judged else Status.UNVERIFIED
+        values = sum(comparison.values for _, comparison in judged)
+        channel.send("cases", CaseResult(case.id, status, max(ratios, default=None), case.launches, values=values))
+
+
+def _judge_again(evidence: RecordedComparison, folder: Path) -> Comparison:
+    try:
+        actual, golden, inputs, known = (
+            _decode(node, folder)
+            for node in (evidence.actual, evidence.reference, evidence.inputs, evidence.calibration)
+        )
+        standard = Standard(evidence.policy, evidence.compute, inputs, known and Calibration(*known), evidence.tf32)
+        return judgement.judge(
+            actual, golden, standard, evidence.path, overlooks_undefined=evidence.overlooks_undefined
+        )
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+        problem = "a tensor is missing" if isinstance(error, OSError) else str(error)
+        raise FindingError(Code.BAD_REPORT, f"the data of case {evidence.case_id} is damaged: {problem}") from None

@@ -1,0 +1,130 @@
+"""One run, from opening the device to the last check."""
+
+import re
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from testgen.model.failures import diagnosed
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.run import BackendInfo, Phase, RunRequest
+from testgen.model.words import counted, listing
+from testgen.runtime.accuracy import judgement
+from testgen.runtime.backend import Backend
+from testgen.runtime.checks import run_checks
+from testgen.runtime.checks.probe import Bench
+from testgen.runtime.formats import baseline, preflight
+from testgen.runtime.formats.differential import Differential
+from testgen.runtime.formats.standalone import Standalone
+from testgen.runtime.harness.calls import seed_everything
+from testgen.runtime.harness.session import Session
+from testgen.runtime.jobs.first_fault import until_first_fault
+from testgen.runtime.jobs.witness_search import Search
+from testgen.runtime.process.channel import Channel
+
+
+def run_job(request: RunRequest, backend: Backend, channel: Channel) -> None:
+    if request.is_search:
+        Search(Session(request, backend, channel)).run()
+    elif request.stops_at_first_fault:
+        with until_first_fault(channel) as hasty:
+            _run_test(request, backend, hasty)
+    else:
+        _run_test(request, backend, channel)
+
+
+def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
+    deadline = time.monotonic() + request.options.budget
+    session = Session(request, backend, channel)
+    channel.send("backend", BackendInfo(backend.device, backend.emulated, backend.versions()))
+    if request.reuse and baseline.is_current(request.reuse, baseline.origin(request, backend)):
+        channel.send("reused")
+        return
+    if request.evidence_to:
+        channel.send("tolerances", judgement.tolerances())
+    with channel.phase(Phase.TEST):
+        test = (Standalone if request.header.mode == "standalone" else Differential)(session)
+        if request.trial_case is None:
+            preflight.refuse_void(session, test.expected_results())
+        operator = session.load_operator()
+        seed_everything()
+        api = test.entrypoint(operator)
+        test.prepare(api, operator)
+        seed_everything()
+        test.run(session.recorder.wrap(api))
+    channel.case_id = None
+    channel.send("backend", BackendInfo(backend.device, backend.emulated, backend.versions()))
+    if not request.is_baseline:
+        _judge_whole_run(session)
+        channel.send("judged")
+    if request.checks:
+        _check(session, test, deadline)
+    if request.options.compile_for:
+        _compile(request, backend, channel)
+
+
+def _check(session: Session, test: Standalone | Differential, deadline: float) -> None:
+    request, backend, channel = session.request, session.backend, session.channel
+
+    def import_again() -> Any:
+        try:
+            with channel.phase(Phase.CHECK):
+                return test.entrypoint(session.import_operator())
+        except FindingError:  # it registers something that can be registered only once
+            return None
+
+    shared = cache(import_again)
+    bench = Bench(
+        backend,
+        channel,
+        deadline,
+        reload=lambda anew: import_again() if anew else shared(),
+        is_generated=request.header.format is not None,
+        is_random=bool(request.operator and request.operator.random),
+        uses_atomics=request.operator is None or request.operator.uses_atomics,
+    )
+    run_checks(bench, session.recorder.kept)
+
+
+def _judge_whole_run(session: Session) -> None:
+    request, channel = session.request, session.channel
+    if request.options.require and session.backend.emulated:
+        session.report(Finding(Code.DEVICE_ABSENT, f"--require {request.options.require}, but kernels were emulated"))
+    if session.has_findings:
+        return
+    expects_values = request.header.mode == "standalone" and request.header.oracle_kind != "none"
+    fills = re.search(r"(?i)zero|fill|ones|clear|reset|memset|init", request.header.api_name or "")
+    is_by_hand = expects_values and not request.header.format and not fills
+    compared = any(result.error_ratio is not None for result in session.results)
+    if not session.values_compared and (compared or (expects_values and not session.skipped_comparisons)):
+        message = "the test compared no values" + (": every expected value is NaN" if compared else "")
+        session.report(Finding(Code.NOTHING_COMPARED, message))
+    elif request.header.mode == "standalone" and not session.recorder.count and not session.launched:
+        session.report(Finding(Code.NOTHING_COMPARED, "the test never calls the operator"))
+    elif request.header.format and session.values_compared and not session.discriminates and request.case_id is None:
+        message = "the expected output is the same everywhere in every case, so a constant would pass"
+        session.report(Finding(Code.NOTHING_COMPARED, message, next="State values that matter in a spec."))
+    elif session.saw_changed_inputs and session.values_compared and not session.discriminates and is_by_hand:
+        message = "the operator changes its inputs, and every expected value is the same: it may have made them so"
+        session.report(Finding(Code.NOTHING_COMPARED, message, next="Compute the reference first, on copies."))
+    kernels = [k for k in (request.operator.kernels if request.operator else ()) if k.language]
+    forward = [kernel for kernel in kernels if not kernel.backward_only]
+    if forward and not session.launched and not session.has_findings and request.case_id is None:
+        message = f"no case launched {listing((k.name for k in forward), 'or')}: the results come from somewhere else"
+        session.report(Finding(Code.NEVER_LAUNCHED, message, where=forward[0].location))
+    elif idle := [kernel.name for kernel in kernels if kernel.name not in session.launched]:
+        channel.note("gaps", f"no case launches {listing(idle)}")
+
+
+def _compile(request: RunRequest, backend: Backend, channel: Channel) -> None:
+    target, keep = request.options.compile_for or "", request.options.keep_ptx
+    with channel.phase(Phase.COMPILE):
+        compilation = backend.compile_for(target, Path(keep) if keep else None)
+    for finding in compilation.findings:
+        channel.report(diagnosed(finding))
+    for gap in compilation.gaps:
+        channel.note("gaps", gap)
+    channel.note(
+        "coverage", f"compiled {counted(compilation.launches, 'distinct launch')} for {target}, but ran none there"
+    )

@@ -1,0 +1,178 @@
+"""Buffers: tensors in global memory, which the machine watches, and a block's own memory on the chip."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from testgen.model.findings import Code, Finding
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.numbers import Array, Format, full
+from testgen.runtime.tilelang.emulator.frame import Compute, Frame, both
+from testgen.runtime.triton.emulator.ir import Operation
+
+_LAYOUT = "the result depends on the thread layout, which is not emulated"
+PRIVATE = ("local", "local.var")  # each thread has its own
+
+
+@dataclass
+class Chip:
+    """One allocation on the chip."""
+
+    data: Array  # in the stored form of the type that it was allocated with
+    undefined: Array  # the poison that it started with
+    known: Array | None = None  # the elements that don't depend on which thread holds them; None for all
+    base: Array | None = None  # where each lane's own copy starts
+
+
+@dataclass(eq=False)
+class Place:
+    """A buffer as the kernel declares it. Views of one allocation share a slot."""
+
+    name: str
+    slot: int
+    scope: str
+    kind: Format
+    shape: Sequence[Compute]
+    strides: Sequence[Compute]  # empty where it is packed
+    guarded: bool  # the compiler turns a read outside it into `padding`, and drops a write
+    padding: Array
+    fixed: tuple[int, ...] = ()  # its shape, if that is constant
+
+    def sizes(self, frame: Frame) -> tuple[int, ...]:
+        return self.fixed or tuple(int(size(frame)) for size in self.shape)
+
+    def whole(self, frame: Frame) -> Array | None:
+        """Its stored elements in their shape, where that is possible without looking at each."""
+        chip = frame.values[self.slot]
+        if self.scope == "global" or self.strides or chip.known is not None:
+            return None
+        return chip.data.view(self.kind.stored).reshape(self.sizes(frame))
+
+    def locate(self, frame: Frame, indices: Sequence[Array], *, guard: bool) -> tuple[Array, Array | None]:
+        """Offsets in elements, and which of them are in range: None if all are."""
+        sizes = self.sizes(frame)
+        strides = [int(stride(frame)) for stride in self.strides] or packed_strides(sizes)
+        offset: Array = np.int64(0)
+        inside = None
+        for index, size, stride in zip(indices, sizes, strides, strict=True):
+            if guard and not _within(index, size):
+                inside = both(inside, (index >= 0) & (index < size))
+            offset = offset + (index.astype(np.int64) if index.ndim else int(index)) * stride
+        if not guard and self.scope != "global":  # an index may run on into the next row
+            chip = frame.values[self.slot]
+            length = chip.data.nbytes // self.kind.size // (1 if chip.base is None else chip.base.size)
+            inside = None if _within(offset, length) else (offset >= 0) & (offset < length)
+        return offset, inside
+
+    def load(self, frame: Frame, op: Operation, indices: Sequence[Array], *, guard: bool = False) -> Array:
+        if (whole := self._by_lanes(frame, indices)) is not None:
+            return self.kind.decode(whole.copy())
+        guard = guard or self.guarded
+        offset, inside = self.locate(frame, indices, guard=guard or self.scope == "local.fragment")
+        active = both(frame.mask, inside)
+        if self.scope != "global" and (base := frame.values[self.slot].base) is not None:
+            offset = offset + base
+        if active is None:
+            return self.kind.decode(self._fetch(frame, op, offset.ravel()).reshape(offset.shape))[()]
+        offset, active = np.broadcast_arrays(offset, active)
+        values = np.full(offset.shape, self.padding if guard or self.scope == "global" else self._undefined(frame))
+        values[active] = self.kind.decode(self._fetch(frame, op, offset[active]))
+        return values[()]
+
+    def store(
+        self, frame: Frame, op: Operation, indices: Sequence[Array], value: Array, *, guard: bool = False
+    ) -> None:
+        if frame.mask is None and (whole := self._by_lanes(frame, indices)) is not None:
+            whole[...] = self.kind.encode(value)
+            return
+        offsets, values = self.targets(frame, op, indices, value, guard=guard)
+        values = self.kind.encode(values)
+        if frame.lanes and not (offsets[1:] > offsets[:-1]).all():
+            self._check_lanes_agree(frame, op, offsets, values)
+        if self.scope == "global":
+            frame.machine.store(op, self.pointers(frame, offsets), values, self.kind)
+            return
+        chip = frame.values[self.slot]
+        chip.data.view(self.kind.stored)[offsets] = values
+        if chip.known is not None:
+            chip.known[offsets] = True
+
+    def targets(
+        self, frame: Frame, op: Operation, indices: Sequence[Array], value: Array, *, guard: bool = False
+    ) -> tuple[Array, Array]:
+        """The offsets that a write reaches and its values, both flat."""
+        guard = guard or self.guarded
+        offset, inside = self.locate(frame, indices, guard=guard or self.scope == "local.fragment")
+        if inside is not None and not guard and both(frame.mask, ~inside).any():
+            message = f"writes outside {self.name}, an on-chip buffer of shape {list(self.sizes(frame))}"
+            if self.scope == "local.fragment":  # its registers follow the loop, so the compiler may make room
+                raise KernelStop(Code.NOT_EMULATED, f"it {message}, and {_LAYOUT}", op.location)
+            _report(frame, Code.OUT_OF_BOUNDS_WRITE, op, message)
+        if self.scope != "global" and (base := frame.values[self.slot].base) is not None:
+            offset = offset + base
+        shape, active = frame.shape or offset.shape, both(frame.mask, inside)
+        if active is None:
+            return full(offset, shape).ravel(), full(value, shape).ravel()
+        active = full(active, shape)
+        return np.asarray(full(offset, shape))[active], np.asarray(full(value, shape))[active]
+
+    def pointers(self, frame: Frame, offsets: Array) -> Array:
+        return frame.values[self.slot] + offsets * self.kind.size
+
+    def _by_lanes(self, frame: Frame, indices: Sequence[Array]) -> Array | None:
+        """The whole buffer, if each lane has the element at its own position."""
+        if not frame.lanes or list(map(id, indices)) != list(map(id, frame.lanes)):
+            return None
+        whole = self.whole(frame)
+        return whole if whole is not None and whole.shape == frame.shape else None
+
+    def _undefined(self, frame: Frame) -> Array:
+        return self.kind.decode(np.resize(frame.values[self.slot].undefined, 8).view(self.kind.stored))[0]
+
+    def _fetch(self, frame: Frame, op: Operation, offsets: Array) -> Array:
+        if self.scope == "global":
+            return frame.machine.load(op, self.pointers(frame, offsets), self.kind)
+        chip = frame.values[self.slot]
+        if chip.known is not None and not chip.known[offsets].all():
+            message = f"{self.name} carries a value out of a turn of T.Parallel, so {_LAYOUT}"
+            raise KernelStop(Code.NOT_EMULATED, message, op.location)
+        return chip.data.view(self.kind.stored)[offsets]
+
+    def _check_lanes_agree(self, frame: Frame, op: Operation, offsets: Array, values: Array) -> None:
+        order = np.argsort(offsets, kind="stable")
+        offsets, values = offsets[order], self.kind.decode(values[order])
+        a, b = values[1:], values[:-1]
+        differ = op.name == "tl.update" or (a != b) & ((a == a) | (b == b))
+        if not ((offsets[1:] == offsets[:-1]) & differ).any():
+            return
+        message = f"writes one element of {self.name} in several turns of a T.Parallel"
+        if self.scope == "local.fragment":  # the compiler may happen to give those turns to one thread
+            raise KernelStop(Code.NOT_EMULATED, f"it {message}, so {_LAYOUT}", op.location)
+        _report(frame, Code.WRITE_RACE, op, f"{message}, which run on different threads")
+
+
+def _within(index: Array, size: int) -> bool:
+    return int(index.min()) >= 0 and int(index.max()) < size if index.ndim else 0 <= int(index) < size
+
+
+@lru_cache(maxsize=1024)
+def packed_strides(sizes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(sizes[axis + 1 :]) for axis in range(len(sizes)))
+
+
+def allocate(frame: Frame, place: Place, source: Operation) -> None:
+    """Fill it with poison, which `source` can be asked to vary alone. Only a `T.alloc_var` starts at zero."""
+    settings = frame.machine.settings
+    poison = place.kind.poison(settings.lane_poisons.get(source, settings.poison))
+    frame.machine.undefined_lanes.setdefault(source, None)
+    first = poison.dtype.type(0) if place.scope == "local.var" else poison
+    frame.values[place.slot] = Chip(np.full(math.prod(place.sizes(frame)), first), poison)
+
+
+def _report(frame: Frame, code: Code, op: Operation, message: str) -> None:
+    machine = frame.machine
+    finding = Finding(code, f"{machine.kernel}: {machine.describe_program()} {message}", where=op.location)
+    machine.findings.setdefault((code, op.location), finding)

@@ -1,0 +1,208 @@
+"""Translates expressions, and keeps the names of one `T.prim_func`."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import tirx
+
+from testgen.model.findings import Code
+from testgen.model.location import Location
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.numbers import Array, Format
+from testgen.runtime.tilelang.emulator import maths
+from testgen.runtime.tilelang.emulator.buffers import Place, packed_strides
+from testgen.runtime.tilelang.emulator.dtypes import constant, converter, kind_of, unsupported
+from testgen.runtime.tilelang.emulator.frame import Compute, Frame
+from testgen.runtime.triton.emulator.ir import Operation
+
+Node = Any  # of TVM's IR
+_SCOPES = ("global", "shared", "shared.dyn", "local", "local.var", "local.fragment", "local.reducer")
+_THREADS = "it indexes single threads, and only tile-level kernels are emulated"
+
+
+class Expressions:
+    def __init__(self, calls: dict[str, Callable[[Any, Node], Compute]], *, guarded: bool) -> None:
+        self._calls, self._guarded = calls, guarded
+        self.slots: dict[Node, int] = {}
+        self.aliases: dict[Node, Node] = {}  # variables that stand for their expression, wherever they are used
+        self.paddings: dict[Node, Node] = {}
+        self.reducers: dict[int, str] = {}  # by slot: the operation
+        self.accessed: set[int] = set()  # slots of buffers
+        self.written: set[int] = set()  # those that a plain store reaches
+        self.analyzer = tvm.arith.Analyzer()
+        self.location: Location | None = None  # of the statement being translated
+        self.element: int | None = None  # inside a vector statement, the element being translated
+        self.in_kernel = self.in_parallel = False
+        self.threads = 1
+        self.polls = 0  # how many atomics have had their result used
+
+    def slot(self, variable: Node) -> int:
+        return self.slots.setdefault(variable, len(self.slots))
+
+    def operation(self, name: str) -> Operation:
+        return Operation(name, "", [], location=self.location)
+
+    def kind(self, node: Node) -> Format:
+        dtype = node.dtype
+        return kind_of(dtype if self.element is None else dtype.with_lanes(1))
+
+    def place(self, buffer: Node) -> Place:
+        scope, kind = buffer.scope(), kind_of(buffer.dtype)
+        if scope not in _SCOPES:
+            raise unsupported(f"memory of the scope {scope}")
+        if buffer.data not in self.slots or not is_constant(buffer.elem_offset, 0):
+            raise unsupported("a tensor made from an address")
+        if not self.in_kernel:
+            raise unsupported("an access to a tensor outside T.Kernel")
+        self.accessed.add(self.slots[buffer.data])
+        is_fixed = all(isinstance(size, tirx.IntImm) for size in buffer.shape)
+        fixed = tuple(size.value for size in buffer.shape) if is_fixed else ()
+        strides = [] if is_fixed and all(map(is_constant, buffer.strides, packed_strides(fixed))) else buffer.strides
+        padding = self.paddings.get(buffer.data, 0)
+        if isinstance(padding, tirx.PrimExpr):
+            if tirx.analysis.undefined_vars(padding):
+                raise unsupported("a safe value that varies")
+            padding = self.translate(padding)(None)  # type: ignore[arg-type]
+        return Place(
+            *(buffer.name, self.slots[buffer.data], scope, kind, self.each(buffer.shape), self.each(strides)),
+            guarded=scope == "global" and self._guarded,
+            padding=constant(padding, kind),
+            fixed=fixed,
+        )
+
+    def indices(self, access: Node) -> list[Compute]:
+        """The compiler counts an index from the end, if it can prove it negative."""
+        pairs = zip(access.indices, access.buffer.shape, strict=True)
+        return self.each([index + size if self._is_negative(index) else index for index, size in pairs])
+
+    def _is_negative(self, index: Node) -> bool:
+        if isinstance(index, tirx.Var) or index.dtype.lanes > 1:
+            return False
+        return bool(self.analyzer.const_int_bound(index).max_value < 0)
+
+    def each(self, nodes: Sequence[Node]) -> list[Compute]:
+        return [self.translate(node) for node in nodes]
+
+    def converted(self, node: Node, kind: Format) -> Compute:
+        value, source = self.translate(node), self.kind(node)
+        convert = converter(source, kind)
+        return value if source is kind else lambda frame: convert(value(frame))
+
+    def translate(self, node: Node) -> Compute:
+        name = type(node).__name__
+        if name in maths.ARITHMETIC:
+            return self._applied(maths.rounded(maths.ARITHMETIC[name], self.kind(node)), [node.a, node.b])
+        rule: Callable[[Node], Compute] | None = getattr(self, f"_{name}", None)
+        if rule is None:
+            raise unsupported(f"an expression of the kind {name}")
+        return rule(node)
+
+    def _applied(self, function: Callable[..., Array], nodes: Sequence[Node]) -> Compute:
+        operands = self.each(nodes)
+        if len(operands) == 2:
+            a, b = operands
+            return lambda frame: function(a(frame), b(frame))
+        return lambda frame: function(*[operand(frame) for operand in operands])
+
+    def _chosen(self, condition: Compute, then: Compute, otherwise: Compute) -> Compute:
+        """Each side is computed only for the lanes that take it."""
+
+        def choose(frame: Frame) -> Array:
+            holds = condition(frame)
+            if not holds.ndim:
+                return then(frame) if holds else otherwise(frame)
+            sides = []
+            for lanes, side in (holds, then), (~holds, otherwise):
+                with frame.only(lanes) as taken:
+                    sides += [side(frame)] if taken else []
+            return np.where(holds, *sides) if sides[1:] else sides[0]
+
+        return choose
+
+    # One method for each kind of node.
+
+    def _IntImm(self, node: Node) -> Compute:
+        value = constant(node.value, self.kind(node))
+        return lambda frame: value
+
+    _FloatImm = _IntImm
+
+    def _Var(self, node: Node) -> Compute:
+        if node in self.aliases:
+            return self.translate(self.aliases[node])
+        if node not in self.slots:
+            raise unsupported(f"the variable {node.name}, which nothing defines,")
+        slot = self.slots[node]
+        return lambda frame: frame.values[slot]
+
+    _SizeVar = _Var
+
+    def _Cast(self, node: Node) -> Compute:
+        if getattr(node, "annotations", None):
+            raise unsupported("a cast with its own rounding")
+        return self.converted(node.value, self.kind(node))
+
+    def _Not(self, node: Node) -> Compute:
+        return self._applied(operator.invert, [node.a])
+
+    def _And(self, node: Node) -> Compute:
+        return self._chosen(self.translate(node.a), self.translate(node.b), lambda frame: np.False_)
+
+    def _Or(self, node: Node) -> Compute:
+        return self._chosen(self.translate(node.a), lambda frame: np.True_, self.translate(node.b))
+
+    def _Select(self, node: Node) -> Compute:
+        return self._chosen(*self.each([node.condition, node.true_value, node.false_value]))
+
+    def _Broadcast(self, node: Node) -> Compute:
+        self.kind(node)  # raises outside a vector statement
+        return self.translate(node.value)
+
+    def _Ramp(self, node: Node) -> Compute:
+        self.kind(node)
+        if self.analyzer.const_int_bound(node.base).min_value < 0:  # the compiler may count it from the end
+            raise unsupported("a slice whose start may be negative")
+        return self.translate(node.base + node.stride * self.element)
+
+    def _BufferLoad(self, node: Node) -> Compute:
+        self.kind(node)
+        place, indices, op = self.place(node.buffer), self.indices(node), self.operation("tl.load")
+        if node.predicate is not None:
+            raise unsupported("a predicated load")
+        return lambda frame: place.load(frame, op, [index(frame) for index in indices])
+
+    def _Call(self, node: Node) -> Compute:
+        name, args = call_name(node), list(node.args)
+        if name in self._calls:
+            return self._calls[name](self, node)
+        match name:
+            case "tl.launch_thread_idx":
+                raise KernelStop(Code.NOT_EMULATED, _THREADS)
+            case "tirx.if_then_else":
+                return self._chosen(self.converted(args[0], kind_of("bool")), *self.each(args[1:]))
+            case "tl.infinity":
+                infinity = self.kind(node).held.type(np.inf)
+                return lambda frame: infinity
+            case "tirx.reinterpret":
+                source, target = self.kind(args[0]), self.kind(node)
+                return self._applied(lambda x: target.decode(source.encode(x).view(target.stored)), args)
+        if str(node.dtype) in ("handle", "void", ""):
+            raise unsupported(maths.spelling(name))
+        return self._applied(maths.lookup(name, self.kind(node)), args)
+
+
+def call_name(node: Node) -> str:
+    return str(getattr(node.op, "name", "a call of another function")) if isinstance(node, tirx.Call) else ""
+
+
+def is_constant(node: Node, value: int) -> bool:
+    return isinstance(node, tirx.IntImm) and node.value == value
+
+
+def walk(node: Node) -> list[Node]:
+    found: list[Node] = []
+    tirx.stmt_functor.post_order_visit(node, found.append)
+    return found

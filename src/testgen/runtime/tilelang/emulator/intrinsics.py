@@ -1,0 +1,95 @@
+"""Calls that are neither mathematics nor tile operations."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from tvm import tirx
+
+from testgen.model.findings import Code
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.numbers import Array
+from testgen.runtime.tilelang.emulator import maths
+from testgen.runtime.tilelang.emulator.dtypes import is_float, unsupported
+from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name, walk
+from testgen.runtime.tilelang.emulator.frame import Compute, Frame, Step, both
+from testgen.runtime.tilelang.emulator.loops import Leave
+
+
+def _nothing(code: Expressions, node: Node) -> Step:
+    """Hints, and waits for other threads of the block: every statement is finished before the next starts."""
+    return lambda frame: None
+
+
+def assertion(code: Expressions, condition: Node) -> Step:
+    holds, location = code.translate(condition), code.location
+
+    def check(frame: Frame) -> None:
+        if both(frame.mask, holds(frame) == 0).any():
+            verdict = Code.KERNEL_ERROR if hasattr(frame, "machine") else Code.INPUT_REJECTED
+            raise KernelStop(verdict, "an assertion fails", location)
+
+    return check
+
+
+def _leave(for_good: bool, code: Expressions, node: Node) -> Step:
+    location = code.location
+
+    def leave(frame: Frame) -> None:
+        raise Leave(frame, for_good=for_good, location=location)
+
+    return leave
+
+
+def only_prints(statement: Node) -> bool:
+    kinds = tirx.BufferStore | tirx.Evaluate | tirx.AssertStmt
+    effects = [node for node in walk(statement) if isinstance(node, kinds)]
+    return bool(effects) and all(isinstance(node, tirx.Evaluate) and _prints(node.value) for node in effects)
+
+
+def _prints(node: Node) -> bool:
+    return call_name(node) == "tirx.call_extern" and node.args[0].value.startswith("debug_print")
+
+
+def _external(code: Expressions, node: Node) -> Compute:
+    name, *args = node.args
+    if _prints(node):
+        return _nothing(code, node)
+    refusal = unsupported(f"the external function {name.value}")
+    try:  # CUDA's own mathematical functions are known by name
+        kind, operands = code.kind(node), code.each(args)
+        function = maths.lookup(name.value.removeprefix("__"), kind)
+    except KernelStop:
+        raise refusal from None
+    if not is_float(kind) or not name.value.endswith("f"):
+        raise refusal
+    return lambda frame: function(*[operand(frame) for operand in operands])
+
+
+def _vote(function: Callable[..., Array], code: Expressions, node: Node) -> Compute:
+    start = node.args[0].args[0]
+    place, indices, op = code.place(start.buffer), code.indices(start), code.operation("tl.load")
+    count = code.translate(node.args[1])
+
+    def vote(frame: Frame) -> Array:
+        *leading, last = (index(frame) for index in indices)
+        sizes, votes = place.sizes(frame), []
+        if len(sizes) > 1 and np.max(last) + count(frame) > sizes[-1]:
+            raise unsupported("T.any_of or T.all_of over several rows", op.location)
+        for step in range(count(frame)):
+            votes.append(place.load(frame, op, [*leading, last + step]) != 0)
+        return function(votes, axis=0)
+
+    return vote
+
+
+OPERATIONS: dict[str, Callable[[Expressions, Node], Step]] = {
+    **dict.fromkeys(("tirx.tvm_storage_sync", "tirx.assume", "tl.tileop.finalize_reducer"), _nothing),
+    **dict.fromkeys(("tl.no_set_max_nreg", "tl.disable_warp_group_reg_alloc"), _nothing),
+    **dict.fromkeys(("tl.device_assert", "tl.device_assert_with_msg"), lambda c, node: assertion(c, node.args[0])),
+    **dict.fromkeys(("tirx.call_extern", "tirx.call_pure_extern"), _external),
+    **dict.fromkeys(("tirx.break_loop", "tl.loop_break"), partial(_leave, True)),
+    "tirx.continue_loop": partial(_leave, False),
+    "tl.any_of": partial(_vote, np.any),
+    "tl.all_of": partial(_vote, np.all),
+}

@@ -1,0 +1,122 @@
+"""One `T.prim_func`, translated once and called with tensors."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from tvm import tirx
+
+from testgen.model.findings import Code
+from testgen.model.launch import Launch
+from testgen.runtime.backend import Variation
+from testgen.runtime.machine.execution import Execution
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.machine import Machine, Program, Settings
+from testgen.runtime.machine.regions import Region, Span, pointer_to
+from testgen.runtime.tilelang.emulator.arguments import Binding, torch_dtype
+from testgen.runtime.tilelang.emulator.dtypes import constant, kind_of, unsupported
+from testgen.runtime.tilelang.emulator.expressions import Node
+from testgen.runtime.tilelang.emulator.frame import Frame
+from testgen.runtime.tilelang.emulator.statements import Grid, Statements
+from testgen.runtime.tilelang.origin import Origin
+from testgen.runtime.triton.emulator.translator import Kernel
+from testgen.runtime.watch.observation import Observation
+from testgen.runtime.watch.tensors import buffer_of, start_of, view_of
+
+_GRID_LIMITS = (2**31 - 1, 65535, 65535)
+
+
+class Function:
+    def __init__(self, origin: Origin, outputs: Sequence[int], progress: Callable[[], None]) -> None:
+        self._origin, self._outputs, self._progress = origin, outputs, progress
+        function = origin.function
+        self._parameters = [function.buffer_map.get(each, each) for each in function.params]
+        if len(set(self._parameters)) < len(self._parameters):
+            raise unsupported("one T.Tensor object as the annotation of several parameters")
+        guarded = not origin.pass_configs.get("tl.disable_safe_memory_legalize")
+        self._code = code = Statements(guarded=guarded, on_cpu=origin.is_for_cpu)
+        for parameter in self._parameters:
+            sizes = [*parameter.shape, *parameter.strides] if isinstance(parameter, tirx.Buffer) else []
+            code.slot(parameter.data if isinstance(parameter, tirx.Buffer) else parameter)
+            for variable in (variable for size in sizes for variable in tirx.analysis.undefined_vars(size)):
+                code.slot(variable)
+        self._body = code.statement(function.body)
+
+    def call(self, args: Sequence[Any], watch: Observation | None) -> Any:
+        inputs = [each for position, each in enumerate(self._parameters) if position not in self._outputs]
+        if len(args) != len(inputs):
+            raise KernelStop(Code.KERNEL_ERROR, f"it takes {len(inputs)} arguments, and is given {len(args)}")
+        binding, tensors = Binding(self._origin.name, self._origin.location), []
+        with torch._C.DisableTorchFunction():
+            for parameter, value in zip(inputs, args, strict=True):
+                if not isinstance(parameter, tirx.Buffer):
+                    binding.scalar(parameter, value)
+                elif value is not None or self._code.slots[parameter.data] in self._code.accessed:
+                    tensors.append((parameter, value))
+            binding.tensors(tensors)
+        outputs = [self._parameters[position] for position in self._outputs]
+        like = tensors[0][1] if tensors else None
+        made = [(buffer, self._allocate(buffer, binding, like, watch)) for buffer in (*outputs, *self._code.workspaces)]
+        with torch._C.DisableTorchFunction(), np.errstate(all="ignore"):
+            self._run([*tensors, *made], binding, watch)
+        results = [tensor for _, tensor in made[: len(outputs)]]
+        return results[0] if len(results) == 1 else results
+
+    def _allocate(self, buffer: Node, binding: Binding, like: Any, watch: Observation | None) -> torch.Tensor:
+        shape, dtype = [binding.size(size) for size in buffer.shape], torch_dtype(buffer)
+        tensor = torch.empty(shape, dtype=dtype, device="cuda") if like is None else like.new_empty(shape, dtype=dtype)
+        if watch and (allocation := watch.allocations.get(start := start_of(tensor))):
+            watch.allocations[start] = replace(allocation, location=self._origin.location)
+        return tensor
+
+    def _run(self, tensors: Sequence[tuple[Node, torch.Tensor]], binding: Binding, watch: Observation | None) -> None:
+        slots = self._code.slots
+        values = {slots[name]: constant(number, kind_of(name.dtype)) for name, number in binding.numbers.items()}
+        regions = {}
+        for number, (buffer, tensor) in enumerate(tensors, 1):
+            start, view = start_of(tensor), view_of(tensor)
+            name = watch.input_name(start, view) if watch else None
+            regions[number] = Region(buffer.name, name, start, view, *[Span([view])] * 2)
+            values[slots[buffer.data]] = pointer_to(tensor.data_ptr(), number)
+        written = frozenset(n for n, (buffer, _) in enumerate(tensors, 1) if slots[buffer.data] in self._code.written)
+
+        def launch(grid: Grid, host: Frame) -> None:
+            extents = tuple(max(int(extent(host)), 0) for extent in grid.extents)
+            x, y, z = (*extents, 1, 1)[:3]
+            in_range = all(0 < extent <= limit for extent, limit in zip(extents, _GRID_LIMITS, strict=False))
+            if not in_range and not self._origin.is_for_cpu:
+                raise KernelStop(Code.KERNEL_ERROR, f"the grid {extents} is empty, or exceeds CUDA's {_GRID_LIMITS}")
+            variation = watch.variation if watch else Variation()
+            settings = Settings(variation.reverse_programs, variation.poison, races=bool(watch) and x * y * z > 1)
+            kernel = Kernel((), _blocks, written, casts_pointers=False)
+            arguments = grid, Frame(dict(host.values), launch, self._progress)
+            settings = replace(settings, progress=self._progress)
+            execution = Execution(self._origin.name, kernel, (x, y, z), arguments, regions, settings)
+            if watch:
+                watch.launches.append(Launch(execution.name, extents, self._origin.config | {"threads": grid.threads}))
+            _execute(execution, [tensor for _, tensor in tensors], watch)
+
+        self._body(Frame(values, launch, self._progress))
+
+
+def _blocks(machine: Machine, grid: Grid, host: Frame) -> Program:
+    def run_block() -> None:
+        frame = Frame(host.values | dict(zip(grid.slots, machine.program_id, strict=False)), host.launch, host.progress)
+        frame.machine = machine
+        grid.body(frame)
+
+    return run_block
+
+
+def _execute(execution: Execution, tensors: Sequence[torch.Tensor], watch: Observation | None) -> None:
+    buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors}
+    machine = execution.start(buffers, lambda address: None, keep=bool(watch))
+    try:
+        execution.finish(machine)
+    finally:
+        if watch:
+            watch.tf32 |= machine.tf32
+            watch.report(execution.confirmed(machine))
+            watch.remember(execution)

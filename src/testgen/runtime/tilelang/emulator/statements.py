@@ -1,0 +1,225 @@
+"""Translates the statements of a `T.prim_func`: those on the host, and the `T.Kernel`s that they launch."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tilelang.ir import get_buffer_span, get_stmt_span
+from tvm import ir, tirx
+
+from testgen.model.findings import Code
+from testgen.model.location import Location
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.tilelang.emulator import buffers, intrinsics, loops, tile_operations, updates
+from testgen.runtime.tilelang.emulator.dtypes import kind_of, unsupported
+from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name, is_constant, walk
+from testgen.runtime.tilelang.emulator.frame import Compute, Frame, Step
+from testgen.runtime.tilelang.emulator.independence import independent_loops
+from testgen.runtime.triton.emulator.ir import Operation
+
+_CALLS = tile_operations.OPERATIONS | updates.OPERATIONS | intrinsics.OPERATIONS
+_HINTS = ("threadblock_swizzle_pattern", "pragma_", "tl.assume", "tl.min_blocks_per_sm")
+_FOLDS = {"Add": "sum", "Max": "max", "Min": "min"}
+_DEFAULT_THREADS = 128
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One `T.Kernel`."""
+
+    slots: Sequence[int]
+    extents: Sequence[Compute]
+    threads: int
+    body: Step
+
+
+class Statements(Expressions):
+    def __init__(self, *, guarded: bool, on_cpu: bool) -> None:
+        super().__init__(_CALLS, guarded=guarded)
+        self._on_cpu = on_cpu
+        self.workspaces: list[Node] = []  # global buffers that the function allocates for itself
+
+    def statement(self, node: Node) -> Step:
+        outer = self.location
+        self.location = location_of(get_stmt_span(node)) or outer
+        rule: Callable[[Node], Step] | None = getattr(self, f"_{type(node).__name__}", None)
+        try:
+            if rule is None:
+                raise unsupported(f"a statement of the kind {type(node).__name__}")
+            return rule(node)
+        except KernelStop as stop:
+            stop.location = stop.location or self.location
+            raise
+        finally:
+            self.location = outer
+
+    def _SeqStmt(self, node: Node) -> Step:
+        return _in_order([self.statement(each) for each in node.seq])
+
+    def _Evaluate(self, node: Node) -> Step:
+        return self.translate(node.value)
+
+    def _DeclBuffer(self, node: Node) -> Step:
+        return _in_order([])
+
+    def _Bind(self, node: Node) -> Step:
+        value = node.value
+        # `T.Persistent` names its indices ahead of the loop that they depend on.
+        early = any(each not in self.slots and each not in self.aliases for each in tirx.analysis.undefined_vars(value))
+        if early or value.dtype.lanes > 1 or call_name(value) == "tl.launch_thread_idx" or self._is_alias(value):
+            self.aliases[node.var] = value
+            return _in_order([])
+        compute, slot = self.translate(value), self.slot(node.var)
+        if str(value.dtype).startswith("int"):
+            self.analyzer.update(node.var, self.analyzer.const_int_bound(value), True)
+        return lambda frame: frame.values.__setitem__(slot, compute(frame))
+
+    def _is_alias(self, value: Node) -> bool:
+        return isinstance(value, tirx.Var) and value in self.aliases
+
+    def _BufferStore(self, node: Node) -> Step:
+        if node.predicate is not None:
+            raise unsupported("a predicated store")
+        if node.value.dtype.lanes == 1:
+            return self._store(node)
+        elements = []
+        for self.element in range(node.value.dtype.lanes):
+            elements.append(self._store(node))
+        self.element = None
+        return _in_order(elements)
+
+    def _store(self, node: Node) -> Step:
+        place, indices, value = self.place(node.buffer), self.indices(node), node.value
+        self.written.add(place.slot)
+        own = [each for each in walk(value) if _is_same_element(each, node)]
+        if place.slot in self.reducers and own and _FOLDS.get(type(value).__name__) == self.reducers[place.slot]:
+            sides = [side for side in (value.a, value.b) if not _is_same_element(side, node)]
+            if len(sides) == 1:
+                return updates.element_update(self, own[0], sides[0], self.reducers[place.slot])
+        compute, op = self.converted(value, place.kind), self.operation("tl.update" if own else "tl.store")
+        return lambda frame: place.store(frame, op, [index(frame) for index in indices], compute(frame))
+
+    def _IfThenElse(self, node: Node) -> Step:
+        if intrinsics.only_prints(node):  # `T.print` picks a thread to do it
+            return _in_order([])
+        condition, then = self.converted(node.condition, kind_of("bool")), self.statement(node.then_case)
+        otherwise = _in_order([]) if node.else_case is None else self.statement(node.else_case)
+
+        def branch(frame: Frame) -> None:
+            holds = condition(frame)
+            if not holds.ndim:
+                (then if holds else otherwise)(frame)
+                return
+            for side, step in (holds, then), (~holds, otherwise):
+                with frame.only(side) as taken:
+                    if taken:
+                        step(frame)
+
+        return branch
+
+    def _While(self, node: Node) -> Step:
+        polls = self.polls
+        step = loops.repeated(self.converted(node.condition, kind_of("bool")), self.statement(node.body))
+        if self.polls > polls:
+            raise unsupported("a loop that waits on an atomic")
+        return step
+
+    def _AssertStmt(self, node: Node) -> Step:
+        return intrinsics.assertion(self, node.condition)
+
+    def _AttrStmt(self, node: Node) -> Step:
+        if node.attr_key == "thread_extent" or not node.attr_key.startswith(_HINTS):
+            raise unsupported(f"code under the attribute {node.attr_key}")
+        return self.statement(node.body)
+
+    def _SBlockRealize(self, node: Node) -> Step:
+        block, steps = node.block, list[Step]()
+        if block.iter_vars or block.match_buffers or block.init is not None or "code_block_source" in block.annotations:
+            raise unsupported("a block of this kind")
+        outer, self.paddings = self.paddings, self.paddings | dict(block.annotations.get("safe_value_map", {}))
+        for buffer in block.alloc_buffers:
+            self.slot(buffer.data)
+            if buffer.scope() == "global":
+                self.workspaces.append(buffer)
+            else:
+                source = Operation("tl.alloc", buffer.name, [], location=location_of(get_buffer_span(buffer)))
+                steps.append(partial(buffers.allocate, place=self.place(buffer), source=source))
+        for key in "reducer_info", "reducer_info_v2":
+            self.reducers |= {self.slot(data): str(info["op"]) for data, info in block.annotations.get(key, {}).items()}
+        if "tl.local_var_init" in block.annotations:
+            raise unsupported("this initialiser of T.alloc_var")
+        steps.append(self.statement(block.body))
+        self.paddings = outer
+        return _in_order(steps)
+
+    def _For(self, node: Node) -> Step:
+        if node.kind == tirx.ForKind.THREAD_BINDING:
+            return self._kernel(node)
+        if node.kind == tirx.ForKind.PARALLEL and self.threads > 1:
+            if self.in_parallel:
+                raise unsupported("a T.Parallel inside another one's body")
+            nest = _nest(node)
+            stores = [each.buffer for each in walk(node.body) if isinstance(each, tirx.BufferStore)]
+            return self._at_once(nest, {self.slots[each.data] for each in stores if each.scope() in buffers.PRIVATE})
+        if (
+            self.in_kernel
+            and not self.in_parallel
+            and (nest := independent_loops(_nest(node), alone=self.threads == 1))
+        ):
+            return self._at_once(nest, ())
+        return loops.serial(self._loop(node), self.statement(node.body))
+
+    def _at_once(self, nest: Sequence[Node], private: Iterable[int]) -> Step:
+        headers = [self._loop(each) for each in nest]
+        self.in_parallel = True
+        body = self.statement(nest[-1].body)
+        self.in_parallel = False
+        return loops.parallel(headers, body, sorted(private))
+
+    def _loop(self, node: Node) -> loops.Loop:
+        if node.step is not None and not is_constant(node.step, 1):
+            raise unsupported("a loop with this kind of step")
+        start, extent = self.converted(node.min, self.kind(node.loop_var)), self.translate(node.extent)
+        if not is_constant(node.extent, 0):
+            self.analyzer.bind(node.loop_var, ir.Range.from_min_extent(node.min, node.extent))
+        return self.slot(node.loop_var), start, extent
+
+    def _kernel(self, node: Node) -> Step:
+        nest = _nest(node)
+        if self.in_kernel or not all(each.thread_binding.thread_tag.startswith("blockIdx") for each in nest):
+            raise KernelStop(Code.NOT_EMULATED, "it binds loops to threads, and only tile-level kernels are emulated")
+        slots, _, extents = zip(*map(self._loop, nest), strict=True)
+        blocks = [each for each in walk(node) if isinstance(each, tirx.SBlock)]
+        stated = blocks[-1].annotations.get("tl.launch_threads", [_DEFAULT_THREADS])
+        self.in_kernel, self.threads = True, 1 if self._on_cpu else math.prod(map(int, stated))
+        grid = Grid(slots, extents, self.threads, self.statement(nest[-1].body))
+        self.in_kernel = False
+        return lambda frame: frame.launch(grid, frame)
+
+
+def location_of(span: Node) -> Location | None:
+    """None for a line of TileLang's own macros."""
+    if span is None or f"-packages{os.sep}tilelang{os.sep}" in span.source_name.name:
+        return None
+    return Location.of(span.source_name.name, span.line)
+
+
+def _in_order(steps: Sequence[Step]) -> Step:
+    def run(frame: Frame) -> None:
+        for step in steps:
+            step(frame)
+
+    return run
+
+
+def _nest(node: Node) -> list[Node]:
+    """A loop, and those of its kind directly inside it."""
+    return [node, *_nest(node.body)] if isinstance(node.body, tirx.For) and node.body.kind == node.kind else [node]
+
+
+def _is_same_element(node: Node, store: Node) -> bool:
+    if not isinstance(node, tirx.BufferLoad) or not node.buffer.same_as(store.buffer):
+        return False
+    return all(map(tirx.analysis.expr_deep_equal, node.indices, store.indices))

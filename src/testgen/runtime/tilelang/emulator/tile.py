@@ -1,0 +1,77 @@
+"""The rectangles of buffers that tile operations take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from testgen.model.findings import Code
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.numbers import Array
+from testgen.runtime.tilelang.emulator.dtypes import unsupported
+from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name, is_constant
+from testgen.runtime.tilelang.emulator.frame import Frame
+
+Shape = tuple[int, ...]
+
+
+class Tile:
+    """Its contents have one axis for each extent that isn't 1, as the compiler's loops over it do."""
+
+    def __init__(self, code: Expressions, node: Node, *, guard: bool = False) -> None:
+        if code.in_parallel:
+            raise unsupported("a tile operation inside T.Parallel")
+        if call_name(node) == "tl.region":
+            start, extents = node.args[0], list(node.args)[2:]
+        elif type(node).__name__ == "BufferLoad" and node.dtype.lanes == 1:
+            start, extents = node, []
+        else:
+            raise unsupported("a tile given in this way")
+        self.place, self._starts, self._op = code.place(start.buffer), code.indices(start), code.operation("tl.tile")
+        self.kind, self._guard = self.place.kind, guard
+        if len(extents) > len(self._starts) and not all(is_constant(e, 1) for e in extents[: -len(self._starts)]):
+            raise KernelStop(Code.KERNEL_ERROR, f"a tile has more dimensions than {self.place.name}")
+        extents = extents[-len(self._starts) :]
+        first = len(self._starts) - len(extents)
+        self.axes = [first + axis for axis, extent in enumerate(extents) if not is_constant(extent, 1)]
+        self.extents = [extents[axis - first] for axis in self.axes]
+        self._extents = code.each(self.extents)
+        self.rank = len(self._starts)
+
+    def shape(self, frame: Frame) -> Shape:
+        return tuple(max(int(extent(frame)), 0) for extent in self._extents)
+
+    def full_shape(self, frame: Frame) -> Shape:
+        sizes = dict(zip(self.axes, self.shape(frame), strict=True))
+        return tuple(sizes.get(axis, 1) for axis in range(self.rank))
+
+    def indices(self, frame: Frame, shape: Shape) -> list[Array]:
+        indices = [start(frame) for start in self._starts]
+        for axis, steps in zip(self.axes, np.indices(shape, sparse=True), strict=True):
+            indices[axis] = indices[axis] + steps
+        return indices
+
+    def read(self, frame: Frame, shape: Shape | None = None) -> Array:
+        shape = self.shape(frame) if shape is None else shape
+        if (window := self._window(frame, shape)) is not None:
+            return self.kind.decode(window)
+        return self.place.load(frame, self._op, self.indices(frame, shape), guard=self._guard)
+
+    def write(self, frame: Frame, value: Array, shape: Shape | None = None) -> None:
+        shape = self.shape(frame) if shape is None else shape
+        if (window := self._window(frame, shape)) is not None:
+            window[...] = self.kind.encode(value)
+        elif 0 not in shape:
+            self.place.store(frame, self._op, self.indices(frame, shape), value, guard=self._guard)
+
+    def _window(self, frame: Frame, shape: Sequence[int]) -> Array | None:
+        """A view of the tile, if it lies on the chip and within its buffer."""
+        if (whole := self.place.whole(frame)) is None:
+            return None
+        lengths = dict(zip(self.axes, shape, strict=True))
+        key: list[int | slice] = []
+        for axis, size in enumerate(whole.shape):
+            start = int(self._starts[axis](frame))
+            if start < 0 or start + lengths.get(axis, 1) > size:
+                return None
+            key.append(slice(start, start + lengths[axis]) if axis in lengths else start)
+        return whole[(*key, ...)]

@@ -1,0 +1,111 @@
+"""Writes that many lanes may make to one element: atomics and reducers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from testgen.model.findings import Code
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.numbers import Array, Format, full
+from testgen.runtime.tilelang.emulator import maths
+from testgen.runtime.tilelang.emulator.buffers import Place
+from testgen.runtime.tilelang.emulator.dtypes import converter, unsupported
+from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name
+from testgen.runtime.tilelang.emulator.frame import Compute, Frame, Step, both
+from testgen.runtime.tilelang.emulator.tile import Tile
+from testgen.runtime.tilelang.emulator.tile_operations import common_shape
+from testgen.runtime.triton.emulator.ir import Operation
+
+_ATOMICS = {"add": "sum", "max": "max", "min": "min", "or": "bitor"}
+
+
+def _combine_at(memory: Array, offsets: Array, values: Array, operation: str, kind: Format, *, keep: bool) -> Array:
+    """Update one lane after another. With `keep`, return what each of them found."""
+    combine = maths.combiner(operation, kind)
+    if isinstance(combine, np.ufunc) and not keep:
+        combine.at(memory, offsets, values)
+        return values
+    found, waiting = np.empty_like(values), np.arange(len(offsets))
+    while len(waiting):
+        firsts = np.unique(offsets[waiting], return_index=True)[1]
+        lanes, waiting = waiting[firsts], np.delete(waiting, firsts)
+        found[lanes] = kind.decode(memory[offsets[lanes]])
+        memory[offsets[lanes]] = kind.encode(combine(found[lanes], values[lanes]))
+    return found
+
+
+def _update(
+    frame: Frame, place: Place, op: Operation, indices: Sequence[Array], value: Array, operation: str, *, keep: bool
+) -> Array:
+    offsets, values = place.targets(frame, op, indices, value)
+    combine = partial(_combine_at, operation=operation, kind=place.kind, keep=keep)
+    if place.scope != "global":
+        return combine(frame.values[place.slot].data.view(place.kind.stored), offsets, values)
+    found, pointers = np.zeros_like(values), place.pointers(frame, offsets)
+    for _, buffer, lanes, index in frame.machine.resolve(op, pointers, place.kind, Code.OUT_OF_BOUNDS_ATOMIC):
+        found[lanes] = combine(buffer.typed(place.kind.stored), index, values[lanes])
+    return found
+
+
+def element_update(code: Expressions, target: Node, value: Node, operation: str, *, keep: bool = False) -> Compute:
+    place, indices, op = code.place(target.buffer), code.indices(target), code.operation("tt.atomic_rmw")
+    operand = code.converted(value, place.kind)
+
+    def update(frame: Frame) -> Array:
+        at = [index(frame) for index in indices]
+        found = _update(frame, place, op, at, operand(frame), operation, keep=keep)
+        if not keep:
+            return None
+        frame.machine.acquire()
+        active = both(frame.mask, place.locate(frame, at, guard=place.guarded)[1])
+        result = np.full(frame.shape, place.padding)
+        result[full(np.True_ if active is None else active, frame.shape)] = found
+        return result[()]
+
+    return update
+
+
+def _element_atomic(operation: str, keep: bool, code: Expressions, node: Node) -> Compute:
+    if call_name(node.args[0]) != "tl.access_ptr":
+        raise unsupported("an atomic through an address")
+    if not code.in_parallel and code.threads > 1 and (keep or operation == "sum"):
+        message = f"each of its {code.threads} threads makes an atomic update that stands outside T.Parallel"
+        raise KernelStop(Code.NOT_EMULATED, f"{message}, and single threads are not emulated")
+    code.polls += keep
+    return element_update(code, node.args[0].args[0], node.args[1], operation, keep=keep)
+
+
+def _tile_atomic(operation: str, code: Expressions, node: Node) -> Step:
+    target, op = Tile(code, node.args[1]), code.operation("tt.atomic_rmw")
+    source = Tile(code, node.args[0]) if call_name(node.args[0]) == "tl.region" else None
+    shape_of = common_shape(source, target) if source else target.shape
+    scalar = None if source else code.converted(node.args[0], target.kind)
+
+    def update(frame: Frame) -> None:
+        shape = shape_of(frame)
+        value = converter(source.kind, target.kind)(source.read(frame, shape)) if source else scalar and scalar(frame)
+        _update(frame, target.place, op, target.indices(frame, shape), value, operation, keep=False)
+
+    return update
+
+
+def _start_reducer(code: Expressions, node: Node) -> Step:
+    tile = Tile(code, node.args[0])
+    identity = maths.identity(code.reducers[tile.place.slot], tile.kind)
+    first = code.converted(node.args[1], tile.kind) if len(node.args) > 1 else lambda frame: identity
+    return lambda frame: tile.write(frame, first(frame))
+
+
+def _update_reducer(code: Expressions, node: Node) -> Step:
+    target, value = node.args
+    return element_update(code, target, value, code.reducers[code.slot(target.buffer.data)])
+
+
+OPERATIONS: dict[str, Callable[[Expressions, Node], Step]] = {
+    **{f"tl.atomic_{name}_elem_op": partial(_element_atomic, how, False) for name, how in _ATOMICS.items()},
+    **{f"tl.atomic_{name}_ret_elem_op": partial(_element_atomic, how, True) for name, how in _ATOMICS.items()},
+    **{f"tl.tileop.atomic{name}": partial(_tile_atomic, how) for name, how in _ATOMICS.items()},
+    "tl.tileop.reducer_init": _start_reducer,
+    "tl.reducer_update": _update_reducer,
+}

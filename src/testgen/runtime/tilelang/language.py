@@ -1,0 +1,126 @@
+"""TileLang's side of the backend: a call goes to the device if its tensors are there, or to the emulator."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import tilelang
+import torch
+
+from testgen.model.findings import Code, Finding
+from testgen.model.launch import Launch
+from testgen.model.status import Status
+from testgen.runtime.backend import Compilation
+from testgen.runtime.devices import presence
+from testgen.runtime.gpus import EMULATED, parse_target
+from testgen.runtime.machine.faults import KernelStop, attach, attached
+from testgen.runtime.tilelang import errors, jit
+from testgen.runtime.tilelang.origin import Origin
+
+if TYPE_CHECKING:
+    from testgen.runtime.language import Host
+    from testgen.runtime.tilelang.emulator.prim_func import Function
+
+_OLDEST = (0, 1, 16)  # whose IR the emulator knows
+_VERSION = str(getattr(tilelang, "__version__", "0"))
+
+
+class TileLang:
+    def __init__(self, host: "Host") -> None:
+        self._host = host
+        self._functions: dict[Origin, Function] = {}
+        self._launched: dict[Origin, None] = {}
+        self._tuned: set[str] = set()
+        self._is_known = tuple(int(p) for p in _VERSION.partition("+")[0].split(".")[:3] if p.isdecimal()) >= _OLDEST
+        jit.route_calls(self._call)
+        jit.name_kernels()
+        if not host.native and self._is_known:
+            self._pretend()
+
+    def _pretend(self) -> None:
+        from tilelang.backend.target import register_target_detector
+
+        from testgen.runtime.tilelang import autotune, compilation
+
+        jit.skip_compilation()
+        autotune.pin(self._choose_config)
+        register_target_detector("cuda", lambda: compilation.tvm_target(EMULATED), override=True)
+
+    def versions(self) -> dict[str, str]:
+        return {"tilelang": _VERSION}
+
+    def diagnose(self, error: BaseException) -> Finding | None:
+        finding = errors.diagnose(error, emulating=not self._host.native)
+        if finding and finding.code.status is Status.FAILED and not (self._host.native or self._is_known):
+            message = f"TileLang {_VERSION} is not emulated, only 0.1.16 and later: {finding.message}"
+            return Finding(Code.NOT_EMULATED, message, where=finding.where)
+        return finding
+
+    def compile_for(self, target: str, keep: Path | None) -> Compilation:
+        if not self._is_known:
+            return Compilation(0, (), (f"kernels of TileLang {_VERSION} are not compiled for other targets",))
+        from tvm.ir import structural_hash
+
+        from testgen.runtime.tilelang import compilation
+
+        distinct = {(structural_hash(each.function), repr(each.pass_configs)): each for each in self._launched}
+        return compilation.compile_all(list(distinct.values()), parse_target(target), keep, self._tuned)
+
+    def _choose_config(self, name: str, count: int) -> int:
+        self._tuned.add(name)
+        if not (watch := self._host.watching):
+            return 0
+        watch.config_count = max(watch.config_count, count)
+        return watch.variation.config % count
+
+    def _call(self, kernel: Any, args: tuple[Any, ...], natively: Callable[[], Any]) -> Any:
+        origin, host = jit.origin(kernel), self._host
+        if host.watching:
+            self._launched[origin] = None
+        with torch._C.DisableTorchFunction():
+            tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
+            on_cpu = bool(tensors) and all(tensor.is_cpu for tensor in tensors)
+        if not host.native or (on_cpu and not origin.is_for_cpu):
+            return self._emulate(origin, kernel, args)
+        result = natively()
+        if watch := host.watching:
+            watch.launches.append(Launch(origin.name, (1,), origin.config))  # only the binary knows its grid
+            watch.tf32 |= origin.uses_tf32
+            presence.synchronise(host.device)  # so that a fault is raised by the launch that caused it
+        return result
+
+    def _emulate(self, origin: Origin, kernel: Any, args: tuple[Any, ...]) -> Any:
+        self._host.emulated = True
+        try:
+            return self._function(origin, kernel).call(args, self._host.watching)
+        except Exception as error:
+            finding = attached(error) or _blame(error, origin)
+            attach(error, finding)
+            # An operator that catches the error and falls back to torch must not pass as if its kernel had run.
+            if self._host.watching and finding.code.status in (Status.NOT_RUN, Status.ERROR):
+                self._host.watching.report([finding])
+            raise
+
+    def _function(self, origin: Origin, kernel: Any) -> "Function":
+        if origin.target in ("ascend", "pto", "npu", "npuir", "ascendc"):
+            raise KernelStop(Code.NOT_EMULATED, errors.ASCEND)
+        if not self._is_known:
+            raise KernelStop(Code.NOT_EMULATED, f"TileLang {_VERSION} is not emulated, only 0.1.16 and later")
+        if origin not in self._functions:
+            from testgen.runtime.tilelang.emulator.prim_func import Function
+
+            function = Function(origin, kernel.out_idx, self._count_program)
+            jit.check_semantics(origin)
+            self._functions[origin] = function
+        return self._functions[origin]
+
+    def _count_program(self) -> None:
+        self._host.programs_run += 1
+
+
+def _blame(error: Exception, origin: Origin) -> Finding:
+    if isinstance(error, KernelStop):
+        return error.finding(origin.name, origin.location)
+    if isinstance(error, MemoryError):
+        return Finding(Code.NOT_EMULATED, f"{origin.name}: the emulator ran out of memory", where=origin.location)
+    return Finding(Code.INTERNAL, f"the emulator failed in {origin.name}: {error!r}", where=origin.location)

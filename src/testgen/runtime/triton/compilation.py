@@ -1,0 +1,201 @@
+"""Compiles the launches that were watched for a GPU that needn't be there."""
+
+import copy
+import multiprocessing
+import os
+import re
+import shutil
+import signal
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+
+from testgen.model.compat import without_warnings
+from testgen.model.failures import TILE_TOO_LARGE
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.runtime.backend import Compilation
+from testgen.runtime.gpus import Target
+from testgen.runtime.triton.hooks import autotune, driver, errors, frontend
+from testgen.runtime.triton.hooks.autotune import Tuning
+from testgen.runtime.triton.hooks.launches import Request
+
+_SECONDS = 300  # for one kernel
+# The installed toolchain is missing, or doesn't know the target: nothing is learnt about the kernel.
+_TOOLCHAIN = re.compile(
+    r"Cannot find ptxas|is not defined for option 'gpu-name'|ld\.lld not found|Unsupported \.version"
+)
+
+
+@dataclass(frozen=True)
+class _Pointer:
+    """What the compiler may know of a tensor, without its memory."""
+
+    dtype: Any
+    misalignment: int
+    range: int
+
+    def data_ptr(self) -> int:
+        return self.misalignment
+
+    def ptr_range(self) -> int:  # HIP uses buffer instructions below 2 GiB
+        return self.range
+
+
+@dataclass
+class _Job:
+    request: Request
+    source: frontend.Source
+    tunings: set[Tuning | None] = field(default_factory=set)  # None for a launch by no autotuner
+
+    @property
+    def config(self) -> str:
+        config = self.request.record(self.request.bind(), ()).config
+        return ", ".join(f"{name}={value}" for name, value in config.items()) or "no constexpr arguments"
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    finding: Finding | None = None
+    assembly: str = ""
+    skippable: bool = False  # an autotuner would pass over this config
+    gap: str | None = None
+
+
+class LaunchLog:
+    def __init__(self) -> None:
+        self._launches: dict[object, tuple[Request, set[Tuning | None]]] = {}
+
+    def add(self, request: Request, tuning: Tuning | None) -> None:
+        args = tuple(map(_detached, request.args))
+        kwargs = {name: _detached(value) for name, value in request.kwargs.items()}
+        key = id(request.function), repr(args), repr(kwargs)
+        self._launches.setdefault(key, (replace(request, args=args, kwargs=kwargs, grid=None), set()))[1].add(tuning)
+
+    def compile(self, target: Target, keep: Path | None) -> Compilation:
+        jobs, findings = self._jobs(target)
+        with tempfile.TemporaryDirectory() as cache:
+            outcomes = list(_outcomes(jobs, target, cache))
+        failed = {each for job, outcome in zip(jobs, outcomes, strict=True) if outcome.finding for each in job.tunings}
+        failures = Counter(tuning.choice for tuning in failed if tuning)
+        gaps = [outcome.gap for outcome in outcomes if outcome.gap]
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            spare = all(tuning and failures[tuning.choice] < tuning.count for tuning in job.tunings)
+            if outcome.finding and outcome.skippable and spare:
+                gaps.append(f"The autotuner would skip a config: {outcome.finding.message}")
+            elif outcome.finding:
+                findings.append(outcome.finding)
+        if keep:
+            _keep(keep, target, jobs, outcomes)
+        distinct = {(finding.code, finding.where): finding for finding in reversed(findings)}
+        compiled = sum(outcome.gap is None for outcome in outcomes)
+        return Compilation(compiled, tuple(reversed(distinct.values())), tuple(dict.fromkeys(gaps)))
+
+    def _jobs(self, target: Target) -> tuple[list[_Job], list[Finding]]:
+        """Launches are distinct when Triton would compile them apart for this target."""
+        specialisers: dict[int, frontend.Specialiser] = {}
+        jobs: dict[frontend.Source, _Job] = {}
+        findings = []
+        for request, tunings in self._launches.values():
+            if id(request.function) not in specialisers:
+                specialisers[id(request.function)] = frontend.Specialiser(request.function, target)
+            try:
+                source = specialisers[id(request.function)](request.args, request.kwargs)
+            except Exception as error:
+                findings.append(errors.explain(error, request, Code.COMPILE_ERROR, f" can't launch on {target.name}"))
+            else:
+                jobs.setdefault(source, _Job(request, source)).tunings.update(tunings)
+        return list(jobs.values()), findings
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, tuple):
+        items = list(map(_detached, value))
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if hasattr(value, "data_ptr"):
+        large = isinstance(value, torch.Tensor) and value.untyped_storage().nbytes() >= 2**31
+        return _Pointer(value.dtype, value.data_ptr() % 16, 2**31 if large else 0)
+    if hasattr(value, "block_shape") and hasattr(value, "base"):
+        value = copy.copy(value)
+        value.base = _detached(value.base)
+    return value
+
+
+def _outcomes(jobs: list[_Job], target: Target, cache: str) -> Iterator[_Outcome]:
+    """Compile in a fork, since LLVM aborts on some errors. It has the kernels already, and never touches a device."""
+    done = 0
+    while done < len(jobs):
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        with without_warnings():
+            child = os.fork()
+        if child == 0:
+            _serve(jobs[done:], target, cache, sender)
+        sender.close()
+        try:
+            while done < len(jobs):
+                job, done = jobs[done], done + 1
+                if not receiver.poll(_SECONDS):
+                    yield _Outcome(gap=f"{job.request.name} ({job.config}) took over {_SECONDS} s to compile")
+                    break
+                yield receiver.recv()
+        except EOFError:
+            message = f"{job.request.name} ({job.config}) crashes the compiler for {target.name}"
+            yield _Outcome(Finding(Code.COMPILE_ERROR, message, where=job.request.location))
+        finally:
+            receiver.close()
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def _serve(jobs: list[_Job], target: Target, cache: str, sender: Connection) -> None:
+    try:
+        os.environ.setdefault("TRITON_CACHE_DIR", cache)
+        # Triton 3.4 and older need ROCm's linker for a last step whose output isn't used here.
+        os.environ.setdefault("TRITON_HIP_LLD_PATH", shutil.which("true") or "")
+        warnings.simplefilter("ignore")
+        with driver.targeting(target):
+            for job in jobs:
+                sender.send(_compile(job, target))
+    finally:
+        os._exit(0)
+
+
+def _compile(job: _Job, target: Target) -> _Outcome:
+    request, gpu = job.request, triton.runtime.driver.active.get_current_target()
+    try:
+        with errors.noting_diagnostics():
+            compiled = triton.compiler.compile(job.source.ast, target=gpu, options=job.source.options)
+    except Exception as error:
+        if isinstance(error, OSError) or _TOOLCHAIN.search(str(error)):
+            message = f"Triton {triton.__version__} can't compile for {target.name} here: {error}"
+            return _Outcome(Finding(Code.TRITON_VERSION, " ".join(message.split())[:300]))
+        finding = errors.explain(error, request, Code.COMPILE_ERROR, f" ({job.config}) fails for {target.name}")
+        return _Outcome(finding, skippable=isinstance(error, autotune.SKIPPED))
+    if compiled.metadata.shared > target.shared_memory:
+        message = (
+            f"{request.name} ({job.config}) needs {compiled.metadata.shared} bytes of shared memory, "
+            f"and {target.name} has {target.shared_memory}"
+        )
+        finding = Finding(Code.SHARED_MEMORY, message, diagnosis=TILE_TOO_LARGE.name, where=request.location)
+        return _Outcome(finding, skippable=True)
+    return _Outcome(assembly=compiled.asm[target.assembly])
+
+
+def _keep(folder: Path, target: Target, jobs: list[_Job], outcomes: list[_Outcome]) -> None:
+    counts: Counter[str] = Counter()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if outcome.assembly:
+                counts[name := job.request.name] += 1
+                path = folder / f"{name}.{counts[name]}.{target.name}.{target.assembly}"
+                path.write_text(f"// {name}: {job.config}\n{outcome.assembly}", encoding="utf-8")
+    except OSError as error:
+        raise FindingError(Code.CANNOT_WRITE, f"can't write the assembly into {folder}: {error.strerror}") from error

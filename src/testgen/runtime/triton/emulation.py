@@ -1,0 +1,192 @@
+"""Carries out a launch on the CPU."""
+
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from testgen.model.failures import GRID_TOO_LARGE
+from testgen.model.findings import Code, Finding
+from testgen.runtime.backend import Variation
+from testgen.runtime.gpus import EMULATED
+from testgen.runtime.machine.execution import Execution
+from testgen.runtime.machine.faults import KernelStop, attach
+from testgen.runtime.machine.machine import Machine, Settings
+from testgen.runtime.machine.numbers import format_of
+from testgen.runtime.machine.poison import POISONS
+from testgen.runtime.machine.regions import Buffer, Region, Span, View, pointer_to
+from testgen.runtime.triton.emulator import ir
+from testgen.runtime.triton.emulator.descriptors import Tile
+from testgen.runtime.triton.emulator.inliner import inline
+from testgen.runtime.triton.emulator.translator import Kernel, translate
+from testgen.runtime.triton.hooks import errors, frontend
+from testgen.runtime.triton.hooks.launches import Request
+from testgen.runtime.watch.observation import Observation
+from testgen.runtime.watch.tensors import buffer_of, start_of, tensors_in, view_of
+from testgen.runtime.watch.undefined_memory import masked_lane
+
+_GRID_LIMITS = (2**31 - 1, 65535, 65535)
+_STRAYS = (Code.OUT_OF_BOUNDS_READ, Code.OUT_OF_BOUNDS_WRITE, Code.OUT_OF_BOUNDS_ATOMIC)
+
+
+class Emulator:
+    def __init__(self, progress: Callable[[], None]) -> None:
+        self._progress = progress
+        self._specialisers: dict[tuple[int, bool], frontend.Specialiser] = {}
+        self._functions: list[Any] = []  # kept, so that their ids stay theirs
+        self._kernels: dict[frontend.Source, Kernel | None] = {}  # None: it doesn't compile
+        self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
+
+    def expose(self, tensor: torch.Tensor) -> None:
+        """The tensor's address was asked for, so a kernel may get it as a number."""
+        if tensor.is_cpu and tensor.layout == torch.strided:
+            self._exposed[start_of(tensor)] = tensor.untyped_storage()
+
+    def compile(self, request: Request) -> tuple[frontend.Source, Kernel]:
+        """Of the two ways to build a kernel, the first serves more launches and the second is what a GPU gets."""
+        if getattr(request.function, "is_gluon", bool)():
+            raise KernelStop(Code.NOT_EMULATED, "Gluon kernels are not emulated")
+        built = self._build(request, strict=False) or self._build(request, strict=True)
+        assert built, "a strict build raises its errors"
+        return built
+
+    def _build(self, request: Request, *, strict: bool) -> tuple[frontend.Source, Kernel] | None:
+        key = id(request.function), strict
+        if key not in self._specialisers:
+            self._specialisers[key] = frontend.Specialiser(request.function, EMULATED, by_value=strict)
+            self._functions.append(request.function)
+        source = None
+        try:
+            source = self._specialisers[key](request.args, request.named)
+            if source in self._kernels:
+                return (source, kernel) if (kernel := self._kernels[source]) else None
+            with errors.noting_diagnostics():
+                text = frontend.generic_ir(source, asserts=not strict)
+        except Exception as error:
+            if strict and not frontend.works():
+                message = f"testgen can't use the front end of this Triton: {error!r}"
+                raise KernelStop(Code.TRITON_VERSION, message) from error
+            if strict:
+                attach(error, errors.explain(error, request, Code.KERNEL_ERROR))
+                raise
+            if source:
+                self._kernels[source] = None
+            return None
+        kernel = self._kernels[source] = translate(inline(ir.parse(text, frontend.LIBRARY)))
+        return source, kernel
+
+    def run(
+        self,
+        name: str,
+        source: frontend.Source,
+        kernel: Kernel,
+        arguments: dict[str, Any],
+        grid: tuple[int, ...],
+        watch: Observation | None,
+    ) -> tuple[Execution, Machine]:
+        x, y, z = (max(length, 0) for length in (*grid, 1, 1)[:3])
+        if x * y * z and any(map(operator.gt, grid, _GRID_LIMITS)):
+            raise KernelStop(
+                Code.KERNEL_ERROR, f"the grid {grid} exceeds CUDA's limits of {_GRID_LIMITS}", rule=GRID_TOO_LARGE
+            )
+        leaves = [leaf for each in source.runtime_arguments(arguments) for leaf in _leaves(*each)]
+        tensors = {i: tensor for i, (_, value) in enumerate(leaves) for tensor in tensors_in(value)}
+        regions = _regions(tensors, [leaf[0] for leaf in leaves], watch)
+        numbers = {position: number for number, position in enumerate(regions, 1)}
+        values = [
+            _value(value, kind, numbers.get(i, 0))
+            for i, ((_, value), kind) in enumerate(zip(leaves, kernel.parameters, strict=True))
+        ]
+        variation = watch.variation if watch else Variation()
+        settings = Settings(variation.reverse_programs, variation.poison, races=bool(watch) and x * y * z > 1)
+        execution = Execution(name, kernel, (x, y, z), values, regions, replace(settings, progress=self._progress))
+        buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors.values()}
+        machine = execution.start(buffers, self._find, keep=bool(watch))
+        try:
+            execution.finish(machine)
+        finally:
+            if watch:
+                watch.tf32 |= machine.tf32
+                watch.report(_traced(execution, machine, execution.confirmed(machine)))
+                watch.remember(execution)
+        return execution, machine
+
+    def _find(self, address: int) -> Buffer | None:
+        storages = list(self._exposed.values())
+        return next((buffer_of(each) for each in storages if 0 <= address - each.data_ptr() < each.nbytes()), None)
+
+
+def spoilt_by_tuning(
+    request: Request, execution: Execution, machine: Machine, restored: frozenset[str]
+) -> list[Finding]:
+    """An autotuner times its configs on the caller's own tensors, so a kernel that updates one does it many times."""
+    if machine.findings or not (region := execution.changed_by_repeating(machine, restored)):
+        return []
+    message = f"{request.name} updates {region.label} on every timing run of its autotuner, so the first call is wrong"
+    advice = "Name the tensors that the kernel updates in the autotuner's `restore_value` or `reset_to_zero`."
+    return [Finding(Code.NOT_REPEATABLE, message, where=request.location, argument=region.argument, next=advice)]
+
+
+def _leaves(name: str, value: Any, kind: Any) -> Iterator[tuple[str, Any]]:
+    """An argument as the IR's parameters take it."""
+    if isinstance(kind, tuple):
+        for i, (item, item_kind) in enumerate(zip(value, kind, strict=True)):
+            yield from _leaves(f"{name}[{i}]", item, item_kind)
+    elif kind == "nvTmaDesc":
+        raise KernelStop(Code.NOT_EMULATED, "experimental TMA descriptors are not emulated")
+    elif kind.startswith("tensordesc"):
+        yield from ((name, each) for each in (value, *value.shape, *value.strides))
+    elif kind != "constexpr":
+        yield name, value
+
+
+def _value(value: Any, kind: ir.Type, number: int) -> object:
+    if kind.element == "descriptor":
+        base, shape, strides = pointer_to(value.base.data_ptr(), number), tuple(value.shape), tuple(value.strides)
+        pad_nan, rounds = getattr(value, "padding", None) == "nan", getattr(value, "round_f32_to_tf32", False)
+        return Tile(base, shape, strides, pad_nan=pad_nan, round_to_tf32=rounds)
+    if kind.element == "ptr":
+        return pointer_to(value.data_ptr() if hasattr(value, "data_ptr") else value or 0, number)
+    held = format_of(kind.element)
+    try:
+        with np.errstate(all="ignore"):
+            exact = np.float64(value) if held.held.kind == "f" else np.uint64(operator.index(value) % 2**64)
+            return held.round(exact)[()]
+    except (TypeError, ValueError) as error:
+        raise KernelStop(Code.KERNEL_ERROR, f"an argument annotated as {kind.element} is {value!r}") from error
+
+
+def _regions(tensors: dict[int, torch.Tensor], names: list[str], watch: Observation | None) -> dict[int, Region]:
+    """A kernel may write the views that it is given. It may also read the rest of an input, or of a private tensor."""
+    places = {i: (start_of(tensor), view_of(tensor)) for i, tensor in tensors.items()}
+    spans: dict[int, tuple[Span, Span]] = {}
+    for i, (start, _) in places.items():
+        if not tensors[i].is_cpu:
+            raise KernelStop(Code.NOT_EMULATED, f"{names[i]} is on {tensors[i].device}, where it can't be emulated")
+        if start not in spans:
+            given = [view for other, view in places.values() if other == start]
+            inputs = list(watch.inputs_at(start).values()) if watch else []
+            whole = View(0, (tensors[i].untyped_storage().nbytes(),), (1,), 1)
+            spans[start] = Span([*given, *(inputs or [whole])]), Span(given)
+    return {
+        i: Region(names[i], watch.input_name(start, view) if watch else None, start, view, *spans[start])
+        for i, (start, view) in places.items()
+    }
+
+
+def _traced(execution: Execution, machine: Machine, findings: list[Finding]) -> list[Finding]:
+    """Blame a stray access on the masked load that its address came from, if it did come from one."""
+    strays = {(finding.code, finding.where) for finding in findings if finding.code in _STRAYS}
+    for load, source in machine.undefined_lanes.items():
+        if strays and format_of(load.type.element).held.kind == "i":
+            zeros = {load: POISONS - 1}  # an integer's last poison is 0
+            other = execution.replay(replace(execution.settings, lane_poisons=zeros, races=False))
+            if other and (cured := strays - other.findings.keys()):
+                strays -= cured
+                findings = [finding for finding in findings if (finding.code, finding.where) not in cured]
+                findings.append(masked_lane(execution, load, source, f"the address at {cured.pop()[1]}"))
+    return findings

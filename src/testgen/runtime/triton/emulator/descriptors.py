@@ -1,0 +1,149 @@
+"""Block pointers and tensor descriptors, as masked accesses through ordinary pointers."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from testgen.model.findings import Code
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.machine import Machine
+from testgen.runtime.machine.numbers import Array, Function, format_of, full
+from testgen.runtime.triton.emulator import effects
+from testgen.runtime.triton.emulator.elementwise import Rule
+from testgen.runtime.triton.emulator.ir import Operation, Type
+
+_PAD_NAN = 2  # tt.PaddingOption
+_ALIGNMENT = 16
+# From tt.DescriptorReduceKind, for signed, unsigned and floating elements.
+_REDUCTIONS = {
+    1: (effects.ADD, effects.ADD, effects.FLOAT_ADD),
+    2: (effects.MIN, effects.UNSIGNED_MIN, effects.MIN),
+    3: (effects.MAX, effects.UNSIGNED_MAX, effects.MAX),
+    6: (effects.AND,) * 3,
+    7: (effects.OR,) * 3,
+    8: (effects.XOR,) * 3,
+}
+
+
+@dataclass(frozen=True)
+class Tile:
+    base: Array
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offsets: tuple[int, ...] = ()  # a block pointer's; a descriptor is given them at each access
+    pad_nan: bool = False
+    round_to_tf32: bool = False
+
+    def lanes(self, positions: list[Array], size: int, checked: tuple[int, ...]) -> tuple[Array, Array]:
+        """Pointers and a mask for these positions along each axis."""
+        pointers, mask = self.base, np.True_
+        for axis, position in enumerate(positions):
+            position = position.reshape(-1, *[1] * (len(positions) - axis - 1))
+            pointers = pointers + position * (self.strides[axis] * size)
+            if axis in checked:
+                mask = mask & (position >= 0) & (position < self.shape[axis])
+        return pointers, mask
+
+
+def _block(op: Operation) -> Type:
+    block = op.operands[0].type.pointee
+    assert block
+    return block
+
+
+def is_block_access(op: Operation) -> bool:
+    return op.name in ("tt.load", "tt.store") and bool(_block(op).shape)
+
+
+def _groups(numbers: tuple[Array, ...], count: int) -> list[tuple[int, ...]]:
+    rank = len(numbers) // count
+    return [tuple(map(int, numbers[i * rank : (i + 1) * rank])) for i in range(count)]
+
+
+def _make_block_pointer(base: Array, *numbers: Array) -> Tile:
+    shape, strides, offsets = _groups(numbers, 3)
+    return Tile(base, shape, strides, offsets)
+
+
+def _advance(tile: Tile, *steps: Array) -> Tile:
+    return replace(tile, offsets=tuple(at + int(step) for at, step in zip(tile.offsets, steps, strict=True)))
+
+
+def _make_descriptor(op: Operation) -> Function:
+    size, pad_nan = format_of(_block(op).element).size, op.integer("padding", default=0) == _PAD_NAN
+
+    def make(machine: Machine, base: Array, *numbers: Array) -> Tile:
+        shape, strides = _groups(numbers, 2)
+        if base % _ALIGNMENT or any(stride * size % _ALIGNMENT for stride in strides[:-1]):
+            message = f"a descriptor's base and strides must be multiples of {_ALIGNMENT} bytes; strides are {strides}"
+            raise KernelStop(Code.KERNEL_ERROR, message, op.location)
+        return Tile(base, shape, strides, pad_nan=pad_nan)
+
+    return make
+
+
+def _lanes(op: Operation, shape: tuple[int, ...]) -> Function:
+    """A function from a tile and an access's offsets to pointers and a mask of the accessed value's shape."""
+    block = _block(op)
+    size, ranges = format_of(block.element).size, [np.arange(length, dtype=np.int64) for length in block.shape]
+    checked = op.integers("boundaryCheck") if is_block_access(op) else tuple(range(len(block.shape)))
+
+    def lanes(tile: Tile, *offsets: Array) -> tuple[Array, Array]:
+        if op.name in ("tt.descriptor_gather", "tt.descriptor_scatter"):
+            positions = [full(offsets[0], shape[:1]).astype(np.int64), ranges[1] + offsets[1]]
+        else:
+            positions = [steps + start for steps, start in zip(ranges, offsets or tile.offsets, strict=True)]
+        pointers, mask = tile.lanes(positions, size, checked)
+        return pointers.reshape(shape), full(mask, pointers.shape).reshape(shape)
+
+    return lanes
+
+
+def _load(op: Operation) -> Function:
+    load, lanes, held = effects.load(op), _lanes(op, op.type.shape), format_of(op.type.element).held
+    pad_nan = op.integer("padding", default=0) == _PAD_NAN
+
+    def run(machine: Machine, tile: Tile, *offsets: Array) -> Array:
+        # A block pointer with no padding option is padded with zeros: kernels rely on that throughout.
+        values = load(machine, *lanes(tile, *offsets), held.type(np.nan if pad_nan or tile.pad_nan else 0))
+        if tile.round_to_tf32:
+            bits = values.view(np.int32)
+            near = (bits + 0xFFF + (bits >> 13 & 1) & -1 << 13).view(np.float32)
+            return np.where(np.isfinite(values), near, values)
+        return values
+
+    return run
+
+
+def _write(op: Operation, write: Function) -> Function:
+    lanes = _lanes(op, op.operands[1].type.shape)
+
+    def run(machine: Machine, tile: Tile, values: Array, *offsets: Array) -> None:
+        pointers, mask = lanes(tile, *offsets)
+        write(machine, pointers, values, mask)
+
+    return run
+
+
+def _reduce(op: Operation) -> Function:
+    element = _block(op).element
+    family = 2 if "f" in element else element.startswith("u")
+    return _write(op, effects.read_modify_write(op, _REDUCTIONS[op.integer("kind")][family]))
+
+
+def _scatter(op: Operation) -> Function:
+    descriptor, rows, column, values = op.operands
+    reordered = replace(op, operands=[descriptor, values, rows, column])
+    write = _write(reordered, effects.store(reordered))
+    return lambda machine, tile, rows, column, values: write(machine, tile, values, rows, column)
+
+
+PURE: dict[str, Rule] = {"tt.make_tensor_ptr": lambda op: _make_block_pointer, "tt.advance": lambda op: _advance}
+
+EFFECTS: dict[str, Rule] = {
+    **dict.fromkeys(("tt.load", "tt.descriptor_load", "tt.descriptor_gather"), _load),
+    **dict.fromkeys(("tt.store", "tt.descriptor_store"), lambda op: _write(op, effects.store(op))),
+    "tt.descriptor_scatter": _scatter,
+    "tt.descriptor_reduce": _reduce,
+    "tt.make_tensor_descriptor": _make_descriptor,
+}

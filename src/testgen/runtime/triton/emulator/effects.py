@@ -1,0 +1,156 @@
+"""Operations that need the running machine: loads, stores, atomics, asserts. Their functions take it first."""
+
+import operator
+
+import numpy as np
+
+from testgen.model.evidence import Complaint
+from testgen.model.findings import Code
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.machine.machine import Machine
+from testgen.runtime.machine.numbers import Array, Format, Function, format_of, full, unsigned
+from testgen.runtime.triton.emulator.elementwise import Rule, float_function
+from testgen.runtime.triton.emulator.ir import Operation
+
+# By tt.RMWOp. 5, the floating-point sum, depends on the type.
+ADD, FLOAT_ADD, MAX, MIN, UNSIGNED_MAX, UNSIGNED_MIN = 4, 5, 6, 7, 8, 9
+AND, OR, XOR, _EXCHANGE = 1, 2, 3, 10
+_UPDATES: dict[int, Function] = {
+    AND: operator.and_,
+    OR: operator.or_,
+    XOR: operator.xor,
+    ADD: operator.add,
+    MAX: np.fmax,
+    MIN: np.fmin,
+    UNSIGNED_MAX: lambda old, new: np.where(unsigned(new) > unsigned(old), new, old),
+    UNSIGNED_MIN: lambda old, new: np.where(unsigned(new) < unsigned(old), new, old),
+    _EXCHANGE: lambda old, new: new,
+}
+
+
+def synchronises(op: Operation) -> bool:
+    """Whether a program can learn from this operation how far others have got."""
+    looks = op.name.startswith("tt.atomic_") or (op.name == "tt.load" and op.flag("isVolatile"))
+    return looks and any(result.used for result in op.results)
+
+
+def _active(shape: tuple[int, ...], mask: Array | None, *blocks: Array) -> tuple[Array | None, list[Array]]:
+    """The mask if it hides anything, and each block's remaining lanes in a flat array."""
+    if mask is None or np.count_nonzero(mask) == mask.size:
+        return None, [full(block, shape).reshape(-1) for block in blocks]
+    mask = full(mask, shape)
+    return mask, [full(block, shape)[mask] for block in blocks]
+
+
+def _spread(values: Array, mask: Array | None, shape: tuple[int, ...], other: Array) -> Array:
+    if mask is None:
+        return values.reshape(shape)[()]
+    block = np.empty(shape, values.dtype)
+    block[...] = other
+    block[mask] = values
+    return block[()]
+
+
+def load(op: Operation) -> Function:
+    kind, shape, plain = format_of(op.type.element), op.type.shape, not synchronises(op)
+
+    def run(machine: Machine, pointers: Array, mask: Array | None = None, other: Array | None = None) -> Array:
+        mask, (active,) = _active(shape, mask, pointers)
+        values = kind.decode(machine.load(op, active, kind, plain=plain))
+        if not plain:
+            machine.acquire()
+        if mask is not None and other is None:
+            if op not in machine.undefined_lanes:
+                machine.undefined_lanes[op] = machine.region_of(pointers)
+            other = kind.decode(kind.poison(machine.settings.lane_poisons.get(op, machine.settings.poison)))
+        return _spread(values, mask, shape, other)
+
+    return run
+
+
+def store(op: Operation) -> Function:
+    kind, shape = format_of(op.operands[1].type.element), op.operands[1].type.shape
+    plain = op.name != "tt.atomic_store"
+
+    def run(machine: Machine, pointers: Array, values: Array, mask: Array | None = None) -> None:
+        _, (pointers, values) = _active(shape, mask, pointers, values)
+        machine.store(op, pointers, kind.encode(values), kind, plain=plain)
+
+    return run
+
+
+def read_modify_write(op: Operation, update: int) -> Function:
+    element = op.operands[1].type.element
+    return _atomic(op, float_function("arith.addf", element) if update == FLOAT_ADD else _UPDATES[update], 1)
+
+
+def _compare_and_swap(op: Operation) -> Function:
+    kind = format_of(op.type.element)
+
+    def swap(old: Array, expected: Array, new: Array) -> Array:
+        return np.where(unsigned(kind.encode(old)) == unsigned(kind.encode(expected)), new, old)
+
+    return _atomic(op, swap, 2)
+
+
+def _atomic(op: Operation, update: Function, arity: int) -> Function:
+    kind, shape, acquires = format_of(op.operands[1].type.element), op.operands[1].type.shape, synchronises(op)
+
+    def run(machine: Machine, pointers: Array, *rest: Array) -> Array:
+        mask, (pointers, *operands) = _active(shape, rest[arity] if rest[arity:] else None, pointers, *rest[:arity])
+        previous = np.zeros(len(pointers), kind.held)
+        for _, buffer, lanes, index in machine.resolve(op, pointers, kind, Code.OUT_OF_BOUNDS_ATOMIC):
+            memory = buffer.typed(kind.stored)
+            before = memory[index].tobytes()
+            previous[lanes] = _update(memory, index, [x[lanes] for x in operands], update, kind)
+            machine.writes += memory[index].tobytes() != before
+        if acquires:
+            machine.acquire()
+        return _spread(previous, mask, shape, 0)
+
+    return run
+
+
+def _update(memory: Array, index: Array, operands: list[Array], update: Function, kind: Format) -> Array:
+    """Lanes that share an element take turns."""
+    turns: list[Array] = [slice(None)]
+    if not (index[1:] > index[:-1]).all():
+        order = np.argsort(index, kind="stable")
+        turn = np.arange(len(index)) - np.searchsorted(index[order], index[order])
+        turns = np.split(order[np.argsort(turn, kind="stable")], np.cumsum(np.bincount(turn))[:-1])
+    previous = np.empty(len(index), kind.held)
+    for lanes in turns:
+        previous[lanes] = old = kind.decode(memory[index[lanes]])
+        memory[index[lanes]] = kind.encode(update(old, *(x[lanes] for x in operands)))
+    return previous
+
+
+def _assert(op: Operation) -> Function:
+    def run(machine: Machine, condition: Array) -> None:
+        if not condition.all():
+            message = f"an assertion fails in {machine.describe_program()}: {op.text('message')}"
+            raise KernelStop(
+                Code.KERNEL_ERROR, message.rstrip(": "), op.location, complaint=Complaint(op.text("message"))
+            )
+
+    return run
+
+
+def _print(op: Operation) -> Function:
+    def run(machine: Machine, *values: Array) -> None:
+        if not machine.settings.quiet:
+            print(f"{machine.describe_program()}{op.text('prefix')}", *values)
+
+    return run
+
+
+RULES: dict[str, Rule] = {
+    "tt.load": load,
+    "tt.atomic_load": load,
+    "tt.store": store,
+    "tt.atomic_store": store,
+    "tt.atomic_rmw": lambda op: read_modify_write(op, op.integer("atomic_rmw_op")),
+    "tt.atomic_cas": _compare_and_swap,
+    "tt.assert": _assert,
+    "tt.print": _print,
+}

@@ -1,0 +1,93 @@
+"""Where Triton-Ascend gives Triton's own functions another meaning."""
+
+import inspect
+from typing import Any
+
+import triton.language as tl
+
+from testgen.model.findings import Code
+from testgen.runtime.machine.faults import KernelStop
+from testgen.runtime.triton.hooks import replace
+from testgen.runtime.triton.hooks.ascend.builtins import builtin, plain
+
+
+def install() -> None:
+    _pad_with_zeros()
+    _multiply_exactly()
+    _accept_half_precision()
+    _round_any_number_up()
+    replace(tl, "dot_scaled", _dot_scaled)
+    start: Any = replace(tl.range, "__init__", lambda *args, bind_sub_block=None, **kwargs: start(*args, **kwargs))
+
+
+def _pad_with_zeros() -> None:
+    """Masked-off lanes hold zeros, unless the load says `care_padding=False`."""
+
+    def load(
+        pointer: Any,
+        mask: Any = None,
+        other: Any = None,
+        *args: Any,
+        care_padding: Any = True,
+        _semantic: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        if plain(mask) is not None and plain(other) is None and plain(care_padding):
+            other = None if pointer.dtype.scalar.element_ty.is_ptr() else 0
+        return stock(pointer, mask, other, *args, _semantic=_semantic, **kwargs)
+
+    stock = replace(tl, "load", builtin(load))
+
+
+def _multiply_exactly() -> None:
+    """`tl.dot` keeps all of float32 unless it is asked for HF32, which has TF32's mantissa."""
+
+    def dot(*args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
+        given = inspect.signature(stock).bind(*args, **kwargs).arguments
+        precision, rounds = plain(given.get("input_precision")), plain(given.pop("allow_tf32", None))
+        given["input_precision"] = "tf32" if precision == "hf32" else precision or ("tf32" if rounds else "ieee")
+        return stock(**given, _semantic=_semantic)
+
+    stock = replace(tl, "dot", builtin(dot))
+
+
+def _accept_half_precision() -> None:
+    """Each function of `tl.math` keeps the dtypes that it accepts in a closure."""
+    for function in vars(tl.math).values():
+        while inspect.isfunction(function):
+            dtypes = inspect.getclosurevars(function).nonlocals.get("dtypes")
+            if isinstance(dtypes, list) and "fp32" in dtypes:
+                dtypes += ["fp16", "bf16"]
+            function = getattr(function, "__wrapped__", None)
+
+
+def _round_any_number_up() -> None:
+    """`tl.cdiv` takes floats too, and `tl.ceil` integers."""
+
+    def cdiv(x: Any, div: Any, _semantic: Any = None, _generator: Any = None) -> Any:
+        x, div = plain(x), plain(div)
+        if isinstance(x, int | float) and isinstance(div, int | float):
+            return tl.constexpr(int(-(-x // div)))
+        a, b = _semantic.to_tensor(x), _semantic.to_tensor(div)
+        if a.dtype.is_int() and b.dtype.is_int():
+            return _generator.call_JitFunction(stock_cdiv, [x, div], {})
+        return _semantic.cast(ceil(_semantic.truediv(a, b), _semantic=_semantic), a.dtype)
+
+    def ceil(x: Any, _semantic: Any = None) -> Any:
+        return x if _semantic.to_tensor(x).dtype.is_int() else stock_ceil(x, _semantic=_semantic)
+
+    stock_cdiv, stock_ceil = replace(tl, "cdiv", builtin(cdiv)), replace(tl, "ceil", builtin(ceil))
+    tl.math.ceil, tl.math.cdiv = tl.ceil, tl.cdiv
+
+
+@builtin
+def _dot_scaled(*args: Any, _semantic: Any = None, **kwargs: Any) -> None:
+    raise KernelStop(Code.NOT_EMULATED, "Ascend's tl.dot_scaled, whose scales have no bias, is not emulated")
+
+
+@builtin
+def _hint(*args: Any, _semantic: Any = None, **kwargs: Any) -> None:
+    """It changes only how the kernel is scheduled."""
+
+
+HINTS = {"compile_hint": _hint, "multibuffer": _hint, "parallel": tl.range}

@@ -1,0 +1,158 @@
+"""Triton kernels: each launch goes to the device if its tensors are there, or else to the emulator."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+
+from testgen.model.evidence import Complaint
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.status import Status
+from testgen.runtime.backend import Compilation
+from testgen.runtime.devices import diagnosis, presence
+from testgen.runtime.gpus import ASCEND, EMULATED, parse_target
+from testgen.runtime.language import Host
+from testgen.runtime.machine.faults import KernelStop, attach, attached, chain
+from testgen.runtime.triton import hooks, native
+from testgen.runtime.triton.compilation import LaunchLog
+from testgen.runtime.triton.emulation import Emulator, spoilt_by_tuning
+from testgen.runtime.triton.hooks import autotune, driver, errors, history, launches
+from testgen.runtime.triton.hooks.launches import Request
+from testgen.runtime.watch.observation import Observation
+from testgen.runtime.watch.tensors import tensors_in
+
+
+class TritonLanguage:
+    def __init__(self, host: Host) -> None:
+        if hooks.VERSION < hooks.OLDEST:
+            raise FindingError(Code.TRITON_VERSION, f"Triton {triton.__version__} is too old: testgen needs 3.2")
+        self.tuning: autotune.Tuning | None = None
+        self._host = host
+        self._emulator = Emulator(self._count_program)
+        self._log = LaunchLog()
+        self.expose = self._emulator.expose
+        launches.install(self._launch)
+        autotune.install(self)
+
+    def pretend(self, shown: torch.device) -> None:
+        if "ascend" in triton.backends.backends:
+            message = "Triton-Ascend runs kernels only on its device, and the emulator needs a stock Triton"
+            raise FindingError(Code.TRITON_VERSION, message, next="Run on an NPU, or with a stock Triton.")
+        if self._host.device.partition(":")[0] == "npu":
+            from testgen.runtime.triton.hooks import ascend
+
+            ascend.install()
+            driver.install(driver.AbsentAscendDriver(ASCEND, shown))
+        else:
+            driver.install(driver.AbsentDriver(EMULATED, shown))
+
+    def versions(self) -> dict[str, str]:
+        return {"triton": triton.__version__}
+
+    def diagnose(self, error: BaseException) -> Finding | None:
+        errors = chain(error)
+        if finding := next(filter(None, map(attached, errors)), None):
+            return finding
+        # A module that tries one import after another ends in an error of its own, so look at what it raised from.
+        for each in errors[: 2 if error.__cause__ else 1]:
+            if change := history.explain(each, {}):
+                return Finding(Code.TRITON_VERSION, change, where=diagnosis.location(each))
+        return None
+
+    def compile_for(self, target: str, keep: Path | None) -> Compilation:
+        return self._log.compile(parse_target(target), keep)
+
+    def choose_config(self, count: int) -> int:
+        if not (watch := self.watching):
+            return 0
+        watch.config_count = max(watch.config_count, count)
+        return watch.variation.config % count
+
+    @property
+    def watching(self) -> Observation | None:
+        return self._host.watching
+
+    def _count_program(self) -> None:
+        self._host.programs_run += 1
+
+    def _launch(self, request: Request) -> Any:
+        try:
+            arguments = request.bind()
+        except TypeError as error:
+            message, complaint = f"{request.name}: {error}", Complaint(str(error))
+            attach(error, Finding(Code.KERNEL_ERROR, message, where=request.location, complaint=complaint))
+            raise
+        grid = request.grid(arguments) if callable(request.grid) and not request.warmup else request.grid
+        request = replace(request, grid=grid)
+        with torch._C.DisableTorchFunction():
+            tensors = [tensor for value in arguments.values() for tensor in tensors_in(value)]
+            on_device = self._host.native and not (tensors and all(tensor.is_cpu for tensor in tensors))
+        if not on_device:
+            for hook in request.function.pre_run_hooks:
+                hook(*request.args, **request.kwargs)
+        with self._explaining(request, on_device), torch._C.DisableTorchFunction():
+            return (self._run_on_device if on_device else self._emulate)(request, arguments)
+
+    def _emulate(self, request: Request, arguments: dict[str, Any]) -> Any:
+        self._host.emulated = True
+        self._note(request)
+        built = self._emulator.compile(request)
+        if not request.warmup:
+            done = self._emulator.run(request.name, *built, arguments, self._record(request, arguments), self.watching)
+            if self.watching and self.tuning and self.tuning.restored is not None:
+                self.watching.report(spoilt_by_tuning(request, *done, self.tuning.restored))
+        return launches.Compiled(request)
+
+    def _run_on_device(self, request: Request, arguments: dict[str, Any]) -> Any:
+        self._note(request)
+        run = {"grid": request.grid, "warmup": request.warmup}
+        compiled = launches.stock_run(request.function, *request.args, **run, **request.kwargs)
+        if (watch := self.watching) and not request.warmup:
+            self._record(request, arguments)
+            presence.synchronise(self._host.device)  # so that a fault is raised by the launch that caused it
+            watch.tf32 |= native.uses_tf32(compiled)
+            watch.report(native.overruns(request, arguments, watch))
+        return compiled
+
+    def _note(self, request: Request) -> None:
+        if self.watching and not request.warmup:
+            self._log.add(request, self.tuning)
+
+    def _record(self, request: Request, arguments: dict[str, Any]) -> tuple[int, ...]:
+        try:
+            grid = tuple(operator.index(request.grid[axis]) for axis in range(max(min(len(request.grid), 3), 1)))
+        except (TypeError, IndexError, KeyError) as error:
+            raise KernelStop(Code.KERNEL_ERROR, f"the grid {request.grid!r} is not one to three integers") from error
+        if self.watching:
+            self.watching.launches.append(request.record(arguments, grid))
+        return grid
+
+    @contextmanager
+    def _explaining(self, request: Request, on_device: bool) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            finding = attached(error) or _blame(error, request, on_device)
+            attach(error, finding)
+            # An operator that catches the error and falls back to torch must not pass as if its kernel had run.
+            if self.watching and finding.code.status is not Status.FAILED:
+                self.watching.report([finding])
+            raise
+
+
+def _blame(error: Exception, request: Request, on_device: bool) -> Finding:
+    if isinstance(error, KernelStop):
+        return error.finding(request.name, request.location)
+    if isinstance(error, FindingError):
+        return error.finding
+    if on_device:
+        too_big = isinstance(error, triton.OutOfResources) and error.name == "shared memory"
+        return errors.explain(error, request, Code.SHARED_MEMORY if too_big else Code.KERNEL_ERROR)
+    if isinstance(error, MemoryError):
+        return Finding(Code.NOT_EMULATED, f"{request.name}: the emulator ran out of memory", where=request.location)
+    return Finding(Code.INTERNAL, f"the emulator failed in {request.name}: {error!r}", where=request.location)

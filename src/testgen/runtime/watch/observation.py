@@ -1,0 +1,75 @@
+"""What one watch has seen."""
+
+from collections.abc import Iterable, Mapping
+
+import torch
+
+from testgen.model.findings import Code, Finding
+from testgen.model.launch import Launch
+from testgen.runtime.backend import Variation
+from testgen.runtime.machine.execution import Execution
+from testgen.runtime.machine.regions import View
+from testgen.runtime.watch.allocations import Allocation, CopiedPoison
+from testgen.runtime.watch.residence import Residence
+from testgen.runtime.watch.tensors import is_addressable, start_of, view_of
+from testgen.runtime.watch.undefined_memory import Inquiry, left_poisoned
+
+_HISTORY_BYTES = 256 << 20  # later launches aren't kept, and can't be named as the source of poison
+
+
+class Observation:
+    def __init__(self, inputs: Mapping[str, torch.Tensor], variation: Variation) -> None:
+        self.variation = variation
+        self.launches: list[Launch] = []
+        self.findings: list[Finding] = []
+        self.config_count = 1
+        self.tf32 = False
+        self.allocations: dict[int, Allocation] = {}  # by address
+        self.copied_poison: list[CopiedPoison] = []
+        self.residence: Residence | None = None  # on a real device
+        self._history: list[Execution] = []
+        self._history_bytes = 0
+        self.inputs = dict(inputs)  # kept, so that no later tensor takes an input's address
+        self._inputs: dict[int, dict[str, View]] = {}
+        with torch._C.DisableTorchFunction():
+            for name, tensor in inputs.items():
+                if is_addressable(tensor) and tensor.numel():
+                    self._inputs.setdefault(start_of(tensor), {})[name] = view_of(tensor)
+
+    def inputs_at(self, start: int) -> Mapping[str, View]:
+        return self._inputs.get(start, {})
+
+    def input_name(self, start: int, view: View) -> str | None:
+        """The input that a view was most likely taken from, where several share its storage."""
+
+        def fit(item: tuple[str, View]) -> tuple[bool, bool, int]:
+            return item[1] == view, item[1].offset <= view.offset < item[1].end, item[1].offset
+
+        return max(self.inputs_at(start).items(), key=fit, default=(None,))[0]
+
+    def report(self, findings: Iterable[Finding]) -> None:
+        for finding in findings:
+            if not any((seen.code, seen.where) == (finding.code, finding.where) for seen in self.findings):
+                self.findings.append(finding)
+
+    def remember(self, execution: Execution) -> None:
+        self._history_bytes += sum(len(buffer.data) for buffer in execution.initial.values())
+        if self._history_bytes <= _HISTORY_BYTES:
+            self._history.append(execution)
+
+    @property
+    def reached_device(self) -> bool:
+        return self.residence is None or self.residence.reached
+
+    def fallback(self, outputs: list[torch.Tensor], *, returns: bool) -> Finding | None:
+        found = self.residence and self.residence.fallback(outputs, returns=returns, launched=bool(self.launches))
+        return Finding(Code.CPU_FALLBACK, f"the operator {found[0]}", where=found[1]) if found else None
+
+    def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> Finding:
+        if self.copied_poison:
+            return left_poisoned(self.copied_poison, outputs)
+        poisoned = {
+            at: each for at, each in self.allocations.items() if each.poisoned and each.storage.data_ptr() == at
+        }
+        with torch._C.DisableTorchFunction():
+            return Inquiry(poisoned, self._history, self.launches, outputs).explain()
