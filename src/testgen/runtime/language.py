@@ -1,11 +1,7 @@
-"""Kernel languages besides Triton. Each is hooked only once an operator imports it, since importing one is slow."""
+"""What the backend and a kernel language ask of each other."""
 
-import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Protocol
+from typing import Protocol
 
 from testgen.model.findings import Finding
 from testgen.runtime.backend import Compilation
@@ -18,7 +14,12 @@ class Host(Protocol):
     device: str
     native: bool  # the device is really there
     emulated: bool  # a language sets it when it runs a kernel on the CPU
-    programs_run: int
+
+    def count_program(self) -> None:
+        """The emulator has got further."""
+
+    def synchronise(self) -> None:
+        """Wait for the real device."""
 
     @property
     def watching(self) -> Observation | None:
@@ -31,40 +32,3 @@ class Language(Protocol):
     def diagnose(self, error: BaseException) -> Finding | None: ...
 
     def compile_for(self, target: str, keep: Path | None) -> Compilation: ...
-
-
-def install(host: Host) -> list[Language]:
-    """A list that gains each language when it is imported."""
-    languages: list[Language] = []
-
-    def add_tilelang() -> None:
-        from testgen.runtime.tilelang.language import TileLang
-
-        languages.append(TileLang(host))
-
-    if "tilelang" in sys.modules:
-        add_tilelang()
-    else:
-        sys.meta_path.insert(0, _AfterImport("tilelang", add_tilelang))
-    return languages
-
-
-class _AfterImport:
-    """Finds a package as the other finders would, and calls a function once the package has run."""
-
-    def __init__(self, package: str, then: Callable[[], None]) -> None:
-        self._package, self._then = package, then
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        others = (finder for finder in sys.meta_path if name == self._package and not isinstance(finder, _AfterImport))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is None or spec.loader is None or spec.origin is None:  # a folder that merely has this name
-            return spec
-        run = spec.loader.exec_module
-
-        def run_and_hook(module: ModuleType) -> None:
-            run(module)
-            self._then()
-
-        spec.loader.exec_module = run_and_hook  # type: ignore[method-assign]
-        return spec

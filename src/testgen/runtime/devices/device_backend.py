@@ -10,16 +10,16 @@ import torch
 from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.status import Status
-from testgen.runtime import language
 from testgen.runtime.backend import Compilation, Variation
-from testgen.runtime.devices import diagnosis, presence
+from testgen.runtime.devices import diagnosis, import_hooks, presence
 from testgen.runtime.devices.dtypes import DtypeWatcher
 from testgen.runtime.devices.fake import ascend, queries
 from testgen.runtime.devices.fake.tensors import DeviceMap
 from testgen.runtime.devices.fallback_warnings import FallbackWarnings
 from testgen.runtime.devices.needs import Needs
+from testgen.runtime.language import Language
 from testgen.runtime.watch import allocations
-from testgen.runtime.watch.interception import Call, Interceptor
+from testgen.runtime.watch.interception import Interceptor, TorchFunction
 from testgen.runtime.watch.observation import Observation
 from testgen.runtime.watch.residence import Residence
 from testgen.runtime.watch.tensors import is_addressable
@@ -33,20 +33,22 @@ _ADDRESSES = {torch.Tensor.data_ptr, torch.Tensor.untyped_storage, torch.Tensor.
 class DeviceBackend:
     def __init__(self, device: str, *, native: bool, required: bool = False, needs: Needs | None = None) -> None:
         self.device, self.native, self.required = device, native, required
-        self.emulated, self.programs_run = not native, 0
+        self.emulated = not native
+        self.programs_run = 0
         self.gaps: list[str] = []
         self._kind = device.partition(":")[0]
         self._watches: list[Observation] = []
         self._warnings = FallbackWarnings() if required and self._kind != "cuda" else None
         devices = None if native else DeviceMap(device, self._in_operator)
         self._triton = self._hook_triton(devices, needed=bool(needs and needs.triton))
-        self._others = language.install(self)
-        Interceptor((devices or DtypeWatcher(device, self._in_operator, self.gaps)).perform, self._review).install()
+        self._others = import_hooks.install(self)
+        performer = devices or DtypeWatcher(device, self._in_operator, self.gaps)
+        Interceptor(performer.perform, self._review).install()
         if devices:
             devices.install()
             queries.install(devices.kinds, devices.shown)
-        if devices and self._kind == "npu":
-            ascend.install()
+            if self._kind == "npu":
+                ascend.install()
 
     def _hook_triton(self, devices: DeviceMap | None, *, needed: bool) -> "TritonLanguage | None":
         """A vendor's environment may have no Triton, or one that doesn't work, and a torch operator needs none."""
@@ -67,12 +69,18 @@ class DeviceBackend:
         return language
 
     @property
-    def _languages(self) -> list[language.Language]:
+    def _languages(self) -> list[Language]:
         return [*self._others, self._triton] if self._triton else self._others
 
     @property
     def watching(self) -> Observation | None:
         return self._watches[-1] if self._watches else None
+
+    def count_program(self) -> None:
+        self.programs_run += 1
+
+    def synchronise(self) -> None:
+        presence.synchronise(self.device)
 
     def _in_operator(self) -> bool:
         return bool(self.watching and self.watching.inputs)
@@ -104,7 +112,7 @@ class DeviceBackend:
     def _wait(self) -> None:
         try:
             if self.native:
-                presence.synchronise(self.device)
+                self.synchronise()
         except Exception as error:
             code = Code.DEVICE_BROKEN if self.required else Code.KERNEL_ERROR
             complaint = Complaint(f"{type(error).__name__}: {str(error).strip()[:500]}", type(error).__name__)
@@ -112,15 +120,18 @@ class DeviceBackend:
             raise FindingError.of(self.diagnose(error) or Finding(code, message, complaint=complaint)) from error
 
     def diagnose(self, error: BaseException) -> Finding | None:
-        known = next(filter(None, (language.diagnose(error) for language in self._languages)), None)
-        return known or diagnosis.diagnose(error, pretending=not self.native)
+        for language in self._languages:
+            if finding := language.diagnose(error):
+                return finding
+        return diagnosis.diagnose(error, pretending=not self.native)
 
     def compile_for(self, target: str, keep: Path | None) -> Compilation:
         parts = [language.compile_for(target, keep) for language in self._languages]
         findings = tuple(finding for part in parts for finding in part.findings)
-        return Compilation(sum(part.launches for part in parts), findings, tuple(g for p in parts for g in p.gaps))
+        gaps = tuple(gap for part in parts for gap in part.gaps)
+        return Compilation(sum(part.launches for part in parts), findings, gaps)
 
-    def _review(self, func: Call, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+    def _review(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         if func in _ADDRESSES and self._triton:
             with torch._C.DisableTorchFunction():
                 self._triton.expose(args[0])
@@ -133,13 +144,14 @@ class DeviceBackend:
             with torch._C.DisableTorchFunction():
                 self._prepare(watch, func, kwargs, result)
 
-    def _prepare(self, watch: Observation, func: Call, kwargs: dict[str, Any], result: torch.Tensor) -> None:
+    def _prepare(self, watch: Observation, func: TorchFunction, kwargs: dict[str, Any], result: torch.Tensor) -> None:
         if is_addressable(result) or result.is_cpu or result.is_meta:
             guard = self.native and not result.is_cpu
             if allocation := allocations.prepare(func, kwargs, result, watch.variation.poison, guard=guard):
                 watch.allocations[allocation.storage.data_ptr()] = allocation
             return
         try:
-            watch.copied_poison += filter(None, [allocations.copy_poison(func, kwargs, result, watch.variation.poison)])
+            if copied := allocations.copy_poison(func, kwargs, result, watch.variation.poison):
+                watch.copied_poison.append(copied)
         except Exception as error:
             self.gaps.append(f"new memory on {self.device} can't be filled with poison: {type(error).__name__}")

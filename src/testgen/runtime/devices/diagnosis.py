@@ -1,15 +1,13 @@
 """Says whose fault an exception is, when it came from Triton, a device or the lack of one."""
 
 import re
-import traceback
 
 import torch
 
 from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding
-from testgen.model.location import Location
-from testgen.runtime.devices.fake.callers import LIBRARIES
-from testgen.runtime.machine.faults import attached, chain
+from testgen.runtime.machine.faults import attached_in_chain
+from testgen.runtime.stack import error_location
 
 # What torch says when only a real device would do.
 _NEEDS_DEVICE = re.compile(
@@ -28,16 +26,16 @@ _STAND_INS = tuple(f"testgen.runtime.{name}" for name in ("devices", "gpus", "ma
 
 
 def diagnose(error: BaseException, *, pretending: bool) -> Finding | None:
-    if finding := next(filter(None, map(attached, chain(error))), None):
+    if finding := attached_in_chain(error):
         return finding
     summary = str(error).strip().partition("\n")[0][:300]
     if pretending and (_NEEDS_DEVICE.search(str(error)) or _asks_stand_in(error)):
-        return Finding(Code.NOT_EMULATED, f"this needs a real device: {summary}", where=location(error))
+        return Finding(Code.NOT_EMULATED, f"this needs a real device: {summary}", where=error_location(error))
     if not pretending and _DEVICE_FAULT.search(str(error)):
         message = f"the device reports: {summary}"
-        return Finding(Code.KERNEL_ERROR, message, where=location(error), complaint=Complaint(summary))
+        return Finding(Code.KERNEL_ERROR, message, where=error_location(error), complaint=Complaint(summary))
     if not pretending and "storage that is not resizable" in summary:
-        return Finding(Code.INTERNAL, "a tensor between guard zones can't be resized", where=location(error))
+        return Finding(Code.INTERNAL, "a tensor between guard zones can't be resized", where=error_location(error))
     return None
 
 
@@ -46,9 +44,3 @@ def _asks_stand_in(error: BaseException) -> bool:
     if isinstance(error, AttributeError) and error.obj is vars(torch.ops).get("npu", NotImplemented):
         return True  # torch_npu's own operators
     return isinstance(error, AttributeError) and type(error.obj).__module__.startswith(_STAND_INS)
-
-
-def location(error: BaseException) -> Location | None:
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    places = [(path, line) for path, line in places if not path.startswith((*LIBRARIES, "<"))]
-    return Location.of(*places[-1]) if places else None

@@ -8,14 +8,14 @@ import torch
 from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding
 from testgen.runtime.machine.faults import attach
-from testgen.runtime.watch.interception import Call
+from testgen.runtime.watch.interception import TorchFunction
 
 
 class DtypeWatcher:
     def __init__(self, device: str, in_operator: Callable[[], bool], gaps: list[str]) -> None:
         self._device, self._in_operator, self._gaps = device, in_operator, gaps
 
-    def perform(self, func: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def perform(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if func is not torch.Tensor.to and "device" not in kwargs and not self._is_move(func):
             return func(*args, **kwargs)
         named = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.dtype)]
@@ -34,7 +34,7 @@ class DtypeWatcher:
             self._gaps.append(f"the {self._device} device has no float64, and used float32 in its place")
         return result
 
-    def _is_move(self, func: Call) -> bool:
+    def _is_move(self, func: TorchFunction) -> bool:
         return getattr(func, "__name__", "") == self._device.partition(":")[0]
 
     def _holds(self, dtype: torch.dtype) -> bool:

@@ -5,24 +5,28 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from testgen.model.findings import Code, Finding
 from testgen.runtime.machine.faults import KernelStop
-from testgen.runtime.machine.machine import Machine, Settings
+from testgen.runtime.machine.machine import Machine, MachineSettings, Program
+from testgen.runtime.machine.memory import CheckedMemory, FindBuffer
 from testgen.runtime.machine.regions import Buffer, Region
-from testgen.runtime.triton.emulator.translator import Kernel
+from testgen.runtime.machine.state import LaunchState
+from testgen.runtime.machine.watcher import Watcher
 
 
 @dataclass
 class Execution:
     name: str
-    kernel: Kernel
     grid: tuple[int, int, int]
-    arguments: Sequence[object]
-    regions: Mapping[int, Region]  # by the argument's position
-    settings: Settings
+    bind: Callable[[Machine], Program]  # the kernel with its arguments, for one run
+    regions: Sequence[Region]  # a pointer's number counts them from 1
+    stored_to: frozenset[int]  # the buffers that a plain store may reach, by their starts
+    settings: MachineSettings
+    casts_pointers: bool = False  # so an address may be misaligned
     initial: dict[int, Buffer] = field(default_factory=dict)
 
-    def start(self, buffers: dict[int, Buffer], find: Callable[[int], Buffer | None], *, keep: bool) -> Machine:
+    def start(
+        self, buffers: dict[int, Buffer], find: FindBuffer, watchers: Sequence[Watcher], *, keep: bool
+    ) -> Machine:
         """Prepare a machine on live memory; `keep` copies each buffer first, so that `replay` can be used."""
 
         def remember(buffer: Buffer) -> None:
@@ -38,12 +42,18 @@ class Execution:
 
         for buffer in list(buffers.values()):
             remember(buffer)
-        return self._machine(buffers, find_buffer, self.settings)
+        return self._machine(buffers, find_buffer, watchers, self.settings)
 
-    def replay(self, settings: Settings, changed: Mapping[int, Buffer] | None = None) -> Machine | None:
+    def replay(
+        self,
+        settings: MachineSettings,
+        changed: Mapping[int, Buffer] | None = None,
+        watchers: Sequence[Watcher] = (),
+    ) -> Machine | None:
         """Run on copies of the initial memory, some of them replaced. None if the kernel stops."""
         buffers = {start: buffer.copy() for start, buffer in {**self.initial, **(changed or {})}.items()}
-        machine = self._machine(buffers, lambda address: _holding(buffers, address), replace(settings, quiet=True))
+        quiet = replace(settings, quiet=True)
+        machine = self._machine(buffers, lambda address: _holding(buffers, address), watchers, quiet)
         try:
             self.finish(machine)
         except KernelStop:
@@ -52,40 +62,28 @@ class Execution:
 
     def finish(self, machine: Machine) -> None:
         with np.errstate(all="ignore"):
-            machine.run(self.kernel.bind(machine, *self.arguments))
-
-    def confirmed(self, machine: Machine) -> list[Finding]:
-        """The machine's findings, less the reads of another program's data that no result depends on."""
-        findings = list(machine.findings.values())
-        if any(finding.code is Code.READ_RACE for finding in findings):
-            # The opposite order swaps every pair of programs: a read that came first now comes second.
-            other = self.replay(replace(self.settings, reverse=not self.settings.reverse, races=False))
-            # Buffers that only atomics write are left out, as their sums round differently in any other order.
-            if other and not differences(machine, other) & machine.shared:
-                return [finding for finding in findings if finding.code is not Code.READ_RACE]
-        return findings
+            machine.run(self.bind(machine))
 
     def changed_by_repeating(self, machine: Machine, restored: Collection[str]) -> Region | None:
         """An argument that a second launch would leave different, if only `restored` were put back before it."""
-        fresh = {region.start for region in self.regions.values() if region.parameter in restored}
-        left = {start: buffer for start, buffer in machine.buffers.items() if start not in fresh}
-        again = self.replay(replace(self.settings, races=False), left)
+        fresh = {region.start for region in self.regions if region.parameter in restored}
+        left = {start: buffer for start, buffer in machine.memory.buffers.items() if start not in fresh}
+        again = self.replay(self.settings, left)
         changed = differences(machine, again) - fresh if again else set()
-        return next((region for region in self.regions.values() if region.start in changed), None)
+        return next((region for region in self.regions if region.start in changed), None)
 
-    def _machine(self, buffers: dict[int, Buffer], find: Callable[[int], Buffer | None], settings: Settings) -> Machine:
-        machine = Machine(self.name, self.grid, list(self.regions.values()), buffers, find, settings)
-        machine.check_alignment = self.kernel.casts_pointers
-        if settings.races:
-            machine.shared = {region.start for i, region in self.regions.items() if i in self.kernel.stored_to}
-        return machine
+    def _machine(
+        self, buffers: dict[int, Buffer], find: FindBuffer, watchers: Sequence[Watcher], settings: MachineSettings
+    ) -> Machine:
+        state = LaunchState(self.name, self.grid, set(self.stored_to))
+        memory = CheckedMemory(state, self.regions, buffers, find, watchers, checks_alignment=self.casts_pointers)
+        return Machine(state, memory, watchers, settings)
 
 
 def differences(one: Machine, other: Machine) -> set[int]:
     """The buffers that two runs of a launch left different."""
-    return {
-        start for start, buffer in other.buffers.items() if not np.array_equal(buffer.data, one.buffers[start].data)
-    }
+    ours, theirs = one.memory.buffers, other.memory.buffers
+    return {start for start in theirs if not np.array_equal(ours[start].data, theirs[start].data)}
 
 
 def _holding(buffers: Mapping[int, Buffer], address: int) -> Buffer | None:

@@ -22,7 +22,8 @@ class KernelStop(RuntimeError):
     ) -> None:
         super().__init__(message)
         self.code, self.location = code, location
-        self._complaint, self._rule = complaint or Complaint(), rule
+        self._complaint = complaint or Complaint()
+        self._rule = rule
 
     def finding(self, kernel: str | None, otherwise: Location | None) -> Finding:
         """`otherwise` is where it happened, if the stop doesn't know."""
@@ -36,12 +37,28 @@ class KernelStop(RuntimeError):
 
 
 def attach(error: BaseException, finding: Finding) -> None:
-    """Mark an exception and leave its type alone, since operators and autotuners catch Triton's own types."""
+    """Mark an exception and leave its type alone, since operators and autotuners catch a compiler's own types."""
     setattr(error, _ATTRIBUTE, finding)
 
 
 def attached(error: BaseException) -> Finding | None:
     return getattr(error, _ATTRIBUTE, None)
+
+
+def attached_in_chain(error: BaseException) -> Finding | None:
+    for each in chain(error):
+        if finding := attached(each):
+            return finding
+    return None
+
+
+def blame_emulator(error: Exception, kernel: str, location: Location | None) -> Finding:
+    """For whatever an emulated launch raises: only a `KernelStop` can be the kernel's fault."""
+    if isinstance(error, KernelStop):
+        return error.finding(kernel, location)
+    if isinstance(error, MemoryError):
+        return Finding(Code.NOT_EMULATED, f"{kernel}: the emulator ran out of memory", where=location)
+    return Finding(Code.INTERNAL, f"the emulator failed in {kernel}: {error!r}", where=location)
 
 
 def chain(error: BaseException) -> list[BaseException]:

@@ -183,7 +183,9 @@ def _directed(name: str, direction: str, result: Format) -> Function | None:
     if direction != "n" and (result.name == "f64" or source.endswith("ll")):
         return None  # float64 can't hold the exact result that a directed rounding starts from
     if target:
-        return lambda x: _round(unsigned(x) if source[0] == "u" else x, direction, result)
+        if source[0] == "u":
+            return lambda x: _round(unsigned(x), direction, result)
+        return lambda x: _round(x, direction, result)
     if name == "fma":
         return fma
     if name[1:] in _DIRECTED:
@@ -194,7 +196,8 @@ def _directed(name: str, direction: str, result: Format) -> Function | None:
 def _round(exact: Array, direction: str, result: Format) -> Array:
     if direction == "z":
         return result.truncate(exact.astype(float))
-    near, infinity = result.round(exact), result.held.type(np.inf)
+    near = result.round(exact)
+    infinity = result.held.type(np.inf)
     if direction == "d":
         return np.where(near > exact, np.nextafter(near, -infinity), near)
     return np.where(near < exact, np.nextafter(near, infinity), near) if direction == "u" else near

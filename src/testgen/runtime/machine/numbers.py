@@ -1,6 +1,6 @@
 """How each element type is held, stored and rounded.
 
-Integers are signless in the IR and held as signed. bf16 and fp8 are held as float32 values that are already rounded.
+Integers are held as signed. bf16 and fp8 are held as float32 values that are already rounded.
 A block is a numpy scalar, or an array of the block's rank whose dimensions may be 1 where it is only broadcast.
 """
 
@@ -15,7 +15,7 @@ from testgen.model.findings import Code
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.poison import poison_bytes
 
-Array = Any  # a numpy array or scalar, whose dtype only the IR knows
+Array = Any  # a numpy array or scalar, whose dtype only the kernel knows
 Function = Callable[..., Array]
 
 
@@ -61,7 +61,7 @@ class Format:
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _FloatGrid:
     """The finite values of a binary floating type."""
 
     mantissa: int
@@ -76,7 +76,7 @@ class _Grid:
 
 class _BFloat16(Format):
     narrow = True
-    _grid = _Grid(7, 127, (2 - 2**-7) * 2.0**127)
+    _grid = _FloatGrid(7, 127, (2 - 2**-7) * 2.0**127)
 
     def decode(self, stored: Array) -> Array:
         return (stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
@@ -96,11 +96,11 @@ class _BFloat16(Format):
 
 
 class _Float8(Format):
-    """Conversions saturate, as the `cvt.satfinite` that Triton emits does."""
+    """Conversions saturate, as a GPU's `cvt.satfinite` does."""
 
     narrow = True
 
-    def __init__(self, name: str, grid: _Grid, specials: dict[int, float]) -> None:
+    def __init__(self, name: str, grid: _FloatGrid, specials: dict[int, float]) -> None:
         super().__init__(name, np.float32, np.uint8)
         self._grid, self._specials = grid, specials
         self._nan = next(code for code, value in specials.items() if value != value)
@@ -147,16 +147,16 @@ _FORMATS = {
         Format("f32", np.float32),
         Format("f64", np.float64),
         _BFloat16("bf16", np.float32, np.uint16),
-        _Float8("f8E4M3FN", _Grid(3, 7, 448), {0x7F: np.nan}),
-        _Float8("f8E5M2", _Grid(2, 15, 57344), {0x7F: np.nan, 0x7E: np.nan, 0x7D: np.nan, 0x7C: np.inf}),
-        _Float8("f8E4M3FNUZ", _Grid(3, 8, 240), {0x80: np.nan}),
-        _Float8("f8E5M2FNUZ", _Grid(2, 16, 57344), {0x80: np.nan}),
+        _Float8("f8E4M3FN", _FloatGrid(3, 7, 448), {0x7F: np.nan}),
+        _Float8("f8E5M2", _FloatGrid(2, 15, 57344), {0x7F: np.nan, 0x7E: np.nan, 0x7D: np.nan, 0x7C: np.inf}),
+        _Float8("f8E4M3FNUZ", _FloatGrid(3, 8, 240), {0x80: np.nan}),
+        _Float8("f8E5M2FNUZ", _FloatGrid(2, 16, 57344), {0x80: np.nan}),
     )
 }
 
 
 def format_of(element: str) -> Format:
-    name = element.removeprefix("u").removeprefix("s")  # only descriptors spell out the sign
+    name = element.removeprefix("u").removeprefix("s")  # a sign, as in `ui8`, changes nothing here
     if name not in _FORMATS:
         raise KernelStop(Code.NOT_EMULATED, f"the type {element} is not emulated")
     return _FORMATS[name]

@@ -18,7 +18,7 @@ from testgen.model.evidence import Complaint
 from testgen.model.failures import TILE_TOO_LARGE
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.runtime.backend import Compilation
-from testgen.runtime.gpus import Target
+from testgen.runtime.gpus import CompileTarget
 from testgen.runtime.tilelang.errors import summary
 from testgen.runtime.tilelang.origin import Origin
 
@@ -27,7 +27,7 @@ _TOOLCHAIN = re.compile(r"Unsupported gpu architecture|unsupported GNU version|N
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _TileLangBuild:
     problem: str = ""
     code: Code | None = None  # None with a problem: nothing was learnt about the kernel
     source: str = ""
@@ -35,7 +35,9 @@ class _Outcome:
     said: str = ""  # by the compiler
 
 
-def compile_all(origins: Sequence[Origin], target: Target, keep: Path | None, tuned: Collection[str]) -> Compilation:
+def compile_all(
+    origins: Sequence[Origin], target: CompileTarget, keep: Path | None, tuned: Collection[str]
+) -> Compilation:
     """Each goes through TileLang's passes. nvcc takes several seconds, so it gets one size of each variant."""
     assembled: set[object] = set()
     outcomes = []
@@ -66,7 +68,7 @@ def compile_all(origins: Sequence[Origin], target: Target, keep: Path | None, tu
     return Compilation(compiled, tuple(findings.values()), tuple(gaps.values()))
 
 
-def _in_child(origin: Origin, target: Target, *, assemble: bool) -> _Outcome:
+def _in_child(origin: Origin, target: CompileTarget, *, assemble: bool) -> _TileLangBuild:
     """In a fork, since the compiler aborts on some errors."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
     with without_warnings():
@@ -78,59 +80,63 @@ def _in_child(origin: Origin, target: Target, *, assemble: bool) -> _Outcome:
             os._exit(0)
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(_SECONDS) else _Outcome(f"took over {_SECONDS} s to compile")
+        return receiver.recv() if receiver.poll(_SECONDS) else _TileLangBuild(f"took over {_SECONDS} s to compile")
     except EOFError:
-        return _Outcome(f"crashes the compiler for {target.name}", Code.COMPILE_ERROR)
+        return _TileLangBuild(f"crashes the compiler for {target.name}", Code.COMPILE_ERROR)
     finally:
         receiver.close()
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
 
 
-def tvm_target(target: Target) -> Any:
+def tvm_target(target: CompileTarget) -> Any:
     if target.backend == "hip":
         return tvm.target.Target({"kind": "hip", "mcpu": target.name})
     # TileLang's code for Hopper and later uses the instructions that the suffix turns on.
     return tvm.target.Target({"kind": "cuda", "arch": target.name + "a" * (int(target.arch) >= 90)})
 
 
-def _compile(origin: Origin, target: Target, *, assemble: bool) -> _Outcome:
+def _compile(origin: Origin, target: CompileTarget, *, assemble: bool) -> _TileLangBuild:
     if origin.is_for_cpu:
-        return _Outcome("is written for the CPU, and was not compiled")
+        return _TileLangBuild("is written for the CPU, and was not compiled")
     try:
         gpu = tvm_target(target)
         with tvm.transform.PassContext(opt_level=3, config=origin.pass_configs), gpu:
             artifact = tilelang.lower(origin.function, target=gpu)
     except Exception as error:
-        return _Outcome(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, said=summary(error))
+        return _TileLangBuild(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, said=summary(error))
     kernels = artifact.device_mod.functions.values()
     shared = max((int(each.attrs.get("dyn_shared_memory_buf", 0)) for each in kernels), default=0)
     if shared > target.shared_memory:
         problem = f"needs {shared} bytes of shared memory, and {target.name} has {target.shared_memory}"
-        return _Outcome(problem, Code.SHARED_MEMORY)
-    return _assemble(origin, target, artifact.kernel_source) if assemble else _Outcome(source=artifact.kernel_source)
+        return _TileLangBuild(problem, Code.SHARED_MEMORY)
+    return (
+        _assemble(origin, target, artifact.kernel_source) if assemble else _TileLangBuild(source=artifact.kernel_source)
+    )
 
 
-def _assemble(origin: Origin, target: Target, source: str) -> _Outcome:
+def _assemble(origin: Origin, target: CompileTarget, source: str) -> _TileLangBuild:
     from tilelang.contrib import nvcc
 
     unfinished = f"was lowered to source for {target.name}, but not compiled further"
     if target.backend != "cuda":
-        return _Outcome(f"{unfinished}: hipcc is not run", source=source)
+        return _TileLangBuild(f"{unfinished}: hipcc is not run", source=source)
     try:
         nvcc.find_cuda_path()
     except Exception:
-        return _Outcome(f"{unfinished}: nvcc is not installed", source=source)
+        return _TileLangBuild(f"{unfinished}: nvcc is not installed", source=source)
     try:
         with tvm_target(target):
-            return _Outcome(source=source, assembly=nvcc.get_ptx_from_source(source, origin.compile_flags))
+            return _TileLangBuild(source=source, assembly=nvcc.get_ptx_from_source(source, origin.compile_flags))
     except Exception as error:
         if found := _TOOLCHAIN.search(str(error)):
-            return _Outcome(f"{unfinished}: nvcc says {found[0]!r}", source=source)
-        return _Outcome(f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, source, said=summary(error))
+            return _TileLangBuild(f"{unfinished}: nvcc says {found[0]!r}", source=source)
+        return _TileLangBuild(
+            f"fails for {target.name}: {summary(error)}", Code.COMPILE_ERROR, source, said=summary(error)
+        )
 
 
-def _keep(folder: Path, target: Target, pairs: Sequence[tuple[Origin, _Outcome]]) -> None:
+def _keep(folder: Path, target: CompileTarget, pairs: Sequence[tuple[Origin, _TileLangBuild]]) -> None:
     counts: Counter[str] = Counter()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -11,8 +11,8 @@ import tilelang
 from testgen.model.evidence import Complaint
 from testgen.model.findings import REJECTION, Code, Finding
 from testgen.model.location import Location
-from testgen.runtime.devices.fake.callers import LIBRARIES
 from testgen.runtime.machine.faults import KernelStop, attached, chain
+from testgen.runtime.stack import LIBRARIES
 
 _LIBRARY = os.path.dirname(tilelang.__file__) + os.sep
 _PACKAGES = ("tilelang", "tvm", "tvm_ffi")

@@ -11,24 +11,23 @@ from testgen.model.findings import Code, Finding
 from testgen.model.launch import Launch
 from testgen.model.status import Status
 from testgen.runtime.backend import Compilation
-from testgen.runtime.devices import presence
 from testgen.runtime.gpus import EMULATED, parse_target
-from testgen.runtime.machine.faults import KernelStop, attach, attached
+from testgen.runtime.language import Host
+from testgen.runtime.machine.faults import KernelStop, attach, attached, blame_emulator
 from testgen.runtime.tilelang import errors, jit
 from testgen.runtime.tilelang.origin import Origin
 
 if TYPE_CHECKING:
-    from testgen.runtime.language import Host
-    from testgen.runtime.tilelang.emulator.prim_func import Function
+    from testgen.runtime.tilelang.emulator.prim_func import EmulatedFunction
 
 _OLDEST = (0, 1, 16)  # whose IR the emulator knows
 _VERSION = str(getattr(tilelang, "__version__", "0"))
 
 
 class TileLang:
-    def __init__(self, host: "Host") -> None:
+    def __init__(self, host: Host) -> None:
         self._host = host
-        self._functions: dict[Origin, Function] = {}
+        self._functions: dict[Origin, EmulatedFunction] = {}
         self._launched: dict[Origin, None] = {}
         self._tuned: set[str] = set()
         self._is_known = tuple(int(p) for p in _VERSION.partition("+")[0].split(".")[:3] if p.isdecimal()) >= _OLDEST
@@ -68,10 +67,8 @@ class TileLang:
 
     def _choose_config(self, name: str, count: int) -> int:
         self._tuned.add(name)
-        if not (watch := self._host.watching):
-            return 0
-        watch.config_count = max(watch.config_count, count)
-        return watch.variation.config % count
+        watch = self._host.watching
+        return watch.choose_config(count) if watch else 0
 
     def _call(self, kernel: Any, args: tuple[Any, ...], natively: Callable[[], Any]) -> Any:
         origin, host = jit.origin(kernel), self._host
@@ -86,7 +83,7 @@ class TileLang:
         if watch := host.watching:
             watch.launches.append(Launch(origin.name, (1,), origin.config))  # only the binary knows its grid
             watch.tf32 |= origin.uses_tf32
-            presence.synchronise(host.device)  # so that a fault is raised by the launch that caused it
+            host.synchronise()  # so that a fault is raised by the launch that caused it
         return result
 
     def _emulate(self, origin: Origin, kernel: Any, args: tuple[Any, ...]) -> Any:
@@ -94,33 +91,22 @@ class TileLang:
         try:
             return self._function(origin, kernel).call(args, self._host.watching)
         except Exception as error:
-            finding = attached(error) or _blame(error, origin)
+            finding = attached(error) or blame_emulator(error, origin.name, origin.location)
             attach(error, finding)
             # An operator that catches the error and falls back to torch must not pass as if its kernel had run.
             if self._host.watching and finding.code.status in (Status.NOT_RUN, Status.ERROR):
                 self._host.watching.report([finding])
             raise
 
-    def _function(self, origin: Origin, kernel: Any) -> "Function":
+    def _function(self, origin: Origin, kernel: Any) -> "EmulatedFunction":
         if origin.target in ("ascend", "pto", "npu", "npuir", "ascendc"):
             raise KernelStop(Code.NOT_EMULATED, errors.ASCEND)
         if not self._is_known:
             raise KernelStop(Code.NOT_EMULATED, f"TileLang {_VERSION} is not emulated, only 0.1.16 and later")
         if origin not in self._functions:
-            from testgen.runtime.tilelang.emulator.prim_func import Function
+            from testgen.runtime.tilelang.emulator.prim_func import EmulatedFunction
 
-            function = Function(origin, kernel.out_idx, self._count_program)
+            function = EmulatedFunction(origin, kernel.out_idx, self._host.count_program)
             jit.check_semantics(origin)
             self._functions[origin] = function
         return self._functions[origin]
-
-    def _count_program(self) -> None:
-        self._host.programs_run += 1
-
-
-def _blame(error: Exception, origin: Origin) -> Finding:
-    if isinstance(error, KernelStop):
-        return error.finding(origin.name, origin.location)
-    if isinstance(error, MemoryError):
-        return Finding(Code.NOT_EMULATED, f"{origin.name}: the emulator ran out of memory", where=origin.location)
-    return Finding(Code.INTERNAL, f"the emulator failed in {origin.name}: {error!r}", where=origin.location)

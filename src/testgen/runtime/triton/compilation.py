@@ -22,7 +22,7 @@ from testgen.model.compat import without_warnings
 from testgen.model.failures import TILE_TOO_LARGE
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.runtime.backend import Compilation
-from testgen.runtime.gpus import Target
+from testgen.runtime.gpus import CompileTarget
 from testgen.runtime.triton.hooks import autotune, driver, errors, frontend
 from testgen.runtime.triton.hooks.autotune import Tuning
 from testgen.runtime.triton.hooks.launches import Request
@@ -50,9 +50,9 @@ class _Pointer:
 
 
 @dataclass
-class _Job:
+class _CompileTask:
     request: Request
-    source: frontend.Source
+    source: frontend.Specialisation
     tunings: set[Tuning | None] = field(default_factory=set)  # None for a launch by no autotuner
 
     @property
@@ -62,7 +62,7 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _TritonBuild:
     finding: Finding | None = None
     assembly: str = ""
     skippable: bool = False  # an autotuner would pass over this config
@@ -79,7 +79,7 @@ class LaunchLog:
         key = id(request.function), repr(args), repr(kwargs)
         self._launches.setdefault(key, (replace(request, args=args, kwargs=kwargs, grid=None), set()))[1].add(tuning)
 
-    def compile(self, target: Target, keep: Path | None) -> Compilation:
+    def compile(self, target: CompileTarget, keep: Path | None) -> Compilation:
         jobs, findings = self._jobs(target)
         with tempfile.TemporaryDirectory() as cache:
             outcomes = list(_outcomes(jobs, target, cache))
@@ -98,10 +98,10 @@ class LaunchLog:
         compiled = sum(outcome.gap is None for outcome in outcomes)
         return Compilation(compiled, tuple(reversed(distinct.values())), tuple(dict.fromkeys(gaps)))
 
-    def _jobs(self, target: Target) -> tuple[list[_Job], list[Finding]]:
+    def _jobs(self, target: CompileTarget) -> tuple[list[_CompileTask], list[Finding]]:
         """Launches are distinct when Triton would compile them apart for this target."""
         specialisers: dict[int, frontend.Specialiser] = {}
-        jobs: dict[frontend.Source, _Job] = {}
+        jobs: dict[frontend.Specialisation, _CompileTask] = {}
         findings = []
         for request, tunings in self._launches.values():
             if id(request.function) not in specialisers:
@@ -111,7 +111,7 @@ class LaunchLog:
             except Exception as error:
                 findings.append(errors.explain(error, request, Code.COMPILE_ERROR, f" can't launch on {target.name}"))
             else:
-                jobs.setdefault(source, _Job(request, source)).tunings.update(tunings)
+                jobs.setdefault(source, _CompileTask(request, source)).tunings.update(tunings)
         return list(jobs.values()), findings
 
 
@@ -128,7 +128,7 @@ def _detached(value: Any) -> Any:
     return value
 
 
-def _outcomes(jobs: list[_Job], target: Target, cache: str) -> Iterator[_Outcome]:
+def _outcomes(jobs: list[_CompileTask], target: CompileTarget, cache: str) -> Iterator[_TritonBuild]:
     """Compile in a fork, since LLVM aborts on some errors. It has the kernels already, and never touches a device."""
     done = 0
     while done < len(jobs):
@@ -142,19 +142,19 @@ def _outcomes(jobs: list[_Job], target: Target, cache: str) -> Iterator[_Outcome
             while done < len(jobs):
                 job, done = jobs[done], done + 1
                 if not receiver.poll(_SECONDS):
-                    yield _Outcome(gap=f"{job.request.name} ({job.config}) took over {_SECONDS} s to compile")
+                    yield _TritonBuild(gap=f"{job.request.name} ({job.config}) took over {_SECONDS} s to compile")
                     break
                 yield receiver.recv()
         except EOFError:
             message = f"{job.request.name} ({job.config}) crashes the compiler for {target.name}"
-            yield _Outcome(Finding(Code.COMPILE_ERROR, message, where=job.request.location))
+            yield _TritonBuild(Finding(Code.COMPILE_ERROR, message, where=job.request.location))
         finally:
             receiver.close()
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
 
 
-def _serve(jobs: list[_Job], target: Target, cache: str, sender: Connection) -> None:
+def _serve(jobs: list[_CompileTask], target: CompileTarget, cache: str, sender: Connection) -> None:
     try:
         os.environ.setdefault("TRITON_CACHE_DIR", cache)
         # Triton 3.4 and older need ROCm's linker for a last step whose output isn't used here.
@@ -167,7 +167,7 @@ def _serve(jobs: list[_Job], target: Target, cache: str, sender: Connection) -> 
         os._exit(0)
 
 
-def _compile(job: _Job, target: Target) -> _Outcome:
+def _compile(job: _CompileTask, target: CompileTarget) -> _TritonBuild:
     request, gpu = job.request, triton.runtime.driver.active.get_current_target()
     try:
         with errors.noting_diagnostics():
@@ -175,20 +175,20 @@ def _compile(job: _Job, target: Target) -> _Outcome:
     except Exception as error:
         if isinstance(error, OSError) or _TOOLCHAIN.search(str(error)):
             message = f"Triton {triton.__version__} can't compile for {target.name} here: {error}"
-            return _Outcome(Finding(Code.TRITON_VERSION, " ".join(message.split())[:300]))
+            return _TritonBuild(Finding(Code.TRITON_VERSION, " ".join(message.split())[:300]))
         finding = errors.explain(error, request, Code.COMPILE_ERROR, f" ({job.config}) fails for {target.name}")
-        return _Outcome(finding, skippable=isinstance(error, autotune.SKIPPED))
+        return _TritonBuild(finding, skippable=isinstance(error, autotune.SKIPPED))
     if compiled.metadata.shared > target.shared_memory:
         message = (
             f"{request.name} ({job.config}) needs {compiled.metadata.shared} bytes of shared memory, "
             f"and {target.name} has {target.shared_memory}"
         )
         finding = Finding(Code.SHARED_MEMORY, message, diagnosis=TILE_TOO_LARGE.name, where=request.location)
-        return _Outcome(finding, skippable=True)
-    return _Outcome(assembly=compiled.asm[target.assembly])
+        return _TritonBuild(finding, skippable=True)
+    return _TritonBuild(assembly=compiled.asm[target.assembly])
 
 
-def _keep(folder: Path, target: Target, jobs: list[_Job], outcomes: list[_Outcome]) -> None:
+def _keep(folder: Path, target: CompileTarget, jobs: list[_CompileTask], outcomes: list[_TritonBuild]) -> None:
     counts: Counter[str] = Counter()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,6 @@
 import operator
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,26 +10,21 @@ import torch
 
 from testgen.model.failures import GRID_TOO_LARGE
 from testgen.model.findings import Code, Finding
-from testgen.runtime.backend import Variation
-from testgen.runtime.gpus import EMULATED
+from testgen.runtime.gpus import EMULATED, GRID_LIMITS
 from testgen.runtime.machine.execution import Execution
 from testgen.runtime.machine.faults import KernelStop, attach
-from testgen.runtime.machine.machine import Machine, Settings
+from testgen.runtime.machine.machine import Machine
 from testgen.runtime.machine.numbers import format_of
-from testgen.runtime.machine.poison import POISONS
 from testgen.runtime.machine.regions import Buffer, Region, Span, View, pointer_to
 from testgen.runtime.triton.emulator import ir
-from testgen.runtime.triton.emulator.descriptors import Tile
+from testgen.runtime.triton.emulator.descriptors import Descriptor
 from testgen.runtime.triton.emulator.inliner import inline
-from testgen.runtime.triton.emulator.translator import Kernel, translate
+from testgen.runtime.triton.emulator.translator import TranslatedKernel, translate
 from testgen.runtime.triton.hooks import errors, frontend
 from testgen.runtime.triton.hooks.launches import Request
+from testgen.runtime.watch import emulated_launch
 from testgen.runtime.watch.observation import Observation
 from testgen.runtime.watch.tensors import buffer_of, start_of, tensors_in, view_of
-from testgen.runtime.watch.undefined_memory import masked_lane
-
-_GRID_LIMITS = (2**31 - 1, 65535, 65535)
-_STRAYS = (Code.OUT_OF_BOUNDS_READ, Code.OUT_OF_BOUNDS_WRITE, Code.OUT_OF_BOUNDS_ATOMIC)
 
 
 class Emulator:
@@ -38,7 +32,7 @@ class Emulator:
         self._progress = progress
         self._specialisers: dict[tuple[int, bool], frontend.Specialiser] = {}
         self._functions: list[Any] = []  # kept, so that their ids stay theirs
-        self._kernels: dict[frontend.Source, Kernel | None] = {}  # None: it doesn't compile
+        self._kernels: dict[frontend.Specialisation, TranslatedKernel | None] = {}  # None: it doesn't compile
         self._exposed: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
 
     def expose(self, tensor: torch.Tensor) -> None:
@@ -46,7 +40,7 @@ class Emulator:
         if tensor.is_cpu and tensor.layout == torch.strided:
             self._exposed[start_of(tensor)] = tensor.untyped_storage()
 
-    def compile(self, request: Request) -> tuple[frontend.Source, Kernel]:
+    def compile(self, request: Request) -> tuple[frontend.Specialisation, TranslatedKernel]:
         """Of the two ways to build a kernel, the first serves more launches and the second is what a GPU gets."""
         if getattr(request.function, "is_gluon", bool)():
             raise KernelStop(Code.NOT_EMULATED, "Gluon kernels are not emulated")
@@ -54,7 +48,7 @@ class Emulator:
         assert built, "a strict build raises its errors"
         return built
 
-    def _build(self, request: Request, *, strict: bool) -> tuple[frontend.Source, Kernel] | None:
+    def _build(self, request: Request, *, strict: bool) -> tuple[frontend.Specialisation, TranslatedKernel] | None:
         key = id(request.function), strict
         if key not in self._specialisers:
             self._specialisers[key] = frontend.Specialiser(request.function, EMULATED, by_value=strict)
@@ -82,16 +76,16 @@ class Emulator:
     def run(
         self,
         name: str,
-        source: frontend.Source,
-        kernel: Kernel,
+        source: frontend.Specialisation,
+        kernel: TranslatedKernel,
         arguments: dict[str, Any],
         grid: tuple[int, ...],
         watch: Observation | None,
     ) -> tuple[Execution, Machine]:
         x, y, z = (max(length, 0) for length in (*grid, 1, 1)[:3])
-        if x * y * z and any(map(operator.gt, grid, _GRID_LIMITS)):
+        if x * y * z and any(map(operator.gt, grid, GRID_LIMITS)):
             raise KernelStop(
-                Code.KERNEL_ERROR, f"the grid {grid} exceeds CUDA's limits of {_GRID_LIMITS}", rule=GRID_TOO_LARGE
+                Code.KERNEL_ERROR, f"the grid {grid} exceeds CUDA's limits of {GRID_LIMITS}", rule=GRID_TOO_LARGE
             )
         leaves = [leaf for each in source.runtime_arguments(arguments) for leaf in _leaves(*each)]
         tensors = {i: tensor for i, (_, value) in enumerate(leaves) for tensor in tensors_in(value)}
@@ -101,19 +95,16 @@ class Emulator:
             _value(value, kind, numbers.get(i, 0))
             for i, ((_, value), kind) in enumerate(zip(leaves, kernel.parameters, strict=True))
         ]
-        variation = watch.variation if watch else Variation()
-        settings = Settings(variation.reverse_programs, variation.poison, races=bool(watch) and x * y * z > 1)
-        execution = Execution(name, kernel, (x, y, z), values, regions, replace(settings, progress=self._progress))
-        buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors.values()}
-        machine = execution.start(buffers, self._find, keep=bool(watch))
-        try:
-            execution.finish(machine)
-        finally:
-            if watch:
-                watch.tf32 |= machine.tf32
-                watch.report(_traced(execution, machine, execution.confirmed(machine)))
-                watch.remember(execution)
-        return execution, machine
+        execution = Execution(
+            name,
+            grid=(x, y, z),
+            bind=lambda machine: kernel.bind(machine, *values),
+            regions=list(regions.values()),
+            stored_to=frozenset(region.start for i, region in regions.items() if i in kernel.stored_to),
+            settings=emulated_launch.settings_for(watch, self._progress),
+            casts_pointers=kernel.casts_pointers,
+        )
+        return execution, emulated_launch.run(execution, tensors.values(), watch, self._find)
 
     def _find(self, address: int) -> Buffer | None:
         storages = list(self._exposed.values())
@@ -124,7 +115,7 @@ def spoilt_by_tuning(
     request: Request, execution: Execution, machine: Machine, restored: frozenset[str]
 ) -> list[Finding]:
     """An autotuner times its configs on the caller's own tensors, so a kernel that updates one does it many times."""
-    if machine.findings or not (region := execution.changed_by_repeating(machine, restored)):
+    if machine.state.findings or not (region := execution.changed_by_repeating(machine, restored)):
         return []
     message = f"{request.name} updates {region.label} on every timing run of its autotuner, so the first call is wrong"
     advice = "Name the tensors that the kernel updates in the autotuner's `restore_value` or `reset_to_zero`."
@@ -146,9 +137,13 @@ def _leaves(name: str, value: Any, kind: Any) -> Iterator[tuple[str, Any]]:
 
 def _value(value: Any, kind: ir.Type, number: int) -> object:
     if kind.element == "descriptor":
-        base, shape, strides = pointer_to(value.base.data_ptr(), number), tuple(value.shape), tuple(value.strides)
-        pad_nan, rounds = getattr(value, "padding", None) == "nan", getattr(value, "round_f32_to_tf32", False)
-        return Tile(base, shape, strides, pad_nan=pad_nan, round_to_tf32=rounds)
+        return Descriptor(
+            pointer_to(value.base.data_ptr(), number),
+            tuple(value.shape),
+            tuple(value.strides),
+            pad_nan=getattr(value, "padding", None) == "nan",
+            round_to_tf32=getattr(value, "round_f32_to_tf32", False),
+        )
     if kind.element == "ptr":
         return pointer_to(value.data_ptr() if hasattr(value, "data_ptr") else value or 0, number)
     held = format_of(kind.element)
@@ -176,17 +171,3 @@ def _regions(tensors: dict[int, torch.Tensor], names: list[str], watch: Observat
         i: Region(names[i], watch.input_name(start, view) if watch else None, start, view, *spans[start])
         for i, (start, view) in places.items()
     }
-
-
-def _traced(execution: Execution, machine: Machine, findings: list[Finding]) -> list[Finding]:
-    """Blame a stray access on the masked load that its address came from, if it did come from one."""
-    strays = {(finding.code, finding.where) for finding in findings if finding.code in _STRAYS}
-    for load, source in machine.undefined_lanes.items():
-        if strays and format_of(load.type.element).held.kind == "i":
-            zeros = {load: POISONS - 1}  # an integer's last poison is 0
-            other = execution.replay(replace(execution.settings, lane_poisons=zeros, races=False))
-            if other and (cured := strays - other.findings.keys()):
-                strays -= cured
-                findings = [finding for finding in findings if (finding.code, finding.where) not in cured]
-                findings.append(masked_lane(execution, load, source, f"the address at {cured.pop()[1]}"))
-    return findings

@@ -14,10 +14,10 @@ from testgen.model.evidence import Complaint
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.status import Status
 from testgen.runtime.backend import Compilation
-from testgen.runtime.devices import diagnosis, presence
 from testgen.runtime.gpus import ASCEND, EMULATED, parse_target
 from testgen.runtime.language import Host
-from testgen.runtime.machine.faults import KernelStop, attach, attached, chain
+from testgen.runtime.machine.faults import KernelStop, attach, attached, attached_in_chain, blame_emulator, chain
+from testgen.runtime.stack import error_location
 from testgen.runtime.triton import hooks, native
 from testgen.runtime.triton.compilation import LaunchLog
 from testgen.runtime.triton.emulation import Emulator, spoilt_by_tuning
@@ -33,7 +33,7 @@ class TritonLanguage:
             raise FindingError(Code.TRITON_VERSION, f"Triton {triton.__version__} is too old: testgen needs 3.2")
         self.tuning: autotune.Tuning | None = None
         self._host = host
-        self._emulator = Emulator(self._count_program)
+        self._emulator = Emulator(host.count_program)
         self._log = LaunchLog()
         self.expose = self._emulator.expose
         launches.install(self._launch)
@@ -55,37 +55,31 @@ class TritonLanguage:
         return {"triton": triton.__version__}
 
     def diagnose(self, error: BaseException) -> Finding | None:
-        errors = chain(error)
-        if finding := next(filter(None, map(attached, errors)), None):
+        if finding := attached_in_chain(error):
             return finding
         # A module that tries one import after another ends in an error of its own, so look at what it raised from.
-        for each in errors[: 2 if error.__cause__ else 1]:
+        suspects = chain(error)[:2] if error.__cause__ else [error]
+        for each in suspects:
             if change := history.explain(each, {}):
-                return Finding(Code.TRITON_VERSION, change, where=diagnosis.location(each))
+                return Finding(Code.TRITON_VERSION, change, where=error_location(each))
         return None
 
     def compile_for(self, target: str, keep: Path | None) -> Compilation:
         return self._log.compile(parse_target(target), keep)
 
     def choose_config(self, count: int) -> int:
-        if not (watch := self.watching):
-            return 0
-        watch.config_count = max(watch.config_count, count)
-        return watch.variation.config % count
+        return self.watching.choose_config(count) if self.watching else 0
 
     @property
     def watching(self) -> Observation | None:
         return self._host.watching
 
-    def _count_program(self) -> None:
-        self._host.programs_run += 1
-
     def _launch(self, request: Request) -> Any:
         try:
             arguments = request.bind()
         except TypeError as error:
-            message, complaint = f"{request.name}: {error}", Complaint(str(error))
-            attach(error, Finding(Code.KERNEL_ERROR, message, where=request.location, complaint=complaint))
+            message = f"{request.name}: {error}"
+            attach(error, Finding(Code.KERNEL_ERROR, message, where=request.location, complaint=Complaint(str(error))))
             raise
         grid = request.grid(arguments) if callable(request.grid) and not request.warmup else request.grid
         request = replace(request, grid=grid)
@@ -96,16 +90,19 @@ class TritonLanguage:
             for hook in request.function.pre_run_hooks:
                 hook(*request.args, **request.kwargs)
         with self._explaining(request, on_device), torch._C.DisableTorchFunction():
-            return (self._run_on_device if on_device else self._emulate)(request, arguments)
+            if on_device:
+                return self._run_on_device(request, arguments)
+            return self._emulate(request, arguments)
 
     def _emulate(self, request: Request, arguments: dict[str, Any]) -> Any:
         self._host.emulated = True
         self._note(request)
-        built = self._emulator.compile(request)
+        source, kernel = self._emulator.compile(request)
         if not request.warmup:
-            done = self._emulator.run(request.name, *built, arguments, self._record(request, arguments), self.watching)
+            grid = self._record(request, arguments)
+            execution, machine = self._emulator.run(request.name, source, kernel, arguments, grid, self.watching)
             if self.watching and self.tuning and self.tuning.restored is not None:
-                self.watching.report(spoilt_by_tuning(request, *done, self.tuning.restored))
+                self.watching.report(spoilt_by_tuning(request, execution, machine, self.tuning.restored))
         return launches.Compiled(request)
 
     def _run_on_device(self, request: Request, arguments: dict[str, Any]) -> Any:
@@ -114,7 +111,7 @@ class TritonLanguage:
         compiled = launches.stock_run(request.function, *request.args, **run, **request.kwargs)
         if (watch := self.watching) and not request.warmup:
             self._record(request, arguments)
-            presence.synchronise(self._host.device)  # so that a fault is raised by the launch that caused it
+            self._host.synchronise()  # so that a fault is raised by the launch that caused it
             watch.tf32 |= native.uses_tf32(compiled)
             watch.report(native.overruns(request, arguments, watch))
         return compiled
@@ -146,13 +143,9 @@ class TritonLanguage:
 
 
 def _blame(error: Exception, request: Request, on_device: bool) -> Finding:
-    if isinstance(error, KernelStop):
-        return error.finding(request.name, request.location)
     if isinstance(error, FindingError):
         return error.finding
-    if on_device:
+    if on_device and not isinstance(error, KernelStop):
         too_big = isinstance(error, triton.OutOfResources) and error.name == "shared memory"
         return errors.explain(error, request, Code.SHARED_MEMORY if too_big else Code.KERNEL_ERROR)
-    if isinstance(error, MemoryError):
-        return Finding(Code.NOT_EMULATED, f"{request.name}: the emulator ran out of memory", where=request.location)
-    return Finding(Code.INTERNAL, f"the emulator failed in {request.name}: {error!r}", where=request.location)
+    return blame_emulator(error, request.name, request.location)

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from testgen.model.location import Location
-from testgen.runtime.devices.fake.callers import user_location
 from testgen.runtime.machine.poison import poison_bytes
-from testgen.runtime.watch.interception import Call
+from testgen.runtime.stack import user_location
+from testgen.runtime.watch.interception import TorchFunction
 from testgen.runtime.watch.tensors import bytes_of
 
 GUARD = 4096  # bytes on each side; a multiple of every alignment that kernels may assume
@@ -64,7 +64,7 @@ class CopiedPoison:
     location: Location | None
 
 
-def prepare(func: Call, kwargs: dict[str, Any], result: Any, poison: int, *, guard: bool) -> Allocation | None:
+def prepare(func: TorchFunction, kwargs: dict[str, Any], result: Any, poison: int, *, guard: bool) -> Allocation | None:
     """If the call allocated `result`, poison it and, with `guard`, move it between guard zones."""
     empty = func in _EMPTY
     if not (empty or (guard and func in _FILLED)) or kwargs.get("out") is not None:
@@ -86,7 +86,7 @@ def prepare(func: Call, kwargs: dict[str, Any], result: Any, poison: int, *, gua
     return Allocation(storage, pattern, empty, user_location(), guarded)
 
 
-def copy_poison(func: Call, kwargs: dict[str, Any], result: torch.Tensor, poison: int) -> CopiedPoison | None:
+def copy_poison(func: TorchFunction, kwargs: dict[str, Any], result: torch.Tensor, poison: int) -> CopiedPoison | None:
     """For memory that only its device can address: a copy from the host is the one way in that all devices have."""
     if func not in _EMPTY or kwargs.get("out") is not None or result.layout != torch.strided or not result.numel():
         return None

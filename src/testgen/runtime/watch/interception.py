@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
-Call = Callable[..., Any]
-Perform = Callable[[Call, tuple[Any, ...], dict[str, Any]], Any]
-Review = Callable[[Call, tuple[Any, ...], dict[str, Any], Any], None]
+TorchFunction = Callable[..., Any]
+Perform = Callable[[TorchFunction, tuple[Any, ...], dict[str, Any]], Any]
+Review = Callable[[TorchFunction, tuple[Any, ...], dict[str, Any], Any], None]
 
 
 class Interceptor(TorchFunctionMode):
@@ -19,7 +19,7 @@ class Interceptor(TorchFunctionMode):
         self._perform, self._review = perform, review
 
     def __torch_function__(
-        self, func: Call, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+        self, func: TorchFunction, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         args, kwargs = tuple(args), kwargs or {}
         result = self._perform(func, args, kwargs)
@@ -31,17 +31,17 @@ class Interceptor(TorchFunctionMode):
         # Private: `_engine_run_backward`, in torch 2.3 and later.
         engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
         torch.autograd._engine_run_backward = self._resumed(engine)  # type: ignore[attr-defined]
-        register: Call = torch.library.Library.impl
+        register: TorchFunction = torch.library.Library.impl
 
         @functools.wraps(register)
-        def impl(library: torch.library.Library, op_name: Any, fn: Call, *args: Any, **kwargs: Any) -> None:
+        def impl(library: torch.library.Library, op_name: Any, fn: TorchFunction, *args: Any, **kwargs: Any) -> None:
             fallthrough = fn is torch.library.fallthrough_kernel  # which torch knows by identity
             register(library, op_name, fn if fallthrough else self._resumed(fn), *args, **kwargs)
 
         torch.library.Library.impl = impl  # type: ignore[method-assign, assignment]
         self.__enter__()  # type: ignore[no-untyped-call]
 
-    def _resumed(self, function: Call) -> Call:
+    def _resumed(self, function: TorchFunction) -> TorchFunction:
         @functools.wraps(function)
         def resumed(*args: Any, **kwargs: Any) -> Any:
             if self in _get_current_function_mode_stack():  # type: ignore[no-untyped-call]

@@ -45,7 +45,13 @@ class Observation:
         def fit(item: tuple[str, View]) -> tuple[bool, bool, int]:
             return item[1] == view, item[1].offset <= view.offset < item[1].end, item[1].offset
 
-        return max(self.inputs_at(start).items(), key=fit, default=(None,))[0]
+        inputs = self.inputs_at(start)
+        return max(inputs.items(), key=fit)[0] if inputs else None
+
+    def choose_config(self, count: int) -> int:
+        """Which of an autotuner's configs to run."""
+        self.config_count = max(self.config_count, count)
+        return self.variation.config % count
 
     def report(self, findings: Iterable[Finding]) -> None:
         for finding in findings:

@@ -13,9 +13,9 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from testgen.model.location import Location
-from testgen.runtime.devices.fake.callers import user_location
+from testgen.runtime.stack import user_location
 from testgen.runtime.watch.allocations import FACTORIES
-from testgen.runtime.watch.interception import Call
+from testgen.runtime.watch.interception import TorchFunction
 
 _FEW_INDICES = 1024
 # Calls that leave the values as they are, or look only at the description of a tensor.
@@ -46,7 +46,7 @@ class Residence:
         with torch._C.DisableTorchFunction():
             self.reached = any(map(self._on_device, inputs))
 
-    def see(self, func: Call, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+    def see(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         name = getattr(func, "__name__", "")
         operands = list(_tensors([*args, *kwargs.values()]))
         if func in FACTORIES or name == "new_tensor":

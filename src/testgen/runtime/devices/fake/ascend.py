@@ -6,10 +6,8 @@ from typing import Any
 import torch
 
 from testgen.runtime.devices.fake.callers import pretend
-from testgen.runtime.devices.fake.queries import PROPERTIES, Properties, add_stand_in
-from testgen.runtime.gpus import ASCEND
-
-CORES = {"num_aicore": 2, "num_vectorcore": 2}  # fewer than a case's three tiles, so a loop over tasks goes round
+from testgen.runtime.devices.fake.queries import add_stand_in
+from testgen.runtime.gpus import ASCEND, CORES, PROPERTIES, Properties
 
 
 def install() -> None:

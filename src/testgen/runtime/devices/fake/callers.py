@@ -1,6 +1,5 @@
 """Who is told that there is a device. torch and testgen must see the truth, or they would try to use it."""
 
-import contextlib
 import functools
 import os
 import sys
@@ -8,12 +7,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-import torch
+from testgen.runtime.stack import LIBRARIES
 
-import testgen
-from testgen.model.location import Location
-
-LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, testgen))
 _HERE = os.path.dirname(__file__) + os.sep
 
 
@@ -29,14 +24,6 @@ def is_pretended_call() -> bool:
     while frame and (frame.f_code.co_filename.startswith(_HERE) or frame.f_code.co_name == "__torch_function__"):
         frame = frame.f_back
     return frame is not None and not frame.f_code.co_filename.startswith(LIBRARIES)
-
-
-def user_location() -> Location | None:
-    """The innermost line on the stack that is neither torch's nor testgen's."""
-    frame = sys._getframe().f_back
-    while frame and frame.f_code.co_filename.startswith((*LIBRARIES, contextlib.__file__, "<")):
-        frame = frame.f_back
-    return Location.of(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 def _in_triton_driver(namespace: dict[str, Any]) -> bool:

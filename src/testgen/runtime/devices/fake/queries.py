@@ -4,48 +4,23 @@ import contextlib
 import importlib.machinery
 import sys
 import time
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from testgen.runtime.devices.fake.callers import is_pretended, pretend
-from testgen.runtime.gpus import EMULATED
+from testgen.runtime.gpus import PROPERTIES
 
 if TYPE_CHECKING:
     from typing import Self
-
-
-class Properties(SimpleNamespace):
-    """A class of its own, so that asking for a missing property is known to be the emulator's shortcoming."""
 
 
 class _VendorModule(ModuleType):
     """Stands for `torch.npu` or `torch_npu`, and their like."""
 
 
-# Few multiprocessors, so that persistent kernels go round their loops even on small inputs.
-PROPERTIES = Properties(
-    name="NVIDIA GPU (emulated)",
-    gcnArchName="",
-    major=8,
-    minor=0,
-    multi_processor_count=4,
-    warp_size=EMULATED.warp_size,
-    total_memory=16 << 30,
-    L2_cache_size=4 << 20,
-    max_threads_per_multi_processor=2048,
-    max_threads_per_block=1024,
-    regs_per_multiprocessor=65536,
-    shared_memory_per_block=48 << 10,
-    shared_memory_per_block_optin=EMULATED.shared_memory,
-    shared_memory_per_multiprocessor=EMULATED.shared_memory + 1024,
-    is_integrated=0,
-    is_multi_gpu_board=0,
-)
-
-
-class _Version(ModuleType):
+class _TorchVersion(ModuleType):
     """`torch.version`, which operators parse to choose between code paths."""
 
     @property
@@ -146,7 +121,7 @@ def install(kinds: set[str], shown: torch.device) -> None:
             setattr(module, name, stand_in)
     fork_rng = torch.random.fork_rng
     pretend(torch.random, "fork_rng", lambda devices=None, enabled=True, **_: fork_rng([], enabled))
-    torch.version.__class__ = _Version
+    torch.version.__class__ = _TorchVersion
     # Private, but every kernel file that TorchInductor wrote imports them.
     pretend(torch._C, "_cuda_getCurrentRawStream", lambda index: 0)
     torch._C._dynamo.guards._empty_strided_cuda = lambda shape, strides, dtype: torch.empty_strided(  # type: ignore

@@ -10,7 +10,7 @@ import torch
 
 from testgen.runtime.devices.fake.callers import is_pretended, pretend
 from testgen.runtime.devices.fake.transfers import Transfers
-from testgen.runtime.watch.interception import Call
+from testgen.runtime.watch.interception import TorchFunction
 
 _CPU = torch.device("cpu")
 _MOVES = (torch.Tensor.to, torch._C._nn._parse_to)
@@ -31,7 +31,7 @@ class DeviceMap:
             return "cpu" if device.partition(":")[0] in self.kinds else device
         return _CPU if type(device) is int else device
 
-    def perform(self, func: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def perform(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if func is torch.device:
             return func(*map(self._known_name, args), **kwargs)
         if func is torch.Tensor.cpu:
@@ -146,7 +146,7 @@ class DeviceMap:
                 device_type, dtype = "cpu", dtype or torch.float16
             start(autocast, device_type, dtype, *args, **kwargs)
 
-        def on_cpu(decorator: Call) -> Call:
+        def on_cpu(decorator: TorchFunction) -> TorchFunction:
             return lambda *args, device_type, **kwargs: decorator(*args, device_type=self.to_cpu(device_type), **kwargs)
 
         torch.autocast.__init__ = init  # type: ignore[method-assign, assignment]
@@ -159,12 +159,14 @@ class DeviceMap:
 
     def _install_library(self) -> None:
         """An operator's kernel for the device serves CPU tensors, in place of any CPU fallback that it has."""
-        register: Call = torch.library.Library.impl
+        register: TorchFunction = torch.library.Library.impl
         keys = {kind.upper() for kind in self.kinds} | {"PrivateUse1"}
-        kernels: dict[tuple[str, str], dict[str, Call]] = {}
+        kernels: dict[tuple[str, str], dict[str, TorchFunction]] = {}
 
         @functools.wraps(register)
-        def impl(library: torch.library.Library, op_name: Any, fn: Call, dispatch_key: str = "", **kwargs: Any) -> None:
+        def impl(
+            library: torch.library.Library, op_name: Any, fn: TorchFunction, dispatch_key: str = "", **kwargs: Any
+        ) -> None:
             key = dispatch_key or library.dispatch_key
             if (key not in keys and key != "CPU") or library.ns == "aten":
                 register(library, op_name, fn, dispatch_key, **kwargs)

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from testgen.model.findings import Code, Finding
+from testgen.model.findings import Code
+from testgen.runtime.machine.accesses import AccessSite, PoisonSource
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.numbers import Array, Format, full
 from testgen.runtime.tilelang.emulator.frame import Compute, Frame, both
-from testgen.runtime.triton.emulator.ir import Operation
 
 _LAYOUT = "the result depends on the thread layout, which is not emulated"
 PRIVATE = ("local", "local.var")  # each thread has its own
@@ -28,7 +28,7 @@ class Chip:
 
 
 @dataclass(eq=False)
-class Place:
+class DeclaredBuffer:
     """A buffer as the kernel declares it. Views of one allocation share a slot."""
 
     name: str
@@ -67,7 +67,7 @@ class Place:
             inside = None if _within(offset, length) else (offset >= 0) & (offset < length)
         return offset, inside
 
-    def load(self, frame: Frame, op: Operation, indices: Sequence[Array], *, guard: bool = False) -> Array:
+    def load(self, frame: Frame, site: AccessSite, indices: Sequence[Array], *, guard: bool = False) -> Array:
         if (whole := self._by_lanes(frame, indices)) is not None:
             return self.kind.decode(whole.copy())
         guard = guard or self.guarded
@@ -76,24 +76,24 @@ class Place:
         if self.scope != "global" and (base := frame.values[self.slot].base) is not None:
             offset = offset + base
         if active is None:
-            return self.kind.decode(self._fetch(frame, op, offset.ravel()).reshape(offset.shape))[()]
+            return self.kind.decode(self._fetch(frame, site, offset.ravel()).reshape(offset.shape))[()]
         offset, active = np.broadcast_arrays(offset, active)
         values = np.full(offset.shape, self.padding if guard or self.scope == "global" else self._undefined(frame))
-        values[active] = self.kind.decode(self._fetch(frame, op, offset[active]))
+        values[active] = self.kind.decode(self._fetch(frame, site, offset[active]))
         return values[()]
 
     def store(
-        self, frame: Frame, op: Operation, indices: Sequence[Array], value: Array, *, guard: bool = False
+        self, frame: Frame, site: AccessSite, indices: Sequence[Array], value: Array, *, guard: bool = False
     ) -> None:
         if frame.mask is None and (whole := self._by_lanes(frame, indices)) is not None:
             whole[...] = self.kind.encode(value)
             return
-        offsets, values = self.targets(frame, op, indices, value, guard=guard)
+        offsets, values = self.targets(frame, site, indices, value, guard=guard)
         values = self.kind.encode(values)
         if frame.lanes and not (offsets[1:] > offsets[:-1]).all():
-            self._check_lanes_agree(frame, op, offsets, values)
+            self._check_lanes_agree(frame, site, offsets, values)
         if self.scope == "global":
-            frame.machine.store(op, self.pointers(frame, offsets), values, self.kind)
+            frame.machine.memory.store(site, self.pointers(frame, offsets), values, self.kind)
             return
         chip = frame.values[self.slot]
         chip.data.view(self.kind.stored)[offsets] = values
@@ -101,7 +101,7 @@ class Place:
             chip.known[offsets] = True
 
     def targets(
-        self, frame: Frame, op: Operation, indices: Sequence[Array], value: Array, *, guard: bool = False
+        self, frame: Frame, site: AccessSite, indices: Sequence[Array], value: Array, *, guard: bool = False
     ) -> tuple[Array, Array]:
         """The offsets that a write reaches and its values, both flat."""
         guard = guard or self.guarded
@@ -109,8 +109,8 @@ class Place:
         if inside is not None and not guard and both(frame.mask, ~inside).any():
             message = f"writes outside {self.name}, an on-chip buffer of shape {list(self.sizes(frame))}"
             if self.scope == "local.fragment":  # its registers follow the loop, so the compiler may make room
-                raise KernelStop(Code.NOT_EMULATED, f"it {message}, and {_LAYOUT}", op.location)
-            _report(frame, Code.OUT_OF_BOUNDS_WRITE, op, message)
+                raise KernelStop(Code.NOT_EMULATED, f"it {message}, and {_LAYOUT}", site.location)
+            frame.machine.state.report(Code.OUT_OF_BOUNDS_WRITE, site.location, message)
         if self.scope != "global" and (base := frame.values[self.slot].base) is not None:
             offset = offset + base
         shape, active = frame.shape or offset.shape, both(frame.mask, inside)
@@ -132,26 +132,26 @@ class Place:
     def _undefined(self, frame: Frame) -> Array:
         return self.kind.decode(np.resize(frame.values[self.slot].undefined, 8).view(self.kind.stored))[0]
 
-    def _fetch(self, frame: Frame, op: Operation, offsets: Array) -> Array:
+    def _fetch(self, frame: Frame, site: AccessSite, offsets: Array) -> Array:
         if self.scope == "global":
-            return frame.machine.load(op, self.pointers(frame, offsets), self.kind)
+            return frame.machine.memory.load(site, self.pointers(frame, offsets), self.kind)
         chip = frame.values[self.slot]
         if chip.known is not None and not chip.known[offsets].all():
             message = f"{self.name} carries a value out of a turn of T.Parallel, so {_LAYOUT}"
-            raise KernelStop(Code.NOT_EMULATED, message, op.location)
+            raise KernelStop(Code.NOT_EMULATED, message, site.location)
         return chip.data.view(self.kind.stored)[offsets]
 
-    def _check_lanes_agree(self, frame: Frame, op: Operation, offsets: Array, values: Array) -> None:
+    def _check_lanes_agree(self, frame: Frame, site: AccessSite, offsets: Array, values: Array) -> None:
         order = np.argsort(offsets, kind="stable")
         offsets, values = offsets[order], self.kind.decode(values[order])
         a, b = values[1:], values[:-1]
-        differ = op.name == "tl.update" or (a != b) & ((a == a) | (b == b))
+        differ = site.accumulates or (a != b) & ((a == a) | (b == b))
         if not ((offsets[1:] == offsets[:-1]) & differ).any():
             return
         message = f"writes one element of {self.name} in several turns of a T.Parallel"
         if self.scope == "local.fragment":  # the compiler may happen to give those turns to one thread
-            raise KernelStop(Code.NOT_EMULATED, f"it {message}, so {_LAYOUT}", op.location)
-        _report(frame, Code.WRITE_RACE, op, f"{message}, which run on different threads")
+            raise KernelStop(Code.NOT_EMULATED, f"it {message}, so {_LAYOUT}", site.location)
+        frame.machine.state.report(Code.WRITE_RACE, site.location, f"{message}, which run on different threads")
 
 
 def _within(index: Array, size: int) -> bool:
@@ -163,16 +163,8 @@ def packed_strides(sizes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(sizes[axis + 1 :]) for axis in range(len(sizes)))
 
 
-def allocate(frame: Frame, place: Place, source: Operation) -> None:
+def allocate(frame: Frame, place: DeclaredBuffer, source: PoisonSource) -> None:
     """Fill it with poison, which `source` can be asked to vary alone. Only a `T.alloc_var` starts at zero."""
-    settings = frame.machine.settings
-    poison = place.kind.poison(settings.lane_poisons.get(source, settings.poison))
-    frame.machine.undefined_lanes.setdefault(source, None)
+    poison = frame.machine.poison(source)
     first = poison.dtype.type(0) if place.scope == "local.var" else poison
     frame.values[place.slot] = Chip(np.full(math.prod(place.sizes(frame)), first), poison)
-
-
-def _report(frame: Frame, code: Code, op: Operation, message: str) -> None:
-    machine = frame.machine
-    finding = Finding(code, f"{machine.kernel}: {machine.describe_program()} {message}", where=op.location)
-    machine.findings.setdefault((code, op.location), finding)

@@ -10,13 +10,13 @@ from tvm import tirx
 
 from testgen.model.findings import Code
 from testgen.model.location import Location
+from testgen.runtime.machine.accesses import AccessSite
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.numbers import Array, Format
 from testgen.runtime.tilelang.emulator import maths
-from testgen.runtime.tilelang.emulator.buffers import Place, packed_strides
+from testgen.runtime.tilelang.emulator.buffers import DeclaredBuffer, packed_strides
 from testgen.runtime.tilelang.emulator.dtypes import constant, converter, kind_of, unsupported
 from testgen.runtime.tilelang.emulator.frame import Compute, Frame
-from testgen.runtime.triton.emulator.ir import Operation
 
 Node = Any  # of TVM's IR
 _SCOPES = ("global", "shared", "shared.dyn", "local", "local.var", "local.fragment", "local.reducer")
@@ -42,14 +42,15 @@ class Expressions:
     def slot(self, variable: Node) -> int:
         return self.slots.setdefault(variable, len(self.slots))
 
-    def operation(self, name: str) -> Operation:
-        return Operation(name, "", [], location=self.location)
+    def site(self, *, accumulates: bool = False) -> AccessSite:
+        """A new one, at the statement being translated."""
+        return AccessSite(self.location, accumulates=accumulates)
 
     def kind(self, node: Node) -> Format:
         dtype = node.dtype
         return kind_of(dtype if self.element is None else dtype.with_lanes(1))
 
-    def place(self, buffer: Node) -> Place:
+    def place(self, buffer: Node) -> DeclaredBuffer:
         scope, kind = buffer.scope(), kind_of(buffer.dtype)
         if scope not in _SCOPES:
             raise unsupported(f"memory of the scope {scope}")
@@ -66,7 +67,7 @@ class Expressions:
             if tirx.analysis.undefined_vars(padding):
                 raise unsupported("a safe value that varies")
             padding = self.translate(padding)(None)  # type: ignore[arg-type]
-        return Place(
+        return DeclaredBuffer(
             *(buffer.name, self.slots[buffer.data], scope, kind, self.each(buffer.shape), self.each(strides)),
             guarded=scope == "global" and self._guarded,
             padding=constant(padding, kind),
@@ -169,10 +170,10 @@ class Expressions:
 
     def _BufferLoad(self, node: Node) -> Compute:
         self.kind(node)
-        place, indices, op = self.place(node.buffer), self.indices(node), self.operation("tl.load")
+        place, indices, site = self.place(node.buffer), self.indices(node), self.site()
         if node.predicate is not None:
             raise unsupported("a predicated load")
-        return lambda frame: place.load(frame, op, [index(frame) for index in indices])
+        return lambda frame: place.load(frame, site, [index(frame) for index in indices])
 
     def _Call(self, node: Node) -> Compute:
         name, args = call_name(node), list(node.args)

@@ -68,16 +68,16 @@ def _external(code: Expressions, node: Node) -> Compute:
 
 def _vote(function: Callable[..., Array], code: Expressions, node: Node) -> Compute:
     start = node.args[0].args[0]
-    place, indices, op = code.place(start.buffer), code.indices(start), code.operation("tl.load")
+    place, indices, site = code.place(start.buffer), code.indices(start), code.site()
     count = code.translate(node.args[1])
 
     def vote(frame: Frame) -> Array:
         *leading, last = (index(frame) for index in indices)
         sizes, votes = place.sizes(frame), []
         if len(sizes) > 1 and np.max(last) + count(frame) > sizes[-1]:
-            raise unsupported("T.any_of or T.all_of over several rows", op.location)
+            raise unsupported("T.any_of or T.all_of over several rows", site.location)
         for step in range(count(frame)):
-            votes.append(place.load(frame, op, [*leading, last + step]) != 0)
+            votes.append(place.load(frame, site, [*leading, last + step]) != 0)
         return function(votes, axis=0)
 
     return vote

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ from tvm import tirx
 
 from testgen.model.findings import Code
 from testgen.model.launch import Launch
-from testgen.runtime.backend import Variation
+from testgen.runtime.gpus import GRID_LIMITS
 from testgen.runtime.machine.execution import Execution
 from testgen.runtime.machine.faults import KernelStop
-from testgen.runtime.machine.machine import Machine, Program, Settings
+from testgen.runtime.machine.machine import Machine, Program
 from testgen.runtime.machine.regions import Region, Span, pointer_to
 from testgen.runtime.tilelang.emulator.arguments import Binding, torch_dtype
 from testgen.runtime.tilelang.emulator.dtypes import constant, kind_of, unsupported
@@ -21,14 +22,12 @@ from testgen.runtime.tilelang.emulator.expressions import Node
 from testgen.runtime.tilelang.emulator.frame import Frame
 from testgen.runtime.tilelang.emulator.statements import Grid, Statements
 from testgen.runtime.tilelang.origin import Origin
-from testgen.runtime.triton.emulator.translator import Kernel
+from testgen.runtime.watch import emulated_launch
 from testgen.runtime.watch.observation import Observation
-from testgen.runtime.watch.tensors import buffer_of, start_of, view_of
-
-_GRID_LIMITS = (2**31 - 1, 65535, 65535)
+from testgen.runtime.watch.tensors import start_of, view_of
 
 
-class Function:
+class EmulatedFunction:
     def __init__(self, origin: Origin, outputs: Sequence[int], progress: Callable[[], None]) -> None:
         self._origin, self._outputs, self._progress = origin, outputs, progress
         function = origin.function
@@ -74,29 +73,32 @@ class Function:
     def _run(self, tensors: Sequence[tuple[Node, torch.Tensor]], binding: Binding, watch: Observation | None) -> None:
         slots = self._code.slots
         values = {slots[name]: constant(number, kind_of(name.dtype)) for name, number in binding.numbers.items()}
-        regions = {}
+        regions = []
         for number, (buffer, tensor) in enumerate(tensors, 1):
             start, view = start_of(tensor), view_of(tensor)
             name = watch.input_name(start, view) if watch else None
-            regions[number] = Region(buffer.name, name, start, view, *[Span([view])] * 2)
+            span = Span([view])
+            regions.append(Region(buffer.name, name, start, view, readable=span, writable=span))
             values[slots[buffer.data]] = pointer_to(tensor.data_ptr(), number)
-        written = frozenset(n for n, (buffer, _) in enumerate(tensors, 1) if slots[buffer.data] in self._code.written)
+        written = frozenset(start_of(tensor) for buffer, tensor in tensors if slots[buffer.data] in self._code.written)
 
         def launch(grid: Grid, host: Frame) -> None:
             extents = tuple(max(int(extent(host)), 0) for extent in grid.extents)
             x, y, z = (*extents, 1, 1)[:3]
-            in_range = all(0 < extent <= limit for extent, limit in zip(extents, _GRID_LIMITS, strict=False))
+            in_range = all(0 < extent <= limit for extent, limit in zip(extents, GRID_LIMITS, strict=False))
             if not in_range and not self._origin.is_for_cpu:
-                raise KernelStop(Code.KERNEL_ERROR, f"the grid {extents} is empty, or exceeds CUDA's {_GRID_LIMITS}")
-            variation = watch.variation if watch else Variation()
-            settings = Settings(variation.reverse_programs, variation.poison, races=bool(watch) and x * y * z > 1)
-            kernel = Kernel((), _blocks, written, casts_pointers=False)
-            arguments = grid, Frame(dict(host.values), launch, self._progress)
-            settings = replace(settings, progress=self._progress)
-            execution = Execution(self._origin.name, kernel, (x, y, z), arguments, regions, settings)
+                raise KernelStop(Code.KERNEL_ERROR, f"the grid {extents} is empty, or exceeds CUDA's {GRID_LIMITS}")
+            execution = Execution(
+                self._origin.name,
+                grid=(x, y, z),
+                bind=partial(_blocks, grid=grid, host=Frame(dict(host.values), launch, self._progress)),
+                regions=regions,
+                stored_to=written,
+                settings=emulated_launch.settings_for(watch, self._progress),
+            )
             if watch:
                 watch.launches.append(Launch(execution.name, extents, self._origin.config | {"threads": grid.threads}))
-            _execute(execution, [tensor for _, tensor in tensors], watch)
+            emulated_launch.run(execution, [tensor for _, tensor in tensors], watch)
 
         self._body(Frame(values, launch, self._progress))
 
@@ -108,15 +110,3 @@ def _blocks(machine: Machine, grid: Grid, host: Frame) -> Program:
         grid.body(frame)
 
     return run_block
-
-
-def _execute(execution: Execution, tensors: Sequence[torch.Tensor], watch: Observation | None) -> None:
-    buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors}
-    machine = execution.start(buffers, lambda address: None, keep=bool(watch))
-    try:
-        execution.finish(machine)
-    finally:
-        if watch:
-            watch.tf32 |= machine.tf32
-            watch.report(execution.confirmed(machine))
-            watch.remember(execution)

@@ -11,13 +11,13 @@ from tvm import ir, tirx
 
 from testgen.model.findings import Code
 from testgen.model.location import Location
+from testgen.runtime.machine.accesses import PoisonSource
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.tilelang.emulator import buffers, intrinsics, loops, tile_operations, updates
 from testgen.runtime.tilelang.emulator.dtypes import kind_of, unsupported
 from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name, is_constant, walk
 from testgen.runtime.tilelang.emulator.frame import Compute, Frame, Step
 from testgen.runtime.tilelang.emulator.independence import independent_loops
-from testgen.runtime.triton.emulator.ir import Operation
 
 _CALLS = tile_operations.OPERATIONS | updates.OPERATIONS | intrinsics.OPERATIONS
 _HINTS = ("threadblock_swizzle_pattern", "pragma_", "tl.assume", "tl.min_blocks_per_sm")
@@ -98,8 +98,9 @@ class Statements(Expressions):
             sides = [side for side in (value.a, value.b) if not _is_same_element(side, node)]
             if len(sides) == 1:
                 return updates.element_update(self, own[0], sides[0], self.reducers[place.slot])
-        compute, op = self.converted(value, place.kind), self.operation("tl.update" if own else "tl.store")
-        return lambda frame: place.store(frame, op, [index(frame) for index in indices], compute(frame))
+        compute = self.converted(value, place.kind)
+        site = self.site(accumulates=bool(own))
+        return lambda frame: place.store(frame, site, [index(frame) for index in indices], compute(frame))
 
     def _IfThenElse(self, node: Node) -> Step:
         if intrinsics.only_prints(node):  # `T.print` picks a thread to do it
@@ -144,8 +145,9 @@ class Statements(Expressions):
             if buffer.scope() == "global":
                 self.workspaces.append(buffer)
             else:
-                source = Operation("tl.alloc", buffer.name, [], location=location_of(get_buffer_span(buffer)))
-                steps.append(partial(buffers.allocate, place=self.place(buffer), source=source))
+                place = self.place(buffer)
+                source = PoisonSource(location_of(get_buffer_span(buffer)), place.kind, buffer.name)
+                steps.append(partial(buffers.allocate, place=place, source=source))
         for key in "reducer_info", "reducer_info_v2":
             self.reducers |= {self.slot(data): str(info["op"]) for data, info in block.annotations.get(key, {}).items()}
         if "tl.local_var_init" in block.annotations:

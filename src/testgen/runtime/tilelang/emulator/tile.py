@@ -26,7 +26,7 @@ class Tile:
             start, extents = node, []
         else:
             raise unsupported("a tile given in this way")
-        self.place, self._starts, self._op = code.place(start.buffer), code.indices(start), code.operation("tl.tile")
+        self.place, self._starts, self._site = code.place(start.buffer), code.indices(start), code.site()
         self.kind, self._guard = self.place.kind, guard
         if len(extents) > len(self._starts) and not all(is_constant(e, 1) for e in extents[: -len(self._starts)]):
             raise KernelStop(Code.KERNEL_ERROR, f"a tile has more dimensions than {self.place.name}")
@@ -54,14 +54,14 @@ class Tile:
         shape = self.shape(frame) if shape is None else shape
         if (window := self._window(frame, shape)) is not None:
             return self.kind.decode(window)
-        return self.place.load(frame, self._op, self.indices(frame, shape), guard=self._guard)
+        return self.place.load(frame, self._site, self.indices(frame, shape), guard=self._guard)
 
     def write(self, frame: Frame, value: Array, shape: Shape | None = None) -> None:
         shape = self.shape(frame) if shape is None else shape
         if (window := self._window(frame, shape)) is not None:
             window[...] = self.kind.encode(value)
         elif 0 not in shape:
-            self.place.store(frame, self._op, self.indices(frame, shape), value, guard=self._guard)
+            self.place.store(frame, self._site, self.indices(frame, shape), value, guard=self._guard)
 
     def _window(self, frame: Frame, shape: Sequence[int]) -> Array | None:
         """A view of the tile, if it lies on the chip and within its buffer."""

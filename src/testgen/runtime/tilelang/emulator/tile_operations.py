@@ -156,7 +156,7 @@ def _scan(operation: str, code: Expressions, node: Node) -> Step:
 
 def _im2col(code: Expressions, node: Node) -> Step:
     image, target = Tile(code, node.args[0]).place, Tile(code, node.args[1])
-    settings, op = code.each(list(node.args)[2:8]), code.operation("tl.tile")
+    settings, site = code.each(list(node.args)[2:8]), code.site()
 
     def gather(frame: Frame) -> None:
         row_block, column_block, window, stride, dilation, padding = (int(setting(frame)) for setting in settings)
@@ -166,7 +166,7 @@ def _im2col(code: Expressions, node: Node) -> Step:
         pixel, tap = rows + row_block * shape[0], columns + column_block * shape[1]
         y = pixel % (high * wide) // wide * stride + tap // (window * channels) * dilation - padding
         x = pixel % wide * stride + tap // channels % window * dilation - padding
-        values = image.load(frame, op, [pixel // (high * wide), y, x, tap % channels], guard=True)
+        values = image.load(frame, site, [pixel // (high * wide), y, x, tap % channels], guard=True)
         target.write(frame, converter(image.kind, target.kind)(values).reshape(target.shape(frame)))
 
     return gather

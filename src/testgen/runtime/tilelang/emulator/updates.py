@@ -6,16 +6,16 @@ from functools import partial
 import numpy as np
 
 from testgen.model.findings import Code
+from testgen.runtime.machine.accesses import AccessSite
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.numbers import Array, Format, full
 from testgen.runtime.tilelang.emulator import maths
-from testgen.runtime.tilelang.emulator.buffers import Place
+from testgen.runtime.tilelang.emulator.buffers import DeclaredBuffer
 from testgen.runtime.tilelang.emulator.dtypes import converter, unsupported
 from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name
 from testgen.runtime.tilelang.emulator.frame import Compute, Frame, Step, both
 from testgen.runtime.tilelang.emulator.tile import Tile
 from testgen.runtime.tilelang.emulator.tile_operations import common_shape
-from testgen.runtime.triton.emulator.ir import Operation
 
 _ATOMICS = {"add": "sum", "max": "max", "min": "min", "or": "bitor"}
 
@@ -36,25 +36,32 @@ def _combine_at(memory: Array, offsets: Array, values: Array, operation: str, ki
 
 
 def _update(
-    frame: Frame, place: Place, op: Operation, indices: Sequence[Array], value: Array, operation: str, *, keep: bool
+    frame: Frame,
+    place: DeclaredBuffer,
+    site: AccessSite,
+    indices: Sequence[Array],
+    value: Array,
+    operation: str,
+    *,
+    keep: bool,
 ) -> Array:
-    offsets, values = place.targets(frame, op, indices, value)
+    offsets, values = place.targets(frame, site, indices, value)
     combine = partial(_combine_at, operation=operation, kind=place.kind, keep=keep)
     if place.scope != "global":
         return combine(frame.values[place.slot].data.view(place.kind.stored), offsets, values)
     found, pointers = np.zeros_like(values), place.pointers(frame, offsets)
-    for _, buffer, lanes, index in frame.machine.resolve(op, pointers, place.kind, Code.OUT_OF_BOUNDS_ATOMIC):
-        found[lanes] = combine(buffer.typed(place.kind.stored), index, values[lanes])
+    for access in frame.machine.memory.atomic(site, pointers, place.kind):
+        found[access.lanes] = combine(access.buffer.typed(place.kind.stored), access.index, values[access.lanes])
     return found
 
 
 def element_update(code: Expressions, target: Node, value: Node, operation: str, *, keep: bool = False) -> Compute:
-    place, indices, op = code.place(target.buffer), code.indices(target), code.operation("tt.atomic_rmw")
+    place, indices, site = code.place(target.buffer), code.indices(target), code.site()
     operand = code.converted(value, place.kind)
 
     def update(frame: Frame) -> Array:
         at = [index(frame) for index in indices]
-        found = _update(frame, place, op, at, operand(frame), operation, keep=keep)
+        found = _update(frame, place, site, at, operand(frame), operation, keep=keep)
         if not keep:
             return None
         frame.machine.acquire()
@@ -77,7 +84,7 @@ def _element_atomic(operation: str, keep: bool, code: Expressions, node: Node) -
 
 
 def _tile_atomic(operation: str, code: Expressions, node: Node) -> Step:
-    target, op = Tile(code, node.args[1]), code.operation("tt.atomic_rmw")
+    target, site = Tile(code, node.args[1]), code.site()
     source = Tile(code, node.args[0]) if call_name(node.args[0]) == "tl.region" else None
     shape_of = common_shape(source, target) if source else target.shape
     scalar = None if source else code.converted(node.args[0], target.kind)
@@ -85,7 +92,7 @@ def _tile_atomic(operation: str, code: Expressions, node: Node) -> Step:
     def update(frame: Frame) -> None:
         shape = shape_of(frame)
         value = converter(source.kind, target.kind)(source.read(frame, shape)) if source else scalar and scalar(frame)
-        _update(frame, target.place, op, target.indices(frame, shape), value, operation, keep=False)
+        _update(frame, target.place, site, target.indices(frame, shape), value, operation, keep=False)
 
     return update
 

@@ -1,1 +1,1 @@
-"""Runs Triton IR on the CPU with numpy, and watches every memory access. Imports neither torch nor Triton."""
+"""Runs Triton IR on the machine, with numpy. Imports neither torch nor Triton."""

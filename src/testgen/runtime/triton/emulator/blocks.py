@@ -5,7 +5,7 @@ import numpy as np
 from testgen.model.findings import Code
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.numbers import Array, Function, format_of, full, unsigned
-from testgen.runtime.triton.emulator.elementwise import Rule
+from testgen.runtime.triton.emulator.elementwise import OperationRule
 from testgen.runtime.triton.emulator.ir import Operation
 
 _TF32 = 0  # tt.InputPrecision
@@ -17,7 +17,7 @@ def uses_tf32(op: Operation) -> bool:
     return op.name == "tt.dot" and op.operands[0].type.element == "f32" and op.integer("inputPrecision") == _TF32
 
 
-def _whole(rule: Rule) -> Rule:
+def _whole(rule: OperationRule) -> OperationRule:
     """For a function that needs every lane of its operands."""
 
     def wrapped(op: Operation) -> Function:
@@ -106,7 +106,7 @@ def _scaled_operand(op: Operation, attribute: str, packed_axis: int) -> Function
 # These change only the type: numpy broadcasts when the value is used.
 ALIASES = frozenset({"tt.splat", "tt.broadcast"})
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, OperationRule] = {
     "tt.make_range": lambda op: lambda: np.arange(op.integer("start"), op.integer("end"), dtype=np.int32),
     "tt.expand_dims": _expand_dims,
     "tt.trans": _transpose,

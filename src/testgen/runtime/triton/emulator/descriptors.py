@@ -9,7 +9,7 @@ from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.machine import Machine
 from testgen.runtime.machine.numbers import Array, Function, format_of, full
 from testgen.runtime.triton.emulator import effects
-from testgen.runtime.triton.emulator.elementwise import Rule
+from testgen.runtime.triton.emulator.elementwise import OperationRule
 from testgen.runtime.triton.emulator.ir import Operation, Type
 
 _PAD_NAN = 2  # tt.PaddingOption
@@ -26,7 +26,7 @@ _REDUCTIONS = {
 
 
 @dataclass(frozen=True)
-class Tile:
+class Descriptor:
     base: Array
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -60,24 +60,24 @@ def _groups(numbers: tuple[Array, ...], count: int) -> list[tuple[int, ...]]:
     return [tuple(map(int, numbers[i * rank : (i + 1) * rank])) for i in range(count)]
 
 
-def _make_block_pointer(base: Array, *numbers: Array) -> Tile:
+def _make_block_pointer(base: Array, *numbers: Array) -> Descriptor:
     shape, strides, offsets = _groups(numbers, 3)
-    return Tile(base, shape, strides, offsets)
+    return Descriptor(base, shape, strides, offsets)
 
 
-def _advance(tile: Tile, *steps: Array) -> Tile:
+def _advance(tile: Descriptor, *steps: Array) -> Descriptor:
     return replace(tile, offsets=tuple(at + int(step) for at, step in zip(tile.offsets, steps, strict=True)))
 
 
 def _make_descriptor(op: Operation) -> Function:
     size, pad_nan = format_of(_block(op).element).size, op.integer("padding", default=0) == _PAD_NAN
 
-    def make(machine: Machine, base: Array, *numbers: Array) -> Tile:
+    def make(machine: Machine, base: Array, *numbers: Array) -> Descriptor:
         shape, strides = _groups(numbers, 2)
         if base % _ALIGNMENT or any(stride * size % _ALIGNMENT for stride in strides[:-1]):
             message = f"a descriptor's base and strides must be multiples of {_ALIGNMENT} bytes; strides are {strides}"
             raise KernelStop(Code.KERNEL_ERROR, message, op.location)
-        return Tile(base, shape, strides, pad_nan=pad_nan)
+        return Descriptor(base, shape, strides, pad_nan=pad_nan)
 
     return make
 
@@ -88,7 +88,7 @@ def _lanes(op: Operation, shape: tuple[int, ...]) -> Function:
     size, ranges = format_of(block.element).size, [np.arange(length, dtype=np.int64) for length in block.shape]
     checked = op.integers("boundaryCheck") if is_block_access(op) else tuple(range(len(block.shape)))
 
-    def lanes(tile: Tile, *offsets: Array) -> tuple[Array, Array]:
+    def lanes(tile: Descriptor, *offsets: Array) -> tuple[Array, Array]:
         if op.name in ("tt.descriptor_gather", "tt.descriptor_scatter"):
             positions = [full(offsets[0], shape[:1]).astype(np.int64), ranges[1] + offsets[1]]
         else:
@@ -103,7 +103,7 @@ def _load(op: Operation) -> Function:
     load, lanes, held = effects.load(op), _lanes(op, op.type.shape), format_of(op.type.element).held
     pad_nan = op.integer("padding", default=0) == _PAD_NAN
 
-    def run(machine: Machine, tile: Tile, *offsets: Array) -> Array:
+    def run(machine: Machine, tile: Descriptor, *offsets: Array) -> Array:
         # A block pointer with no padding option is padded with zeros: kernels rely on that throughout.
         values = load(machine, *lanes(tile, *offsets), held.type(np.nan if pad_nan or tile.pad_nan else 0))
         if tile.round_to_tf32:
@@ -118,7 +118,7 @@ def _load(op: Operation) -> Function:
 def _write(op: Operation, write: Function) -> Function:
     lanes = _lanes(op, op.operands[1].type.shape)
 
-    def run(machine: Machine, tile: Tile, values: Array, *offsets: Array) -> None:
+    def run(machine: Machine, tile: Descriptor, values: Array, *offsets: Array) -> None:
         pointers, mask = lanes(tile, *offsets)
         write(machine, pointers, values, mask)
 
@@ -138,9 +138,12 @@ def _scatter(op: Operation) -> Function:
     return lambda machine, tile, rows, column, values: write(machine, tile, values, rows, column)
 
 
-PURE: dict[str, Rule] = {"tt.make_tensor_ptr": lambda op: _make_block_pointer, "tt.advance": lambda op: _advance}
+PURE: dict[str, OperationRule] = {
+    "tt.make_tensor_ptr": lambda op: _make_block_pointer,
+    "tt.advance": lambda op: _advance,
+}
 
-EFFECTS: dict[str, Rule] = {
+EFFECTS: dict[str, OperationRule] = {
     **dict.fromkeys(("tt.load", "tt.descriptor_load", "tt.descriptor_gather"), _load),
     **dict.fromkeys(("tt.store", "tt.descriptor_store"), lambda op: _write(op, effects.store(op))),
     "tt.descriptor_scatter": _scatter,

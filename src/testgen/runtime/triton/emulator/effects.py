@@ -6,10 +6,11 @@ import numpy as np
 
 from testgen.model.evidence import Complaint
 from testgen.model.findings import Code
+from testgen.runtime.machine.accesses import AccessSite, PoisonSource
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.machine import Machine
 from testgen.runtime.machine.numbers import Array, Format, Function, format_of, full, unsigned
-from testgen.runtime.triton.emulator.elementwise import Rule, float_function
+from testgen.runtime.triton.emulator.elementwise import OperationRule, float_function
 from testgen.runtime.triton.emulator.ir import Operation
 
 # By tt.RMWOp. 5, the floating-point sum, depends on the type.
@@ -34,6 +35,10 @@ def synchronises(op: Operation) -> bool:
     return looks and any(result.used for result in op.results)
 
 
+def _site(op: Operation, *, is_ordered: bool = False) -> AccessSite:
+    return AccessSite(op.location, is_ordered, accumulates=bool(op.results) and op.name.startswith("tt.atomic_"))
+
+
 def _active(shape: tuple[int, ...], mask: Array | None, *blocks: Array) -> tuple[Array | None, list[Array]]:
     """The mask if it hides anything, and each block's remaining lanes in a flat array."""
     if mask is None or np.count_nonzero(mask) == mask.size:
@@ -52,17 +57,17 @@ def _spread(values: Array, mask: Array | None, shape: tuple[int, ...], other: Ar
 
 
 def load(op: Operation) -> Function:
-    kind, shape, plain = format_of(op.type.element), op.type.shape, not synchronises(op)
+    kind, shape = format_of(op.type.element), op.type.shape
+    site = _site(op, is_ordered=synchronises(op))
+    masked_lanes = PoisonSource(op.location, kind)
 
     def run(machine: Machine, pointers: Array, mask: Array | None = None, other: Array | None = None) -> Array:
         mask, (active,) = _active(shape, mask, pointers)
-        values = kind.decode(machine.load(op, active, kind, plain=plain))
-        if not plain:
+        values = kind.decode(machine.memory.load(site, active, kind))
+        if site.is_ordered:
             machine.acquire()
         if mask is not None and other is None:
-            if op not in machine.undefined_lanes:
-                machine.undefined_lanes[op] = machine.region_of(pointers)
-            other = kind.decode(kind.poison(machine.settings.lane_poisons.get(op, machine.settings.poison)))
+            other = kind.decode(machine.poison(masked_lanes, pointers))
         return _spread(values, mask, shape, other)
 
     return run
@@ -70,11 +75,11 @@ def load(op: Operation) -> Function:
 
 def store(op: Operation) -> Function:
     kind, shape = format_of(op.operands[1].type.element), op.operands[1].type.shape
-    plain = op.name != "tt.atomic_store"
+    site = _site(op, is_ordered=op.name == "tt.atomic_store")
 
     def run(machine: Machine, pointers: Array, values: Array, mask: Array | None = None) -> None:
         _, (pointers, values) = _active(shape, mask, pointers, values)
-        machine.store(op, pointers, kind.encode(values), kind, plain=plain)
+        machine.memory.store(site, pointers, kind.encode(values), kind)
 
     return run
 
@@ -94,16 +99,20 @@ def _compare_and_swap(op: Operation) -> Function:
 
 
 def _atomic(op: Operation, update: Function, arity: int) -> Function:
-    kind, shape, acquires = format_of(op.operands[1].type.element), op.operands[1].type.shape, synchronises(op)
+    kind, shape = format_of(op.operands[1].type.element), op.operands[1].type.shape
+    site = _site(op)
+    acquires = synchronises(op)
 
     def run(machine: Machine, pointers: Array, *rest: Array) -> Array:
-        mask, (pointers, *operands) = _active(shape, rest[arity] if rest[arity:] else None, pointers, *rest[:arity])
+        mask = rest[arity] if len(rest) > arity else None
+        mask, (pointers, *operands) = _active(shape, mask, pointers, *rest[:arity])
         previous = np.zeros(len(pointers), kind.held)
-        for _, buffer, lanes, index in machine.resolve(op, pointers, kind, Code.OUT_OF_BOUNDS_ATOMIC):
-            memory = buffer.typed(kind.stored)
+        for access in machine.memory.atomic(site, pointers, kind):
+            memory, index = access.buffer.typed(kind.stored), access.index
             before = memory[index].tobytes()
-            previous[lanes] = _update(memory, index, [x[lanes] for x in operands], update, kind)
-            machine.writes += memory[index].tobytes() != before
+            previous[access.lanes] = _update(memory, index, [x[access.lanes] for x in operands], update, kind)
+            if memory[index].tobytes() != before:
+                machine.memory.writes += 1
         if acquires:
             machine.acquire()
         return _spread(previous, mask, shape, 0)
@@ -128,7 +137,7 @@ def _update(memory: Array, index: Array, operands: list[Array], update: Function
 def _assert(op: Operation) -> Function:
     def run(machine: Machine, condition: Array) -> None:
         if not condition.all():
-            message = f"an assertion fails in {machine.describe_program()}: {op.text('message')}"
+            message = f"an assertion fails in {machine.state.describe_program()}: {op.text('message')}"
             raise KernelStop(
                 Code.KERNEL_ERROR, message.rstrip(": "), op.location, complaint=Complaint(op.text("message"))
             )
@@ -139,12 +148,12 @@ def _assert(op: Operation) -> Function:
 def _print(op: Operation) -> Function:
     def run(machine: Machine, *values: Array) -> None:
         if not machine.settings.quiet:
-            print(f"{machine.describe_program()}{op.text('prefix')}", *values)
+            print(f"{machine.state.describe_program()}{op.text('prefix')}", *values)
 
     return run
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, OperationRule] = {
     "tt.load": load,
     "tt.atomic_load": load,
     "tt.store": store,

@@ -11,7 +11,7 @@ from testgen.runtime.machine.numbers import Array, Function, format_of, unsigned
 from testgen.runtime.machine.regions import address_of
 from testgen.runtime.triton.emulator.ir import Operation
 
-Rule = Callable[[Operation], Function]
+OperationRule = Callable[[Operation], Function]
 
 _TOWARDS_ZERO = 0  # tt.RoundingMode
 
@@ -189,7 +189,7 @@ def _unused(op: Operation) -> Function:
     return lambda: value
 
 
-RULES: dict[str, Rule] = {
+RULES: dict[str, OperationRule] = {
     **dict.fromkeys(_FLOAT, lambda op: float_function(op.name, op.type.element)),
     **dict.fromkeys(_INTEGER, _integer),
     **dict.fromkeys(_BITWISE, lambda op: _BITWISE[op.name]),

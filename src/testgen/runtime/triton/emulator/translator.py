@@ -24,22 +24,22 @@ _WRITES = ("tt.store", "tt.descriptor_store", "tt.descriptor_scatter")
 
 
 @dataclass(frozen=True)
-class Kernel:
+class TranslatedKernel:
     parameters: tuple[Type, ...]
     bind: Callable[..., Program]  # takes the machine and the arguments
     stored_to: frozenset[int]  # the parameters that a plain store may go through
     casts_pointers: bool
 
 
-def translate(module: Operation) -> Kernel:
+def translate(module: Operation) -> TranslatedKernel:
     operations = list(module.walk())
     functions = [op for op in operations if op.name == "tt.func"]
     entry = next(op for op in functions if '"private"' not in op.attributes)
     parameters = entry.regions[0][0].arguments
     with np.errstate(all="ignore"):
-        bind = _Writer(functions, _waits(operations)).kernel(entry)
+        bind = _PythonWriter(functions, _waits(operations)).kernel(entry)
     stored = _stored_through(operations)
-    return Kernel(
+    return TranslatedKernel(
         tuple(value.type for value in parameters),
         bind,
         frozenset(i for i, value in enumerate(parameters) if value in stored),
@@ -108,7 +108,7 @@ def _wait(op: Operation) -> Iterator[None]:
         raise
 
 
-class _Writer:
+class _PythonWriter:
     """Writes `bind`, which computes what all programs of a launch share and returns the function for one program."""
 
     def __init__(self, functions: list[Operation], waits: bool) -> None:
@@ -211,13 +211,15 @@ class _Writer:
         (test,), (body,) = op.regions
         self._assign(test.arguments, op.operands)
         with self._suite("while True:"):
-            self._emit(f"{self._name(op)} = machine.writes")
+            self._emit(f"{self._name(op)} = machine.memory.writes")
             condition, *forwarded = self._body(test)
             self._emit(f"if not {self._name(condition)}: break")
             self._assign(body.arguments, forwarded)
             self._assign(test.arguments, self._body(body))
             if self._waits and _polls(op) and not self._in_region:
-                self._emit(f"if {self._name(op)} == machine.writes: yield from {self._global(lambda: _wait(op))}()")
+                self._emit(
+                    f"if {self._name(op)} == machine.memory.writes: yield from {self._global(lambda: _wait(op))}()"
+                )
         self._assign(op.results, forwarded)
 
     def _if(self, op: Operation) -> None:
@@ -252,7 +254,7 @@ class _Writer:
         elif op.name == "tt.get_program_id":
             self._emit(f"{targets}machine.program_id[{op.integer('axis')}]")
         elif op.name == "tt.get_num_programs":
-            self._pure(op, f"{targets}{self._global(np.int32)}(machine.grid[{op.integer('axis')}])")
+            self._pure(op, f"{targets}{self._global(np.int32)}(machine.state.grid[{op.integer('axis')}])")
         elif op.name in effects.RULES and not descriptors.is_block_access(op):
             self._emit(f"{targets}{self._global(effects.RULES[op.name](op))}(machine, {operands})")
         elif op.name in descriptors.EFFECTS:

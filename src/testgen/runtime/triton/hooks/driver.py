@@ -9,14 +9,12 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from testgen.runtime.devices.fake.ascend import CORES
-from testgen.runtime.devices.fake.queries import PROPERTIES
-from testgen.runtime.gpus import Target
+from testgen.runtime.gpus import CORES, PROPERTIES, CompileTarget
 from testgen.runtime.triton.hooks import require
 
 
 class AbsentDriver:
-    def __init__(self, target: Target, device: torch.device | None = None) -> None:
+    def __init__(self, target: CompileTarget, device: torch.device | None = None) -> None:
         self._target, self._device = target, device
         self.utils = self
 
@@ -86,7 +84,7 @@ def install(driver: AbsentDriver) -> None:
 
 
 @contextmanager
-def targeting(target: Target) -> Iterator[None]:
+def targeting(target: CompileTarget) -> Iterator[None]:
     config = triton.runtime.driver
     before = dict(vars(config))  # reading `active` would look for a real driver
     config.set_active(AbsentDriver(target))

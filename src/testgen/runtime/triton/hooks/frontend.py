@@ -16,7 +16,7 @@ import triton
 from triton._C.libtriton import ir, passes
 
 from testgen.model.compat import without_warnings
-from testgen.runtime.gpus import EMULATED, Target
+from testgen.runtime.gpus import EMULATED, CompileTarget
 from testgen.runtime.triton.hooks import block_pointers, block_sizes, driver, replace, require
 from testgen.runtime.triton.hooks.launches import stock_run
 
@@ -28,7 +28,7 @@ require(triton.compiler.ASTSource, "make_ir")
 
 
 @dataclass(eq=False)
-class Source:
+class Specialisation:
     """One specialisation of a kernel, as it would go to the compiler."""
 
     ast: Any
@@ -41,9 +41,9 @@ class Source:
 
 
 class Specialiser:
-    """Finds the `Source` that a launch needs on one target. Equal launches give the same object."""
+    """Finds the `Specialisation` that a launch needs on one target. Equal launches give the same object."""
 
-    def __init__(self, function: Any, target: Target, *, by_value: bool = True) -> None:
+    def __init__(self, function: Any, target: CompileTarget, *, by_value: bool = True) -> None:
         self._target, self._twin = target, copy.copy(function)
         twin = self._twin
         twin.pre_run_hooks = []
@@ -57,22 +57,22 @@ class Specialiser:
             for param in twin.params:
                 param.do_not_specialize = not param.is_constexpr
 
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Source:
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Specialisation:
         stock_compile = replace(triton.compiler, "compile", _capture)
         try:
             with driver.targeting(self._target), without_warnings():
-                source: Source = stock_run(self._twin, *args, grid=(1,), warmup=True, **kwargs)
+                source: Specialisation = stock_run(self._twin, *args, grid=(1,), warmup=True, **kwargs)
         finally:
             triton.compiler.compile = stock_compile
         return source
 
 
-def _capture(ast: Any, target: object, options: dict[str, Any], **_: object) -> Source:
+def _capture(ast: Any, target: object, options: dict[str, Any], **_: object) -> Specialisation:
     ast.fn.cache_key  # noqa: B018 - computing it arms Triton's check that a kernel's globals don't change
-    return Source(ast, options)
+    return Specialisation(ast, options)
 
 
-def generic_ir(source: Source, *, asserts: bool) -> str:
+def generic_ir(source: Specialisation, *, asserts: bool) -> str:
     """The kernel's IR, inlined and folded. Limits that depend on the target are lifted."""
     with driver.targeting(EMULATED), block_pointers.zero_padding(), without_warnings():
         target = triton.runtime.driver.active.get_current_target()

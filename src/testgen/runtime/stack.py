@@ -1,0 +1,34 @@
+"""Finds the user's own line, on the stack or in a traceback."""
+
+import contextlib
+import os
+import sys
+import traceback
+
+import torch
+
+import testgen
+from testgen.model.location import Location
+
+LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, testgen))
+
+SourceLine = tuple[str, int]  # a file and a line
+
+
+def user_location() -> Location | None:
+    """The innermost line on the stack that is neither torch's nor testgen's."""
+    frame = sys._getframe().f_back
+    while frame and frame.f_code.co_filename.startswith((*LIBRARIES, contextlib.__file__, "<")):
+        frame = frame.f_back
+    return Location.of(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def error_location(error: BaseException) -> Location | None:
+    """The same, in the error's traceback."""
+    theirs = [(path, line) for path, line in traceback_lines(error) if not path.startswith((*LIBRARIES, "<"))]
+    return Location.of(*theirs[-1]) if theirs else None
+
+
+def traceback_lines(error: BaseException) -> list[SourceLine]:
+    """Outermost first."""
+    return [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]

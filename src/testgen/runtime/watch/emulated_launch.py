@@ -1,0 +1,51 @@
+"""Runs a launch of any language on the machine, with its watchers, and tells the watch what they saw."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import torch
+
+from testgen.runtime.backend import Variation
+from testgen.runtime.machine import races
+from testgen.runtime.machine.execution import Execution
+from testgen.runtime.machine.machine import Machine, MachineSettings
+from testgen.runtime.machine.memory import FindBuffer
+from testgen.runtime.machine.strays import StrayReporter
+from testgen.runtime.machine.watcher import Watcher
+from testgen.runtime.watch.masked_lanes import blame_strays
+from testgen.runtime.watch.observation import Observation
+from testgen.runtime.watch.tensors import buffer_of, start_of
+
+
+def watchers_for(execution: Execution) -> list[Watcher]:
+    """New watchers for one watched launch. To add one, add it here."""
+    watchers: list[Watcher] = [StrayReporter()]
+    if math.prod(execution.grid) > 1:
+        watchers.append(races.RaceDetector())
+    return watchers
+
+
+def settings_for(watch: Observation | None, progress: Callable[[], None]) -> MachineSettings:
+    variation = watch.variation if watch else Variation()
+    return MachineSettings(variation.reverse_programs, variation.poison, progress=progress)
+
+
+def run(
+    execution: Execution,
+    tensors: Iterable[torch.Tensor],
+    watch: Observation | None,
+    find_buffer: FindBuffer = lambda address: None,
+) -> Machine:
+    """On the tensors' own memory. `find_buffer` knows the other memory that a kernel may be given by its address."""
+    buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors}
+    watchers = watchers_for(execution) if watch else []
+    machine = execution.start(buffers, find_buffer, watchers, keep=bool(watch))
+    try:
+        execution.finish(machine)
+    finally:
+        if watch:
+            watch.tf32 |= machine.tf32
+            findings = races.confirmed(execution, machine)
+            watch.report(blame_strays(execution, machine, findings))
+            watch.remember(execution)
+    return machine
