@@ -55,7 +55,8 @@ def snapshot(tree: Any) -> Any:
     if isinstance(tree, Mapping):
         return {key: snapshot(item) for key, item in tree.items()}
     if isinstance(tree, tuple | list):
-        return (list if isinstance(tree, list) else tuple)(snapshot(item) for item in tree)
+        items = [snapshot(item) for item in tree]
+        return items if isinstance(tree, list) else tuple(items)
     return tree
 
 

@@ -56,7 +56,8 @@ def uncalibrated_bound(golden: torch.Tensor, precision: Precision) -> torch.Tens
 def calibrated_bound(
     golden: torch.Tensor, exact: torch.Tensor, spread: torch.Tensor, precision: Precision
 ) -> torch.Tensor:
-    magnitude, scale = _magnitude(exact), local_scale(exact)
+    magnitude = _magnitude(exact)
+    scale = local_scale(exact)
     input_scale = precision.input_scale()
     spread = torch.where(spread > _LARGEST_SPREAD * (magnitude + scale + input_scale), 0, spread)
     absolute = precision.smallest + (_SPREAD_UNITS * precision.accumulator + 2 * precision.products) * spread

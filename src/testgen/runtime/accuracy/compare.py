@@ -59,11 +59,22 @@ def _kind(value: Any) -> str:
         return f"a mapping with keys {sorted(map(repr, value))}"
     if isinstance(value, tuple | list):
         return f"a sequence of {len(value)}"
-    return "None" if value is None else "a tensor" if isinstance(value, torch.Tensor) else f"a {type(value).__name__}"
+    if value is None:
+        return "None"
+    return "a tensor" if isinstance(value, torch.Tensor) else f"a {type(value).__name__}"
+
+
+def _structure(value: Any) -> object:
+    """Equal for two values that can be walked together."""
+    if isinstance(value, Mapping):
+        return Mapping, sorted(map(repr, value))
+    if isinstance(value, tuple | list):
+        return tuple, len(value)
+    return torch.Tensor if isinstance(value, torch.Tensor) else type(value).__name__
 
 
 def _walk(actual: Any, golden: Any, standard: Standard, path: str) -> Iterator[Comparison]:
-    if _kind(actual) != _kind(golden):
+    if _structure(actual) != _structure(golden):
         yield Comparison(Difference(path, Aspect.STRUCTURE, _kind(actual), _kind(golden)))
     elif isinstance(golden, Mapping | tuple | list):
         for key in golden if isinstance(golden, Mapping) else range(len(golden)):
@@ -94,7 +105,8 @@ def _tensors(
     if golden.is_floating_point() or golden.is_complex():
         return _floats(actual, golden, standard, path, rounding)
     has_float_input = any(tensor.is_floating_point() for tensor in trees.tensors(standard.inputs).values())
-    allowed = int(lenient and has_float_input and golden.dtype != torch.bool)
+    may_round_either_way = lenient and has_float_input and golden.dtype != torch.bool
+    allowed = 1 if may_round_either_way else 0
     if actual.is_floating_point():
         error = (actual.double() - golden.double()).abs()
     else:  # subtract first, since float64 can't tell large integers apart
@@ -139,7 +151,8 @@ def _floats(
 
 def _eight_bit_limit(expected: torch.Tensor, dtype: torch.dtype, inputs: list[torch.Tensor]) -> torch.Tensor:
     """One step of the type, on top of 16-bit arithmetic. A few units of its rounding would let a zero pass."""
-    info, wider = torch.finfo(dtype), calibrated.Precision(torch.bfloat16, inputs, tf32=False)
+    info = torch.finfo(dtype)
+    wider = calibrated.Precision(torch.bfloat16, inputs, tf32=False)
     step = info.eps * expected.abs().nan_to_num(0, 0).clamp(min=info.tiny)
     return step + calibrated.uncalibrated_bound(expected, wider)
 
@@ -165,7 +178,8 @@ def _verdict(
         return Comparison(None, ratio.max().item(), values)
     worst = error.argmax() if ratio.max().isinf() and not allowed.any() else ratio.argmax()
     index = tuple(int(i) for i in np.unravel_index(int(worst), error.shape))  # torch's imports sympy, slowly
-    got, wanted = actual[index].item(), expected[index].item()
+    got = actual[index].item()
+    wanted = expected[index].item()
     bits: tuple[str, ...] = ()
     if got == wanted or (got != got and wanted != wanted):  # the sign of a zero, or a NaN's payload
         bits = _hexadecimal(actual[index]), _hexadecimal(expected[index])

@@ -28,7 +28,8 @@ def undefined_places(golden: Any, standard: Standard, path: str) -> dict[str, to
 
 def overlooking(actual: Any, golden: Any, places: dict[str, torch.Tensor], path: str) -> Any:
     """`actual`, with the reference's own values in those places."""
-    actual, expected = trees.snapshot(actual), trees.tensors(trees.snapshot(golden), path)
+    actual = trees.snapshot(actual)
+    expected = trees.tensors(trees.snapshot(golden), path)
     for where, tensor in trees.tensors(actual, path).items():
         if where in places and (tensor.shape, tensor.dtype) == (expected[where].shape, expected[where].dtype):
             tensor.copy_(torch.where(places[where], expected[where].double(), tensor.double()))

@@ -36,7 +36,9 @@ def judge(actual: torch.Tensor, golden: torch.Tensor, dtype: torch.dtype) -> tup
     If none is broken, no element exceeds what is returned.
     """
     limits = next((row for name, row in _BY_DTYPE.items() if str(dtype).startswith(f"torch.{name}")), _DEFAULT)
-    finite, size, error = golden.isfinite(), golden.abs(), (actual - golden).abs()
+    finite = golden.isfinite()
+    size = golden.abs()
+    error = (actual - golden).abs()
     cap = limits.atol + limits.rtol * size
     if not finite.any() or (error > cap)[finite].any():
         return cap, ""

@@ -11,7 +11,8 @@ from testgen.model.findings import ErrorMap
 from testgen.model.launch import Launch
 from testgen.model.words import listing
 
-_MAP_ROWS, _MAP_COLUMNS = 32, 64
+_MAP_ROWS = 32
+_MAP_COLUMNS = 64
 _LEVELS = (1, 10, 1000, 1e300)  # times the allowed error, above which a cell is 1, 2, 3 and 4
 _MOST = 0.8  # of a region: a wrong element is now and then right by chance
 _FEW = 3
@@ -57,20 +58,30 @@ def _places(wrong: np.ndarray, blocks: Mapping[str, int]) -> str:
     is_dense = density >= _MOST
     if not is_dense and (triangle := _triangle(wrong)):
         return triangle
-    parts, is_clear = [], True
+    parts: list[str] = []
     notes: list[str] = []
+    is_clear = True
+    is_narrowed = False  # along some axis
     for axis in reversed(range(wrong.ndim)):
-        noun = _noun(axis, wrong.ndim)
-        words, note = _along(hit[axis], noun, blocks)
+        words, note = _along(hit[axis], _noun(axis, wrong.ndim), blocks)
         is_clear &= bool(words) or _is_nearly_whole(hit[axis])
-        if words or (is_dense and noun == "row" and len(hit[axis]) > 1 and hit[axis].all()):
-            parts.append(words or "every row")
-            notes += filter(None, [note])
-    if not (is_clear and density > 0.97) and wrong.ndim > 1 and (flat := _along(wrong.ravel(), "element", blocks))[0]:
-        return "; ".join(filter(None, [f"{flat[0]}, counted flat", flat[1]]))
-    if not parts or parts == ["every row"]:
+        if words:
+            is_narrowed = True
+            parts.append(words)
+        elif is_dense and axis == wrong.ndim - 2 and len(hit[axis]) > 1 and hit[axis].all():
+            parts.append("every row")
+        if note and note not in notes:
+            notes.append(note)
+    if not (is_clear and density > 0.97) and wrong.ndim > 1:
+        words, note = _along(wrong.ravel(), "element", blocks)
+        if words:
+            return f"{words}, counted flat; {note}" if note else f"{words}, counted flat"
+    if not is_narrowed:
         return "nearly everywhere" if wrong.mean() >= _MOST else "scattered"
-    return "; ".join([("" if is_dense and is_clear else "within ") + " of ".join(parts), *dict.fromkeys(notes)])
+    region = " of ".join(parts)
+    if not (is_dense and is_clear):
+        region = f"within {region}"
+    return "; ".join([region, *notes])
 
 
 def _noun(axis: int, rank: int) -> str:
@@ -79,8 +90,10 @@ def _noun(axis: int, rank: int) -> str:
 
 def _along(hit: np.ndarray, noun: str, blocks: Mapping[str, int]) -> tuple[str, str]:
     """Which indices of one axis, and the block size that explains it."""
-    indices, length = np.flatnonzero(hit), len(hit)
-    first, count = int(indices[0]), len(indices)
+    indices = np.flatnonzero(hit)
+    length = len(hit)
+    count = len(indices)
+    first = int(indices[0])
     end = int(indices[-1]) + 1
     if _is_nearly_whole(hit):
         return "", ""
@@ -95,7 +108,8 @@ def _along(hit: np.ndarray, noun: str, blocks: Mapping[str, int]) -> tuple[str, 
         words, _ = _along(hit[:period], noun, {})
         return (f"{words} of every {period}", _named(blocks, noun, [period])) if words else ("", "")
     if count <= _FEW:
-        return f"{noun}{'s' * (count > 1)} {listing(indices.tolist())}", ""
+        nouns = f"{noun}s" if count > 1 else noun
+        return f"{nouns} {listing(indices.tolist())}", ""
     aligned = [size for size in blocks.values() if first % size == 0 and end % size == 0]
     return (f"{noun}s {first} to {end - 1}", _named(blocks, noun, aligned)) if is_run else ("", "")
 
@@ -108,7 +122,10 @@ def _period(hit: np.ndarray) -> int | None:
     starts = np.flatnonzero(hit[1:] & ~hit[:-1])
     ends = np.flatnonzero(~hit[1:] & hit[:-1])
     for edges in starts, ends:
-        if len(edges) > 1 and (hit[(period := int(edges[1] - edges[0])) :] == hit[:-period]).all():
+        if len(edges) < 2:
+            continue
+        period = int(edges[1] - edges[0])
+        if (hit[period:] == hit[:-period]).all():
             return period if len(hit) >= 2 * period else None
     return None
 
@@ -117,7 +134,10 @@ def _named(blocks: Mapping[str, int], noun: str, sizes: list[int]) -> str:
     """The largest of these block sizes. By custom N counts columns and M rows, which settles a tie."""
     names = [name for name, size in blocks.items() if size == max(sizes, default=0)]
     usual = [name for name in names if name[-1].upper() == {"column": "N", "row": "M"}.get(noun)]
-    return "".join(f"{name} is {blocks[name]}" for name in (usual or names)[:1])
+    if not names:
+        return ""
+    name = (usual or names)[0]
+    return f"{name} is {blocks[name]}"
 
 
 def _triangle(wrong: np.ndarray) -> str:
@@ -127,8 +147,10 @@ def _triangle(wrong: np.ndarray) -> str:
     rows, columns = np.indices(plane.shape)
     sides = {"on": rows == columns, "above": rows < columns, "below": rows > columns}
     sides |= {"on and above": rows <= columns, "on and below": rows >= columns}
-    fits = (side for side, area in sides.items() if not plane[~area].any() and plane[area].mean() >= _MOST)
-    return "".join(f"{side} the diagonal" for side in [*fits][:1])
+    for side, area in sides.items():
+        if not plane[~area].any() and plane[area].mean() >= _MOST:
+            return f"{side} the diagonal"
+    return ""
 
 
 def _values(miss: Miss, wrong: torch.Tensor) -> str:
@@ -145,7 +167,8 @@ def _likenesses(got: torch.Tensor, expected: torch.Tensor) -> Iterator[str]:
     if not got.isfinite().any():
         yield "none is finite"
     if len(got) > _FEW and expected.std() > 0:
-        factors, offsets = got / expected, got - expected
+        factors = got / expected
+        offsets = got - expected
         if _is_constant(factors - 1):
             yield f"each is {factors.median().item():.4g} times what it should be"
         if _is_constant(offsets):

@@ -31,7 +31,9 @@ def _swapped(shape: Shape, pair: slice, least: int) -> list[int] | None:
     if len(long) < least:
         return None
     a, b = long[pair]
-    strides = _packed(tuple(shape[b if axis == a else a if axis == b else axis] for axis in range(len(shape))))
+    swapped = list(shape)
+    swapped[a], swapped[b] = shape[b], shape[a]
+    strides = _packed(tuple(swapped))
     strides[a], strides[b] = strides[b], strides[a]
     return strides
 
@@ -58,7 +60,7 @@ _LAYOUTS = (
 )
 
 
-class _Rejected(Exception):
+class _LayoutRejected(Exception):
     """The operator says no to a layout, which is its right."""
 
 
@@ -85,7 +87,7 @@ def _first_accepted(
     for names in groups:
         if (names, layout) not in tried:
             tried.add((names, layout))
-            with suppress(_Rejected):
+            with suppress(_LayoutRejected):
                 return _try(probe, names, layout)
     return None
 
@@ -101,7 +103,7 @@ def _run(probe: Probe, values: dict[str, torch.Tensor]) -> Outcome:
     except Exception as error:
         if is_device_broken(error):
             raise
-        raise _Rejected from None
+        raise _LayoutRejected from None
 
 
 def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None:
@@ -135,7 +137,8 @@ def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None
     faults = [finding for finding in outcome.watch.findings if finding.code.status is Status.FAILED]
     problem = "" if probe.is_random else difference_beyond_rounding(probe, outcome, expected)
     for name, (parent, view) in placed.items():
-        after, place = trees.snapshot(parent), (view.shape, strides, _MARGIN + layout.offset)
+        after = trees.snapshot(parent)
+        place = view.shape, strides, _MARGIN + layout.offset
         if layout is not _EXPANDED:
             before[name].as_strided(*place).copy_(after.as_strided(*place))
         if not problem and not trees.same_bits(before[name], after):
@@ -144,7 +147,8 @@ def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None
         return None
     message = f"with {listing(names)} {layout.description} (strides {tuple(strides)}), {problem or faults[0].message}"
     code = Code.OUT_OF_BOUNDS_WRITE if only_guarded else Code.LAYOUT_DEPENDENT
-    code = Code.CPU_FALLBACK if not problem and faults[0].code is Code.CPU_FALLBACK else code
+    if not problem and faults[0].code is Code.CPU_FALLBACK:
+        code = Code.CPU_FALLBACK
     return Finding(code, message, where=faults[0].where if faults else None, argument=names[0])
 
 

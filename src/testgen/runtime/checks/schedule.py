@@ -1,6 +1,7 @@
 """Which calls get which checks, the cheapest and most telling first, until the budget is spent."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -11,11 +12,19 @@ from testgen.model.words import counted, listing
 from testgen.runtime import trees
 from testgen.runtime.checks import gradients, layouts, state, variations
 from testgen.runtime.checks.probe import Bench, OutOfTime, Probe, is_device_broken
-from testgen.runtime.harness.calls import Call, note_gaps
+from testgen.runtime.harness.calls import Call
+from testgen.runtime.harness.recorder import note_gaps
 
 _MAX_LAYOUT_CALLS = 4
 
 Check = Callable[[Probe], Iterator[Finding]]
+
+
+@dataclass(frozen=True)
+class _CheckStage:
+    name: str | None  # None for an autotune config: those are counted, not named
+    check: Check
+    select: Callable[[], list[Probe]]  # asked late, since a call that shows a fault drops out
 
 
 def run_checks(bench: Bench, calls: list[Call]) -> None:
@@ -24,33 +33,48 @@ def run_checks(bench: Bench, calls: list[Call]) -> None:
     if len(repeatable) < len(calls):
         bench.channel.note("gaps", "calls that take objects besides tensors and plain values get no extra checks")
     probes = [Probe(bench, call) for call in repeatable if not call.findings]
-    backward = [derived for probe in probes if (derived := gradients.backward_probe(probe))]
     configs = max((probe.call.outcome.watch.config_count for probe in probes), default=1)
-    stages: list[tuple[str, Check, Callable[[], list[Probe]]]] = [
-        ("repeated calls", state.check_repeat, lambda: _distinct(probes)),
-        ("undefined memory", variations.check_undefined, probes.copy),
-        ("cached results", state.check_kept_results, lambda: _distinct(probes)),
-        ("program order", variations.check_program_order, lambda: _distinct(probes) if bench.backend.emulated else []),
-        ("input layouts", layouts.check_layouts, lambda: _for_layouts(probes)),
-        ("the backward pass", gradients.check_backward, lambda: _for_layouts(backward)),
-    ]
-    for index in range(1, configs):
-        tuned = partial(_with_config, probes, index)
-        stages.append(("", partial(variations.check_config, index=index), tuned))
-    done: list[str] = []
+    left = _stages(bench, probes, configs)
+    checked: list[str] = []
     try:
-        for name, check, select in stages:
-            ran = [_apply(check, probe, probes) for probe in select()]
-            done.append(name if any(ran) else "")
+        while left:
+            stage = left[0]
+            ran = [_apply(stage.check, probe, probes) for probe in stage.select()]
+            if stage.name and any(ran):
+                checked.append(stage.name)
+            left.pop(0)
     except OutOfTime:
-        left = [name for name, _, _ in stages[len(done) :]]
-        unchecked = [*filter(None, left), *([f"{left.count('')} of {configs} autotune configs"] if "" in left else [])]
+        unchecked = [stage.name for stage in left if stage.name]
+        configs_left = len(left) - len(unchecked)
+        if configs_left:
+            unchecked.append(f"{configs_left} of {configs} autotune configs")
         bench.channel.note("gaps", f"the time budget ran out before checking {listing(unchecked)}: raise --budget")
-        configs -= left.count("")
+        configs -= configs_left
     note_gaps(bench.backend, bench.channel)
-    checked = [*filter(None, done), *([counted(configs, "autotune config")] if configs > 1 else [])]
+    if configs > 1:
+        checked.append(counted(configs, "autotune config"))
     if checked:
         bench.channel.note("coverage", f"checked without a reference: {listing(checked)}")
+
+
+def _stages(bench: Bench, probes: list[Probe], configs: int) -> list[_CheckStage]:
+    backward = [derived for probe in probes if (derived := gradients.backward_probe(probe))]
+
+    def if_emulated() -> list[Probe]:
+        return _distinct(probes) if bench.backend.emulated else []
+
+    stages = [
+        _CheckStage("repeated calls", state.check_repeat, lambda: _distinct(probes)),
+        _CheckStage("undefined memory", variations.check_undefined, probes.copy),
+        _CheckStage("cached results", state.check_kept_results, lambda: _distinct(probes)),
+        _CheckStage("program order", variations.check_program_order, if_emulated),
+        _CheckStage("input layouts", layouts.check_layouts, lambda: _for_layouts(probes)),
+        _CheckStage("the backward pass", gradients.check_backward, lambda: _for_layouts(backward)),
+    ]
+    for index in range(1, configs):
+        check = partial(variations.check_config, index=index)
+        stages.append(_CheckStage(None, check, partial(_with_config, probes, index)))
+    return stages
 
 
 def _with_config(probes: list[Probe], index: int) -> list[Probe]:

@@ -39,14 +39,16 @@ def check_kept_results(probe: Probe) -> Iterator[Finding]:
 
 def _kept_results(probe: Probe, *, floats: bool) -> Iterator[Finding]:
     """Call again on the same tensors with new values in them, which fools a cache by shape and one by address."""
-    target, arguments = detached_copy(probe.call.target), probe.call.arguments.replica()
+    target = detached_copy(probe.call.target)
+    arguments = probe.call.arguments.replica()
     first = probe.run(arguments=arguments, target=target)
     own = {
         path: tensor
         for path, tensor in trees.tensors(first.result, "output").items()
         if not any(trees.shares_memory(tensor, given) for given in arguments.tensors.values())
     }
-    before, state = trees.snapshot(own), trees.snapshot(_declared_state(target))
+    before = trees.snapshot(own)
+    state = trees.snapshot(_declared_state(target))
     _change_values(arguments, probe.call.arguments, floats=floats)
     changed = arguments.replica()
     second = probe.run(arguments=arguments, target=target)

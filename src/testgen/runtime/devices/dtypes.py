@@ -18,9 +18,7 @@ class DtypeWatcher:
     def perform(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if func is not torch.Tensor.to and "device" not in kwargs and not self._is_move(func):
             return func(*args, **kwargs)
-        named = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.dtype)]
-        given = [value.dtype for value in args[:2][::-1] if isinstance(value, torch.Tensor)]
-        wanted = next(iter(named + given), None)
+        wanted = _wanted_dtype(args, kwargs)
         try:
             result = func(*args, **kwargs)
         except Exception as error:
@@ -43,3 +41,12 @@ class DtypeWatcher:
         except Exception:
             return False
         return True
+
+
+def _wanted_dtype(args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.dtype | None:
+    """The one that the call names, or else `other`'s in `x.to(other)`, or else `x`'s."""
+    for value in (*args, *kwargs.values()):
+        if isinstance(value, torch.dtype):
+            return value
+    tensors = [value for value in args[:2] if isinstance(value, torch.Tensor)]
+    return tensors[-1].dtype if tensors else None

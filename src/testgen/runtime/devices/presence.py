@@ -41,8 +41,12 @@ def _ask(module: object, name: str, default: Any) -> Any:
 def synchronise(device: str) -> None:
     """Wait for the current device, which `probe` has made this one."""
     wait = getattr(getattr(torch, device.partition(":")[0]), "synchronize", None)
-    if wait is not None:
-        wait(*([device] if _wants_argument(wait) else []))
+    if wait is None:
+        return
+    if _wants_argument(wait):
+        wait(device)
+    else:
+        wait()
 
 
 def _wants_argument(function: Any) -> bool:

@@ -34,12 +34,14 @@ def _open(device: str, require: bool, needs: Needs) -> Backend:
             _probe_triton(device)
     except Absent as absent:
         reason = f": {absent}" if str(absent) else ""
-        code, message = Code.DEVICE_ABSENT, f"this machine has no {device} device that can be used{reason}"
+        code = Code.DEVICE_ABSENT
+        message = f"this machine has no {device} device that can be used{reason}"
         is_surprise = bool(needs.module or absent.__cause__)
     except (Exception, SystemExit) as error:
         if isinstance(error, FindingError):
             raise
-        code, message = Code.DEVICE_BROKEN, f"the {device} device is broken: {type(error).__name__}: {error}"[:600]
+        code = Code.DEVICE_BROKEN
+        message = f"the {device} device is broken: {type(error).__name__}: {error}"[:600]
         is_surprise = True
     else:
         return DeviceBackend(device, native=True, required=require and not needs.may_fall_back, needs=needs)

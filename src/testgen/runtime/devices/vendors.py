@@ -45,7 +45,8 @@ def _attempt(name: str, load: Callable[[], object]) -> None:
 
 def _import(module: str, folders: tuple[Path, ...]) -> None:
     if module.endswith(".py"):
-        folders, module = tuple((folder / module).parent for folder in folders), Path(module).stem
+        folders = tuple((folder / module).parent for folder in folders)
+        module = Path(module).stem
     root = module.partition(".")[0]
     if not importlib.util.find_spec(root):
         sys.path += [str(folder) for folder in folders if (folder / f"{root}.py").is_file() or (folder / root).is_dir()]

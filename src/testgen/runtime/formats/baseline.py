@@ -28,16 +28,22 @@ def is_current(path: str, made_from: Mapping[str, str]) -> bool:
 
 class Baseline:
     def __init__(self, path: str, request: RunRequest) -> None:
-        self._document, self._request = archive.load(path), request
-        self.made_from = known if isinstance(known := self._document.get("made_from"), Mapping) else {}
+        self._document = archive.load(path)
+        self._request = request
+        self.made_from = self._mapping("made_from")
         self.operator_digest = self._document.get("operator_sha256")
-        self.parameters = kept if isinstance(kept := self._document.get("parameters"), Mapping) else {}
-        # Why a difference might not be the operator's doing.
-        self.doubts = ["it was made with another version of the test"] * self._differs("test", "test")
+        self.parameters = self._mapping("parameters")
+        self.doubts: list[str] = []  # why a difference might not be the operator's doing
+        if self._differs("test", "test"):
+            self.doubts.append("it was made with another version of the test")
         if self._differs("operator", "archived operator"):
             message = "the operator beside the archive, or a file that it imports, has been edited since it was made"
             advice = "Compare with --ref, which makes a new baseline. To use the old results, rename the archive."
             raise FindingError(Code.BAD_ARCHIVE, message, next=advice)
+
+    def _mapping(self, key: str) -> Mapping[str, Any]:
+        value = self._document.get(key)
+        return value if isinstance(value, Mapping) else {}
 
     def _differs(self, then: str, now: str) -> bool:
         digests = self.made_from.get(then), self._request.digests.get(now)
@@ -64,8 +70,10 @@ class Baseline:
 
 def check_inputs(expected: Mapping[str, Any], inputs: Any, changed: Mapping[str, Any]) -> None:
     """Results on other inputs prove nothing."""
-    theirs = dict(trees.leaves(expected.get("inputs"), "inputs"))
-    for path, ours in trees.leaves(archive.storable(inputs), "inputs") if "inputs" in expected else ():
+    if "inputs" not in expected:
+        return
+    theirs = dict(trees.leaves(expected["inputs"], "inputs"))
+    for path, ours in trees.leaves(archive.storable(inputs), "inputs"):
         # Other runners may archive an input as the call left it.
         is_comparable = "changed" in expected or path not in changed
         if is_comparable and isinstance(ours, torch.Tensor | int | float):

@@ -4,9 +4,11 @@ from testgen.model.findings import Code
 from testgen.runtime.harness.session import Session
 
 
-def report_swallowed(session: Session) -> None:
+def report_caught_errors(session: Session) -> None:
     """The channel drops those that did get out, which it has seen already."""
-    for finding in () if session.header.format else session.recorder.raised.values():
+    if session.header.format:
+        return
+    for finding in session.recorder.raised.values():
         if finding.code is not Code.INPUT_REJECTED:
             session.report(finding)
         elif not session.has_findings:  # the test may be checking just that

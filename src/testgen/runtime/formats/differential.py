@@ -16,7 +16,7 @@ from testgen.runtime.accuracy import Standard, compare
 from testgen.runtime.backend import Variation
 from testgen.runtime.formats import archive, preflight, weights
 from testgen.runtime.formats.baseline import Baseline, check_inputs, origin
-from testgen.runtime.formats.caught_errors import report_swallowed
+from testgen.runtime.formats.caught_errors import report_caught_errors
 from testgen.runtime.harness.session import Session
 
 
@@ -44,7 +44,8 @@ class Differential:
     def prepare(self, api: Any, operator: ModuleType) -> None:
         if self.baseline is not None:
             unpaired = weights.adopt(api, self.baseline.parameters, lambda: self.entrypoint(operator))
-            self.baseline.doubts += [f"its module has no parameter like {name}" for name in unpaired[:1]]
+            if unpaired:
+                self.baseline.doubts.append(f"its module has no parameter like {unpaired[0]}")
             if weights.is_ambiguous(api, self.baseline.parameters):
                 self.baseline.doubts.append(
                     "its module names weights of one shape differently, so they can't be paired"
@@ -52,7 +53,8 @@ class Differential:
         self.parameters = weights.to_archive(api)
 
     def run(self, api: Any) -> None:
-        session, request = self.session, self.session.request
+        session = self.session
+        request = self.session.request
         # Watched, so that an output made with torch.empty holds the same bytes in every run.
         with session.blaming(Code.BAD_TEST), session.backend.watch({}, Variation()):
             cases = self._validated(self.test.build_differential_test_cases(api))
@@ -61,7 +63,7 @@ class Differential:
         for case_id in session.selected(list(cases)):
             with session.case(case_id):
                 records.append(self._run_case(cases[case_id], expected.get(case_id)))
-        report_swallowed(session)
+        report_caught_errors(session)
         if session.has_findings:
             return
         if callable(api) and not session.recorder.count and not session.launched:
@@ -108,13 +110,14 @@ class Differential:
             raise FindingError(
                 Code.BAD_TEST, f"the case returns a {type(strange[0]).__name__}, which can't be archived"
             )
-        old, now = trees.tensors(before, "inputs"), trees.tensors(trees.snapshot(tuple(case["inputs"])), "inputs")
+        old = trees.tensors(before, "inputs")
+        now = trees.tensors(trees.snapshot(tuple(case["inputs"])), "inputs")
         changed = {path: now[path] for path in old if not trees.same_bits(old[path], now[path])}
         self.has_values |= bool(changed) or any(leaf is not None for _, leaf in trees.leaves(result))
         standard = session.standard(before)
-        held = (
-            None if golden is None else session.calibrated(standard, getattr(self.test, "reference", None), untouched)
-        )
+        held = None
+        if golden is not None:
+            held = session.calibrated(standard, getattr(self.test, "reference", None), untouched)
         agrees = held is not None and session.hold(result, golden, held).passed
         if result is None:  # all that the operator does is in its inputs
             result = next(iter(now.values())) if len(now) == 1 else tuple(now.values())
@@ -144,7 +147,8 @@ class Differential:
     def _hold_baseline(
         self, result: Any, now: dict[str, Any], changed: dict[str, Any], expected: Mapping[str, Any], standard: Standard
     ) -> None:
-        session, doubts = self.session, self.baseline.doubts if self.baseline else []
+        session = self.session
+        doubts = self.baseline.doubts if self.baseline else []
         if expected["result"] is None:
             raise FindingError(Code.NOTHING_COMPARED, "the baseline's result is None, so there is nothing to compare")
         standard = replace(standard, tf32=standard.tf32 or bool(expected.get("tf32")))

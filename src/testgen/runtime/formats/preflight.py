@@ -20,7 +20,9 @@ _TOLERANCES = ("atol", "rtol", "tol", "tolerance", "threshold")
 def refuse_tolerances(request: RunRequest) -> None:
     for node in ast.walk(importer.parse(request.test_path, request.test_text)):
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("compare_case_result"):
-            for keyword in (keyword for keyword in node.keywords if keyword.arg in _TOLERANCES):
+            for keyword in node.keywords:
+                if keyword.arg not in _TOLERANCES:
+                    continue
                 message = f"compare_case_result takes no `{keyword.arg}`: a test has no tolerances of its own"
                 where = Location.of(request.test_path, keyword.lineno)
                 raise FindingError(Code.BAD_TEST, message, where=where, next="Remove it, and choose a --policy.")

@@ -34,7 +34,8 @@ def run_under_pytest(session: Session) -> None:
 
 class _Listener:
     def __init__(self, session: Session) -> None:
-        self.session, self.ran = session, 0
+        self.session = session
+        self.ran = 0
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if (wanted := self.session.request.case_id) is not None:
@@ -57,11 +58,8 @@ class _Listener:
             session.channel.note("gaps", f"pytest skips tests: {report.longrepr[-1]}")
         elif report.failed or call.when == "call":
             finding = self._fault(call).at(item.name) if report.failed else None
-            clean = (
-                Status.UNVERIFIED
-                if session.header.oracle_kind == "none" and "opinfo" not in item.name
-                else Status.PASSED
-            )
+            has_oracle = session.header.oracle_kind != "none" or "opinfo" in item.name
+            clean = Status.PASSED if has_oracle else Status.UNVERIFIED
             self.ran += 1
             session.channel.send("cases", CaseResult(item.name, finding.code.status if finding else clean))
             if finding:

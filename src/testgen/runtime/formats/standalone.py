@@ -14,7 +14,7 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.location import Location
 from testgen.runtime import trees
 from testgen.runtime.formats import preflight
-from testgen.runtime.formats.caught_errors import report_swallowed
+from testgen.runtime.formats.caught_errors import report_caught_errors
 from testgen.runtime.harness.session import Session
 
 
@@ -71,7 +71,7 @@ class Standalone:
             if session.request.case_id is not None:
                 raise FindingError(Code.USAGE, "--case: a hand-written standalone test runs as one item")
             self._attempt(None, test.main, api)
-            report_swallowed(session)
+            report_caught_errors(session)
             return
         with session.blaming(Code.BAD_TEST):
             ids = [case.id for case in test.CASES]
@@ -83,7 +83,8 @@ class Standalone:
             print("All tests passed!")  # what `main` prints after the same loop
 
     def _attempt(self, case_id: str | None, hook: Any, *args: Any) -> None:
-        session, self.mismatched = self.session, False
+        session = self.session
+        self.mismatched = False
         with session.case(case_id):
             calls_before = session.recorder.count
             try:
@@ -101,7 +102,8 @@ class Standalone:
 
     def _is_operators_own(self, actual: Any, golden: Any, inputs: Any) -> bool:
         """Whether the expected values lie in memory that the operator made or wrote, so that they prove nothing."""
-        given, expected = trees.tensors(inputs).values(), trees.tensors(golden).values()
+        given = trees.tensors(inputs).values()
+        expected = trees.tensors(golden).values()
         recorder = self.session.recorder
         results = [call.outcome.result for call in (*recorder.kept[-1:], *recorder.pending)] + [actual]
         own = [t for t in trees.tensors(results).values() if not any(trees.shares_memory(t, other) for other in given)]

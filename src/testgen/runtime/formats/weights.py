@@ -56,6 +56,6 @@ def _same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
     if a.numel() != b.numel():
         return False
     a, b = trees.snapshot(a), trees.snapshot(b).to(a.dtype)
-    return trees.same_bits(a, b) or (
-        not a.is_complex() and torch.equal(*(t.double().flatten().sort()[0] for t in (a, b)))
-    )
+    if trees.same_bits(a, b):
+        return True
+    return not a.is_complex() and torch.equal(a.double().flatten().sort()[0], b.double().flatten().sort()[0])

@@ -4,7 +4,6 @@ import linecache
 import os
 import re
 import sysconfig
-import traceback
 
 import torch
 
@@ -17,6 +16,7 @@ from testgen.model.words import misspelling_of
 from testgen.runtime.backend import Backend
 from testgen.runtime.harness.rejections import is_rejection
 from testgen.runtime.machine.faults import KernelStop, chain
+from testgen.runtime.stack import traceback_lines
 
 _STATIC_ASSERT = "CompileTimeAssertionFailure"
 _OURS = os.path.dirname(testgen.__file__)
@@ -43,19 +43,15 @@ def explain(error: BaseException, backend: Backend, fallback: Code) -> Finding:
 
 def _with_causes(error: BaseException) -> list[BaseException]:
     """Not what was merely being handled at the time, which may have nothing to do with it."""
-    return [each for each in chain(error) if each is error or error.__cause__]
+    return chain(error) if error.__cause__ else [error]
 
 
 def _rejection(finding: Finding) -> Finding:
     return Finding(Code.INPUT_REJECTED, REJECTION + finding.message, where=finding.where, complaint=finding.complaint)
 
 
-def _frames(error: BaseException) -> list[tuple[str, int]]:
-    return [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-
-
 def _from_python(error: BaseException, fallback: Code) -> Finding:
-    theirs = [(path, line) for path, line in _frames(error) if not _is_library(path)]
+    theirs = [(path, line) for path, line in traceback_lines(error) if not _is_library(path)]
     location = Location.of(*theirs[-1]) if theirs else None
     statement = linecache.getline(*theirs[-1]).strip() if theirs else ""
     text = f"{type(error).__name__}: {str(error).strip()[:500] or statement}"
@@ -71,7 +67,7 @@ def _from_python(error: BaseException, fallback: Code) -> Finding:
 
 
 def _is_deliberate(error: BaseException) -> bool:
-    frames = _frames(error)
+    frames = traceback_lines(error)
     theirs = [(path, line) for path, line in frames if not _is_library(path)]
     by_torch_check = bool(theirs) and linecache.getline(*theirs[-1]).strip().startswith("torch._check")
     return bool(theirs) and (theirs[-1] == frames[-1] or by_torch_check) and is_rejection(error, theirs)

@@ -1,4 +1,4 @@
-"""The raw data of a comparison: written as bytes and JSON, and judged again from them."""
+"""The raw data of a comparison: written as bytes and JSON, and read back."""
 
 import hashlib
 from pathlib import Path
@@ -8,16 +8,14 @@ import torch
 
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.launch import Launch
-from testgen.model.record import ReplayRequest
-from testgen.model.run import CaseResult, RecordedComparison
-from testgen.model.status import Status
+from testgen.model.run import RecordedComparison
 from testgen.runtime import trees
-from testgen.runtime.accuracy import Calibration, Comparison, Standard, judgement, pattern
-from testgen.runtime.process.channel import Channel
+from testgen.runtime.accuracy import Comparison, Standard, pattern
 
 
 def mismatch(comparison: Comparison, against: str, launches: list[Launch]) -> Finding:
-    message, error_map = comparison.message, None
+    message = comparison.message
+    error_map = None
     if against == "baseline":
         message = f"against the baseline, {message}"
     if comparison.miss is not None:
@@ -71,13 +69,14 @@ def _encode(tree: Any, folder: Path) -> Any:
     return tree if tree is None or type(tree) in (bool, int, str) else {"object": repr(tree)}
 
 
-def _decode(node: Any, folder: Path) -> Any:
+def decode(node: Any, folder: Path) -> Any:
     match node:
         case {"tensor": str(digest), "dtype": str(name), "shape": list(shape), **rest} if not rest and digest.isalnum():
-            data, dtype = bytearray((folder / digest).read_bytes()), vars(torch)[name]
+            data = bytearray((folder / digest).read_bytes())
+            dtype = vars(torch)[name]
             return (torch.frombuffer(data, dtype=dtype) if data else torch.zeros(0, dtype=dtype)).reshape(shape)
         case {"mapping": list(pairs), **rest} if not rest:
-            return {_decode(key, folder): _decode(item, folder) for key, item in pairs}
+            return {decode(key, folder): decode(item, folder) for key, item in pairs}
         case {"float": str(text), **rest} if not rest:
             return float.fromhex(text)
         case {"complex": [str(real), str(imaginary)], **rest} if not rest:
@@ -85,36 +84,7 @@ def _decode(node: Any, folder: Path) -> Any:
         case {"object": str(text), **rest} if not rest:
             return f"<{text}>"
         case list():
-            return tuple(_decode(item, folder) for item in node)
+            return tuple(decode(item, folder) for item in node)
         case None | int() | str():
             return node
     raise ValueError(f"{str(node)[:80]} is no value that a report can hold")
-
-
-def replay(request: ReplayRequest, channel: Channel) -> None:
-    channel.send("tolerances", judgement.tolerances())
-    for case in request.cases:
-        judged = [(e, _judge_again(e, Path(request.folder))) for e in request.comparisons if e.case_id == case.id]
-        wrong = [(evidence, comparison) for evidence, comparison in judged if not comparison.passed]
-        channel.case_id = case.id
-        for evidence, comparison in wrong:
-            channel.report(mismatch(comparison, evidence.against, list(case.launches)).at(case.id))
-        ratios = [comparison.error_ratio for _, comparison in judged if comparison.error_ratio is not None]
-        status = Status.FAILED if wrong else Status.PASSED if judged else Status.UNVERIFIED
-        values = sum(comparison.values for _, comparison in judged)
-        channel.send("cases", CaseResult(case.id, status, max(ratios, default=None), case.launches, values=values))
-
-
-def _judge_again(evidence: RecordedComparison, folder: Path) -> Comparison:
-    try:
-        actual, golden, inputs, known = (
-            _decode(node, folder)
-            for node in (evidence.actual, evidence.reference, evidence.inputs, evidence.calibration)
-        )
-        standard = Standard(evidence.policy, evidence.compute, inputs, known and Calibration(*known), evidence.tf32)
-        return judgement.judge(
-            actual, golden, standard, evidence.path, overlooks_undefined=evidence.overlooks_undefined
-        )
-    except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-        problem = "a tensor is missing" if isinstance(error, OSError) else str(error)
-        raise FindingError(Code.BAD_REPORT, f"the data of case {evidence.case_id} is damaged: {problem}") from None

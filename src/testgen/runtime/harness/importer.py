@@ -6,7 +6,6 @@ import importlib.util
 import io
 import itertools
 import linecache
-import re
 import sys
 import sysconfig
 from collections.abc import Collection, Iterator
@@ -17,7 +16,6 @@ from types import CodeType, ModuleType
 _serial = itertools.count()
 _added: list[Path] = []  # to sys.path
 _siblings: dict[Path, list[str]] = {}  # the local modules that each file's first import brought in
-_DEVICE = re.compile(r"(cuda|npu|cpu|xpu|mlu|musa|hpu|mps)(:\d+)?")
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
@@ -103,7 +101,8 @@ def _package_of(path: Path, tree: ast.Module) -> str | None:
     # Bare packages: their __init__ would import the operator itself, demo code and all, and much else.
     name = f"testgen_package_{next(_serial)}"
     for index, folder in enumerate(folders):
-        name += f".{folder.name.replace('.', '_')}" if index else ""
+        if index:
+            name += f".{folder.name.replace('.', '_')}"
         sys.modules[name] = _LazyPackage(name, folder)
     return name
 
@@ -143,25 +142,3 @@ def _add_to_path(folder: Path) -> None:
         )
         sys.path.insert(last + 1, str(folder))
         _added.append(folder)
-
-
-def declared_device(tree: ast.Module) -> str | None:
-    """A test's `DEVICE`, which has to be known before anything is imported."""
-    for statement in tree.body:
-        targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
-        if any(isinstance(target, ast.Name) and target.id == "DEVICE" for target in targets):
-            if isinstance(text := getattr(getattr(statement, "value", None), "value", None), str):
-                return text
-            if found := re.search(r"= torch\.device\('(\w+(:\d+)?)'\)$", ast.unparse(statement)):  # any vendor's name
-                return found[1]
-            if named := _devices(statement):  # among an environment variable's name, say
-                return named[0]
-    # A file without one may still say `.npu()`. With `cuda` beside it, the file can do without the other.
-    kinds = {device.partition(":")[0] for device in _devices(tree)} - {"cpu"}
-    return kinds.pop() if len(kinds) == 1 and kinds != {"cuda"} else None
-
-
-def _devices(tree: ast.AST) -> list[str]:
-    words = [n.attr if isinstance(n, ast.Attribute) else getattr(n, "value", None) for n in ast.walk(tree)]
-    texts = [word.removesuffix(":") for word in words if isinstance(word, str)]
-    return sorted(filter(_DEVICE.fullmatch, texts), key=lambda text: text == "cpu")

@@ -5,7 +5,7 @@ import linecache
 import re
 from collections.abc import Sequence
 
-Place = tuple[str, int]  # a file and a line
+from testgen.runtime.stack import SourceLine
 
 _COMPLAINTS = (AssertionError, ValueError, TypeError, NotImplementedError)
 _BRANCHES = (ast.If, ast.Match, ast.ExceptHandler, ast.For)
@@ -14,7 +14,7 @@ _RESHAPES = re.compile(r"\.(to|view|view_as|reshape|squeeze|unsqueeze|contiguous
 _READS_VALUES = re.compile(r"isnan|isinf|isfinite|close|equal\(|\.(all|any|item|max|min|sum|mean|norm|abs)\(")
 
 
-def is_rejection(error: BaseException, places: Sequence[Place]) -> bool:
+def is_rejection(error: BaseException, places: Sequence[SourceLine]) -> bool:
     """`places` are the user's own frames, the last of which raised it."""
     statement = linecache.getline(*places[-1]).strip()
     raises = re.search(r"(^|:\s*)raise\b", statement) is not None and isinstance(error, Exception)
@@ -28,7 +28,7 @@ def is_rejection(error: BaseException, places: Sequence[Place]) -> bool:
     return isinstance(error, _COMPLAINTS) or not raises or any(branches) or _follows_a_return(paths[-1])
 
 
-def _enclosing(place: Place) -> list[ast.AST]:
+def _enclosing(place: SourceLine) -> list[ast.AST]:
     """The statements around a line, from its function inwards."""
     try:
         nodes = list(ast.walk(ast.parse("".join(linecache.getlines(place[0])))))

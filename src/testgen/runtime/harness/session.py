@@ -21,13 +21,13 @@ from testgen.runtime import trees
 from testgen.runtime.accuracy import Comparison, Standard, calibrate, compare, host, judgement
 from testgen.runtime.backend import Backend, Variation
 from testgen.runtime.harness import blame, evidence, importer
-from testgen.runtime.harness.calls import RandomState, Recorder, seed_everything
+from testgen.runtime.harness.random_state import RandomState, seed_everything
+from testgen.runtime.harness.recorder import Recorder
 from testgen.runtime.process.channel import Channel
 
 _MAX_LAUNCHES = 32  # recorded for one case
-_imported: dict[
-    str, ModuleType
-] = {}  # operators, kept from one trial case to the next along with their translated kernels
+# Operators, kept from one trial case to the next along with their translated kernels.
+_imported: dict[str, ModuleType] = {}
 
 
 @dataclass
@@ -43,7 +43,8 @@ class Tally:
 
 class Session:
     def __init__(self, request: RunRequest, backend: Backend, channel: Channel) -> None:
-        self.request, self.header, self.backend, self.channel = request, request.header, backend, channel
+        self.request, self.backend, self.channel = request, backend, channel
+        self.header = request.header
         self.recorder = Recorder(backend, channel, self.header.mutates)
         self.compute = self.header.compute_kind is ComputeKind.COMPUTE
         self.tally = Tally()
@@ -111,7 +112,8 @@ class Session:
         self.end_case(case_id)
 
     def end_case(self, case_id: str | None) -> None:
-        tally, self.tally = self.tally, Tally()
+        tally = self.tally
+        self.tally = Tally()
         calls = self.recorder.take(case_id)
         findings = [*(finding for call in calls for finding in call.findings), *tally.findings]
         for finding in findings:

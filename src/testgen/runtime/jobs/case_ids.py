@@ -7,7 +7,7 @@ from testgen.model.run import CaseResult, Phase, RunRequest
 from testgen.model.status import Status
 from testgen.runtime.backend import Variation
 from testgen.runtime.formats.differential import Differential
-from testgen.runtime.harness.calls import seed_everything
+from testgen.runtime.harness.random_state import seed_everything
 from testgen.runtime.harness.session import Session
 from testgen.runtime.jobs import device
 from testgen.runtime.process.channel import Channel

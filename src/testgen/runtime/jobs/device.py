@@ -1,6 +1,8 @@
 """Which device a run is on."""
 
+import ast
 import os
+import re
 from pathlib import Path
 
 from testgen.model.findings import Code, FindingError
@@ -10,6 +12,8 @@ from testgen.runtime.devices.needs import Needs
 from testgen.runtime.devices.selection import open_backend
 from testgen.runtime.gpus import parse_target
 from testgen.runtime.harness import importer
+
+_DEVICE = re.compile(r"(cuda|npu|cpu|xpu|mlu|musa|hpu|mps)(:\d+)?")
 
 
 def open_for(request: RunRequest) -> Backend:
@@ -29,7 +33,7 @@ def open_for(request: RunRequest) -> Backend:
 
 
 def _device_of(request: RunRequest) -> str:
-    declared = importer.declared_device(importer.parse(request.test_path, request.test_text))
+    declared = _declared_device(importer.parse(request.test_path, request.test_text))
     required = request.options.require
     if not declared or not required:
         return declared or required or (request.operator.device if request.operator else "cuda")
@@ -38,3 +42,25 @@ def _device_of(request: RunRequest) -> str:
         message = f"--require {required}, but the test's DEVICE is {declared}"
         raise FindingError(Code.DEVICE_ABSENT, message, next=f"Generate the test with --device {required}.")
     return specific
+
+
+def _declared_device(tree: ast.Module) -> str | None:
+    """A test's `DEVICE`, which has to be known before anything is imported."""
+    for statement in tree.body:
+        targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+        if any(isinstance(target, ast.Name) and target.id == "DEVICE" for target in targets):
+            if isinstance(text := getattr(getattr(statement, "value", None), "value", None), str):
+                return text
+            if found := re.search(r"= torch\.device\('(\w+(:\d+)?)'\)$", ast.unparse(statement)):  # any vendor's name
+                return found[1]
+            if named := _devices(statement):  # among an environment variable's name, say
+                return named[0]
+    # A file without one may still say `.npu()`. With `cuda` beside it, the file can do without the other.
+    kinds = {device.partition(":")[0] for device in _devices(tree)} - {"cpu"}
+    return kinds.pop() if len(kinds) == 1 and kinds != {"cuda"} else None
+
+
+def _devices(tree: ast.AST) -> list[str]:
+    words = [n.attr if isinstance(n, ast.Attribute) else getattr(n, "value", None) for n in ast.walk(tree)]
+    texts = [word.removesuffix(":") for word in words if isinstance(word, str)]
+    return sorted(filter(_DEVICE.fullmatch, texts), key=lambda text: text == "cpu")

@@ -11,7 +11,7 @@ class _Found(BaseException):
     """No Exception, so that neither the test nor the runner takes it for the operator's."""
 
 
-class _HastyChannel(Channel):
+class _StoppingChannel(Channel):
     def send(self, kind: str, value: Any = None) -> None:
         super().send(kind, value)
         if kind == "findings":
@@ -20,7 +20,7 @@ class _HastyChannel(Channel):
 
 @contextmanager
 def until_first_fault(channel: Channel) -> Iterator[Channel]:
-    hasty = object.__new__(_HastyChannel)
-    hasty.__dict__ = vars(channel)  # one stream, one lock and one current case
+    stopping = object.__new__(_StoppingChannel)
+    stopping.__dict__ = vars(channel)  # one stream, one lock and one current case
     with suppress(_Found):
-        yield hasty
+        yield stopping

@@ -17,19 +17,19 @@ from testgen.runtime.checks.probe import Bench
 from testgen.runtime.formats import baseline, preflight
 from testgen.runtime.formats.differential import Differential
 from testgen.runtime.formats.standalone import Standalone
-from testgen.runtime.harness.calls import seed_everything
+from testgen.runtime.harness.random_state import seed_everything
 from testgen.runtime.harness.session import Session
 from testgen.runtime.jobs.first_fault import until_first_fault
-from testgen.runtime.jobs.witness_search import Search
+from testgen.runtime.jobs.witness_search import WitnessSearch
 from testgen.runtime.process.channel import Channel
 
 
 def run_job(request: RunRequest, backend: Backend, channel: Channel) -> None:
     if request.is_search:
-        Search(Session(request, backend, channel)).run()
+        WitnessSearch(Session(request, backend, channel)).run()
     elif request.stops_at_first_fault:
-        with until_first_fault(channel) as hasty:
-            _run_test(request, backend, hasty)
+        with until_first_fault(channel) as stopping:
+            _run_test(request, backend, stopping)
     else:
         _run_test(request, backend, channel)
 
@@ -44,7 +44,7 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
     if request.evidence_to:
         channel.send("tolerances", judgement.tolerances())
     with channel.phase(Phase.TEST):
-        test = (Standalone if request.header.mode == "standalone" else Differential)(session)
+        test = Standalone(session) if request.header.mode == "standalone" else Differential(session)
         if request.trial_case is None:
             preflight.refuse_void(session, test.expected_results())
         operator = session.load_operator()
@@ -98,7 +98,9 @@ def _judge_whole_run(session: Session) -> None:
     is_by_hand = expects_values and not request.header.format and not fills
     compared = any(result.error_ratio is not None for result in session.results)
     if not session.values_compared and (compared or (expects_values and not session.skipped_comparisons)):
-        message = "the test compared no values" + (": every expected value is NaN" if compared else "")
+        message = "the test compared no values"
+        if compared:
+            message += ": every expected value is NaN"
         session.report(Finding(Code.NOTHING_COMPARED, message))
     elif request.header.mode == "standalone" and not session.recorder.count and not session.launched:
         session.report(Finding(Code.NOTHING_COMPARED, "the test never calls the operator"))
@@ -118,7 +120,8 @@ def _judge_whole_run(session: Session) -> None:
 
 
 def _compile(request: RunRequest, backend: Backend, channel: Channel) -> None:
-    target, keep = request.options.compile_for or "", request.options.keep_ptx
+    target = request.options.compile_for or ""
+    keep = request.options.keep_ptx
     with channel.phase(Phase.COMPILE):
         compilation = backend.compile_for(target, Path(keep) if keep else None)
     for finding in compilation.findings:

@@ -61,7 +61,7 @@ def _run(test: ModuleType, build: Callable[[], torch.nn.Module], *, on_device: b
     if key not in _built:
         _built.clear()
         _built[key] = build().to(test.DEVICE if on_device else "cpu")
-    inputs = (test.make_inputs if on_device else test.draw_inputs)(test.CASES[0])
+    inputs = test.make_inputs(test.CASES[0]) if on_device else test.draw_inputs(test.CASES[0])
     before = trees.snapshot(inputs)
     outputs = list(trees.tensors(trees.snapshot(_built[key](*inputs))).values())
     # A kernel's NaN may be its bug, which is for the test to show.

@@ -24,7 +24,8 @@ def survey(request: SurveyRequest, channel: Channel) -> None:
 
 
 def _describe(kind: str) -> str:
-    module, described = getattr(torch, kind), ""
+    module = getattr(torch, kind)
+    described = ""
     with suppress(Exception):  # a vendor's module may lack either function
         described = f"{module.device_count()} found"
         described += f", {module.get_device_name(0)}"

@@ -16,7 +16,8 @@ from testgen.runtime.accuracy import Comparison, judgement
 from testgen.runtime.backend import Variation
 from testgen.runtime.checks.layouts import relaid
 from testgen.runtime.formats import archive
-from testgen.runtime.harness.calls import Arguments, Outcome, execute, seed_everything
+from testgen.runtime.harness.calls import Arguments, Outcome, execute
+from testgen.runtime.harness.random_state import seed_everything
 from testgen.runtime.harness.session import Session
 from testgen.runtime.machine.poison import POISONS
 
@@ -27,9 +28,10 @@ _CONFIGS = 1000  # each autotuner takes the choice modulo its own count
 Record = Mapping[str, Any]
 
 
-class Search:
+class WitnessSearch:
     def __init__(self, session: Session) -> None:
-        self.session, self.channel = session, session.channel
+        self.session = session
+        self.channel = session.channel
         self._may_be_random = session.request.operator is None or session.request.operator.random
         with self.channel.phase(Phase.TEST):
             self.test = session.load_test("make_inputs", "run_operator", "build_operator_api")
@@ -42,9 +44,8 @@ class Search:
         if request.compare_with:
             self._find_witness({record["id"]: record for record in archive.load(request.compare_with)["cases"]})
         elif request.archive_to:
-            archive.save(
-                request.archive_to, self.session.compute, list(filter(None, map(self._record, self.test.CASES)))
-            )
+            records = [record for case in self.test.CASES if (record := self._record(case))]
+            archive.save(request.archive_to, self.session.compute, records)
 
     def _record(self, case: Any) -> dict[str, Any] | None:
         """None where the operator itself raises or faults, since that is no valid input."""
@@ -62,14 +63,17 @@ class Search:
         """A case's status is `not_run` where the mutant raised."""
         has_witness = has_returned = False
         for number, case in enumerate((case for case in self.test.CASES if case.id in originals), 1):
-            original, ratio = originals[case.id], None
+            original = originals[case.id]
+            ratio = None
             try:
                 outcome = self._call(case)
             except FindingError as error:
                 # As in the layout check, an operator may turn a layout away.
-                status, fault = Status.NOT_RUN, None if _is_relaid(case) else error.finding
+                fault = None if _is_relaid(case) else error.finding
+                status = Status.NOT_RUN
             else:
-                status, has_returned = Status.UNVERIFIED, True
+                status = Status.UNVERIFIED
+                has_returned = True
                 fault, ratio = self._fault(case, outcome, original)
             self.channel.send("cases", CaseResult(case.id, status, ratio))
             if fault and not has_witness and self._operator_is_right(case, original):
@@ -115,7 +119,8 @@ class Search:
 
     def _compare(self, case: Any, result: Any, original: Record) -> Comparison | None:
         """With the reference, or without one, with the operator's own result. None if the reference raises."""
-        session, golden = self.session, original["result"]
+        session = self.session
+        golden = original["result"]
         with self.channel.phase(Phase.TEST):
             inputs = self.test.make_inputs(case)
             standard = replace(session.standard(inputs), tf32=original["tf32"])
@@ -134,7 +139,7 @@ def _is_relaid(case: Any) -> bool:
 
 
 def _circumstances(case: Any) -> str:
-    return "with the inputs in other layouts, " * _is_relaid(case)
+    return "with the inputs in other layouts, " if _is_relaid(case) else ""
 
 
 def _is_identical(ours: Any, theirs: Any) -> bool:

@@ -20,7 +20,7 @@ class AccessSite:
 
     location: Location | None
     is_ordered: bool = False  # a load or store that programs synchronise by, so it is no race
-    accumulates: bool = False  # what it writes is made from what was there
+    accumulates: bool = False  # findings say that it builds on what was there, as `x += y` does
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,8 @@ def high_half(a: Array, b: Array) -> Array:
 
 def saturate(whole: Array, dtype: np.dtype[Any]) -> Array:
     """Float to integer as GPUs do it: clamped to the type, and 0 for NaN."""
-    wide, limits = whole.astype(np.float64), np.iinfo(dtype)
+    wide = whole.astype(np.float64)
+    limits = np.iinfo(dtype)
     inside = np.where((wide > limits.min) & (wide < limits.max), wide, 0).astype(dtype)
     return np.where(wide >= limits.max, dtype.type(limits.max), np.where(wide <= limits.min, limits.min, inside))
 

@@ -38,7 +38,9 @@ class Format:
     narrow = False  # held in a wider type, so every result needs `round`
 
     def __init__(self, name: str, held: type, stored: type | None = None) -> None:
-        self.name, self.held, self.stored = name, np.dtype[Any](held), np.dtype[Any](stored or held)
+        self.name = name
+        self.held = np.dtype[Any](held)
+        self.stored = np.dtype[Any](stored or held)
         self.size = self.stored.itemsize
 
     def decode(self, stored: Array) -> Array:

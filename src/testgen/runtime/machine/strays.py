@@ -18,7 +18,8 @@ _VERBS = {AccessKind.LOAD: "reads", AccessKind.STORE: "writes", AccessKind.ATOMI
 
 class StrayReporter(Watcher):
     def on_stray(self, state: LaunchState, stray: StrayAccess) -> None:
-        code, location = STRAY_CODES[stray.action], stray.site.location
+        code = STRAY_CODES[stray.action]
+        location = stray.site.location
         if (code, location) not in state.findings:  # describing the lanes is slow
             state.report(code, location, f"{_VERBS[stray.action]} {_describe(stray)}", stray.region)
 

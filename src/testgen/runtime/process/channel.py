@@ -47,7 +47,8 @@ class Channel:
         """Once for each case. Without a case, only if it is news."""
         fault = finding.code, finding.where, finding.argument
         is_news = self._is_new(fault)
-        if finding.code is Code.MISMATCH or (self._is_new((*fault, finding.case_id)) and (finding.case_id or is_news)):
+        is_news_of_case = self._is_new((*fault, finding.case_id))
+        if finding.code is Code.MISMATCH or (is_news_of_case and (finding.case_id or is_news)):
             self.send("findings", finding)
 
     def _is_new(self, key: object) -> bool:

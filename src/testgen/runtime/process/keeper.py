@@ -32,8 +32,10 @@ class _Child:
     """A forked worker, and our ends of its pipes."""
 
     def __init__(self, inherited: tuple[int, ...], memory: float | None) -> None:
-        (requests, self.requests), (lifeline, self._lifeline) = os.pipe(), os.pipe()
-        (self.events, events), (self.printed, printed) = os.pipe(), os.pipe()
+        requests, self.requests = os.pipe()
+        lifeline, self._lifeline = os.pipe()
+        self.events, events = os.pipe()
+        self.printed, printed = os.pipe()
         self.pid = os.fork()
         if self.pid == 0:
             try:
@@ -45,7 +47,8 @@ class _Child:
         for descriptor in requests, events, printed, lifeline:
             os.close(descriptor)
         self.open = {self.events, self.printed}
-        self.unread, self.tail = b"", b""
+        self.unread = b""
+        self.tail = b""
         self.limit = int(memory * 2**30) if memory else system.spare_memory() * 3 // 4
         self.resident = 0
 
@@ -76,7 +79,8 @@ class _Child:
 class _Keeper:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder  # on another host: where the runner's files go, and the results come from
-        self.input, self.output = os.dup(0), os.fdopen(os.dup(1), "wb")
+        self.input = os.dup(0)
+        self.output = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self.child: _Child | None = None
@@ -89,7 +93,8 @@ class _Keeper:
         self.output.flush()
 
     def serve(self) -> None:
-        unread, heard = b"", time.monotonic()
+        unread = b""
+        heard = time.monotonic()
         while not self.folder or time.monotonic() < heard + _LEASE:
             child = self.child
             ready = select.select([self.input, *(child.open if child else ())], [], [], _POLL if child else 10)[0]
@@ -156,7 +161,8 @@ class _Keeper:
         results.mkdir(exist_ok=True)
 
     def end_child(self) -> None:
-        child, self.child = self.child, None
+        child = self.child
+        self.child = None
         if child:
             child.close()
 

@@ -37,13 +37,16 @@ def preload() -> None:
     for name in "jobs.full_run", "jobs.device", "jobs.measurement", "formats.pytorch_style":
         importlib.import_module(f"testgen.runtime.{name}")
     with suppress(Exception):  # a worker that needs Triton will say what is wrong with it
-        spec = importlib.util.find_spec("triton")
-        vendors = {
-            path.name for path in Path((spec and spec.origin) or "").parent.glob("backends/[a-z]*") if path.is_dir()
-        }
-        if vendors and vendors <= _STOCK_BACKENDS:  # a fork of Triton may need its device's package imported first
+        if _has_stock_triton():  # a fork of Triton may need its device's package imported first
             importlib.import_module("testgen.runtime.triton.language")
             importlib.import_module("triton.experimental.gluon")  # or each worker's first launch would, in 0.1 s
+
+
+def _has_stock_triton() -> bool:
+    spec = importlib.util.find_spec("triton")
+    folder = Path((spec and spec.origin) or "").parent
+    vendors = {path.name for path in folder.glob("backends/[a-z]*") if path.is_dir()}
+    return bool(vendors) and vendors <= _STOCK_BACKENDS
 
 
 def serve(requests: int, events: int, printed: int, lifeline: int) -> None:
@@ -68,7 +71,7 @@ def serve(requests: int, events: int, printed: int, lifeline: int) -> None:
 def _answer(message: dict[str, Any], channel: Channel) -> None:
     try:
         if message["job"] == "replay":
-            from testgen.runtime.harness.evidence import replay
+            from testgen.runtime.jobs.replay import replay
 
             replay(from_json(ReplayRequest, message["request"]), channel)
         elif message["job"] == "survey":

@@ -20,7 +20,8 @@ def pin(choose: Callable[[str, int], int]) -> None:
         configs = [{name: value for name, value in each.items() if name != "pass_configs"} for each in configs]
         if {*list(factory.signature.parameters)[: len(args)], *kwargs}.intersection(configs[0]):
             return run(*args, **kwargs)  # the caller has chosen, so TileLang doesn't tune
-        first, errors = choose(factory.func.__name__, len(configs)), []
+        first = choose(factory.func.__name__, len(configs))
+        errors = []
         for config in (*configs[first:], *configs[:first]):
             try:
                 factory.get_tir(*args, **kwargs, **config)

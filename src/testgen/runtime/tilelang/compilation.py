@@ -40,31 +40,31 @@ def compile_all(
 ) -> Compilation:
     """Each goes through TileLang's passes. nvcc takes several seconds, so it gets one size of each variant."""
     assembled: set[object] = set()
-    outcomes = []
+    builds = []
     for origin in origins:
-        outcomes.append(_in_child(origin, target, assemble=origin.variant not in assembled))
-        if outcomes[-1].source:
+        builds.append(_in_child(origin, target, assemble=origin.variant not in assembled))
+        if builds[-1].source:
             assembled.add(origin.variant)
-    pairs = list(zip(origins, outcomes, strict=True))
-    working = {origin.variant for origin, outcome in pairs if outcome.source and not outcome.code}
+    pairs = list(zip(origins, builds, strict=True))
+    working = {origin.variant for origin, build in pairs if build.source and not build.code}
     findings: dict[object, Finding] = {}
     gaps: dict[object, str] = {}
-    for origin, outcome in pairs:
-        message = f"{origin.described} {outcome.problem}"
+    for origin, build in pairs:
+        message = f"{origin.described} {build.problem}"
         # A tuner skips a config that fails, and TileLang's passes give up on some sizes of a sound kernel.
-        gave_up = outcome.code is Code.COMPILE_ERROR and not outcome.source
+        gave_up = build.code is Code.COMPILE_ERROR and not build.source
         spare = origin.variant in working and (origin.name in tuned or gave_up)
-        if outcome.code and not spare:
-            diagnosis = TILE_TOO_LARGE.name if outcome.code is Code.SHARED_MEMORY else None
+        if build.code and not spare:
+            diagnosis = TILE_TOO_LARGE.name if build.code is Code.SHARED_MEMORY else None
             finding = Finding(
-                outcome.code, message, diagnosis=diagnosis, where=origin.location, complaint=Complaint(outcome.said)
+                build.code, message, diagnosis=diagnosis, where=origin.location, complaint=Complaint(build.said)
             )
-            findings.setdefault((outcome.code, origin.name), finding)
-        elif outcome.problem:
-            gaps.setdefault((origin.name, outcome.code), message)
+            findings.setdefault((build.code, origin.name), finding)
+        elif build.problem:
+            gaps.setdefault((origin.name, build.code), message)
     if keep:
         _keep(keep, target, pairs)
-    compiled = sum(bool(outcome.source or outcome.code) for outcome in outcomes)
+    compiled = sum(bool(build.source or build.code) for build in builds)
     return Compilation(compiled, tuple(findings.values()), tuple(gaps.values()))
 
 
@@ -93,7 +93,8 @@ def tvm_target(target: CompileTarget) -> Any:
     if target.backend == "hip":
         return tvm.target.Target({"kind": "hip", "mcpu": target.name})
     # TileLang's code for Hopper and later uses the instructions that the suffix turns on.
-    return tvm.target.Target({"kind": "cuda", "arch": target.name + "a" * (int(target.arch) >= 90)})
+    arch = f"{target.name}a" if int(target.arch) >= 90 else target.name
+    return tvm.target.Target({"kind": "cuda", "arch": arch})
 
 
 def _compile(origin: Origin, target: CompileTarget, *, assemble: bool) -> _TileLangBuild:
@@ -140,9 +141,9 @@ def _keep(folder: Path, target: CompileTarget, pairs: Sequence[tuple[Origin, _Ti
     counts: Counter[str] = Counter()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for origin, outcome in pairs:
+        for origin, build in pairs:
             counts[origin.name] += 1
-            texts = {"cu" if target.backend == "cuda" else "hip": outcome.source, target.assembly: outcome.assembly}
+            texts = {"cu" if target.backend == "cuda" else "hip": build.source, target.assembly: build.assembly}
             for suffix in filter(texts.get, texts):
                 path = folder / f"{origin.name}.{counts[origin.name]}.{target.name}.{suffix}"
                 path.write_text(f"// {origin.described}\n{texts[suffix]}", encoding="utf-8")

@@ -4,15 +4,15 @@ import linecache
 import os
 import re
 import sysconfig
-import traceback
+from types import ModuleType
 
 import tilelang
 
 from testgen.model.evidence import Complaint
 from testgen.model.findings import REJECTION, Code, Finding
 from testgen.model.location import Location
-from testgen.runtime.machine.faults import KernelStop, attached, chain
-from testgen.runtime.stack import LIBRARIES
+from testgen.runtime.machine.faults import KernelStop, attached_in_chain
+from testgen.runtime.stack import LIBRARIES, SourceLine, traceback_lines
 
 _LIBRARY = os.path.dirname(tilelang.__file__) + os.sep
 _PACKAGES = ("tilelang", "tvm", "tvm_ffi")
@@ -29,9 +29,9 @@ ASCEND = "the kernel is in TileLang's Ascend dialect, which is not emulated and 
 
 
 def diagnose(error: BaseException, *, emulating: bool) -> Finding | None:
-    if any(map(attached, chain(error))):
+    if attached_in_chain(error):
         return None
-    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    frames = traceback_lines(error)
     theirs = [(path, line) for path, line in frames if _is_operators(path)]
     if not theirs:
         return None
@@ -51,7 +51,7 @@ def _is_operators(path: str) -> bool:
 
 
 def _verdict(
-    error: BaseException, text: str, inside: bool, own: bool, line: tuple[str, int], emulating: bool
+    error: BaseException, text: str, inside: bool, own: bool, line: SourceLine, emulating: bool
 ) -> tuple[Code, str] | None:
     """`inside`: TileLang is among the callers. `own`: the operator's own `line` raised it."""
     missing = _is_missing(error)
@@ -79,7 +79,7 @@ def summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(first.split())[:300]}".rstrip(": ")
 
 
-def _is_check(line: tuple[str, int]) -> bool:
+def _is_check(line: SourceLine) -> bool:
     return re.search(r"(^|:\s*)(assert|raise)\b", linecache.getline(*line).strip()) is not None
 
 
@@ -88,16 +88,22 @@ def _is_missing(error: BaseException) -> bool:
     if isinstance(error, ImportError):
         return (error.name or "").partition(".")[0] in _PACKAGES
     if isinstance(error, AttributeError):
-        owner = error.obj
-        name = owner.__name__ if isinstance(owner, type(os)) else owner.__module__ if isinstance(owner, type) else ""
+        name = _home_of(error.obj)
         return name.partition(".")[0] in _PACKAGES or bool(re.fullmatch(r"TL_\w+|TIR_\w+", str(error)))
     found = _OTHER_SIGNATURE.search(str(error)) if isinstance(error, TypeError) else None
     return found is not None and (hasattr(tilelang.language, found[1]) or hasattr(tilelang, found[1]))
 
 
+def _home_of(owner: object) -> str:
+    """The name of a module, or of a class's module."""
+    if isinstance(owner, ModuleType):
+        return owner.__name__
+    return owner.__module__ if isinstance(owner, type) else ""
+
+
 def _needs_binary(error: BaseException) -> bool:
     """It came from profiling or exporting a kernel that was never compiled."""
-    paths = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    paths = [path for path, _ in traceback_lines(error)]
     packages = tuple(_LIBRARY + name for name in ("profiler", "contrib", "carver", os.path.join("jit", "kernel.py")))
     return any(path.startswith(packages) for path in paths)
 

@@ -17,7 +17,7 @@ from testgen.runtime.tilelang.origin import Origin, location_of, origin_of, plai
 _ORIGIN = "_testgen_origin"
 _jit = sys.modules["tilelang.jit"]  # the attribute of that name is the decorator
 
-Call = Callable[[Any, tuple[Any, ...], Callable[[], Any]], Any]
+CallHook = Callable[[Any, tuple[Any, ...], Callable[[], Any]], Any]
 
 
 class _Adapter(SimpleNamespace):
@@ -35,7 +35,7 @@ def origin(kernel: Any) -> Origin:
     return found
 
 
-def route_calls(call: Call) -> None:
+def route_calls(call: CallHook) -> None:
     """`call` gets the kernel, its arguments, and a function that makes the call as TileLang would."""
     stock = tilelang.JITKernel.__call__
 
@@ -54,9 +54,11 @@ def name_kernels() -> None:
     @functools.wraps(stock)
     def compile_named(self: Any, *args: Any, **kwargs: Any) -> Any:
         kernel = stock(self, *args, **kwargs)
-        known, function = origin(kernel), inspect.unwrap(self.func)
+        known = origin(kernel)
+        function = inspect.unwrap(self.func)
         if self.func_source.lstrip().startswith("@"):
-            known.name, known.location = function.__name__, location_of(function)
+            known.name = function.__name__
+            known.location = location_of(function)
         defaults = {name: p.default for name, p in self.signature.parameters.items() if p.default is not p.empty}
         given = defaults | dict(zip(self.signature.parameters, args, strict=False)) | kwargs
         known.config = {k: plain(v) for k, v in given.items() if k not in getattr(self.func, "tensor_args", ())}
@@ -73,11 +75,13 @@ def skip_compilation() -> None:
 
     def keep(kernel: Any, *args: Any, **kwargs: Any) -> None:
         given = signature.bind(kernel, *args, **kwargs).arguments
-        function, outputs = given["func"], given.get("out_idx")
+        function = given["func"]
+        outputs = given.get("out_idx")
         outputs = [outputs] if isinstance(outputs, int) else list(outputs or ())
         if not all(-len(function.params) <= index < len(function.params) for index in outputs):
             raise ValueError(f"out_idx {outputs} names no parameter of the kernel")
-        kernel.prim_func, kernel.execution_backend = function, "tvm_ffi"
+        kernel.prim_func = function
+        kernel.execution_backend = "tvm_ffi"
         kernel.target, kernel.pass_configs, kernel.compile_flags = map(
             given.get, ("target", "pass_configs", "compile_flags")
         )

@@ -71,7 +71,8 @@ class TileLang:
         return watch.choose_config(count) if watch else 0
 
     def _call(self, kernel: Any, args: tuple[Any, ...], natively: Callable[[], Any]) -> Any:
-        origin, host = jit.origin(kernel), self._host
+        origin = jit.origin(kernel)
+        host = self._host
         if host.watching:
             self._launched[origin] = None
         with torch._C.DisableTorchFunction():

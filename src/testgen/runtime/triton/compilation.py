@@ -77,31 +77,34 @@ class LaunchLog:
         args = tuple(map(_detached, request.args))
         kwargs = {name: _detached(value) for name, value in request.kwargs.items()}
         key = id(request.function), repr(args), repr(kwargs)
-        self._launches.setdefault(key, (replace(request, args=args, kwargs=kwargs, grid=None), set()))[1].add(tuning)
+        if key not in self._launches:
+            self._launches[key] = replace(request, args=args, kwargs=kwargs, grid=None), set()
+        _, tunings = self._launches[key]
+        tunings.add(tuning)
 
     def compile(self, target: CompileTarget, keep: Path | None) -> Compilation:
-        jobs, findings = self._jobs(target)
+        tasks, findings = self._tasks(target)
         with tempfile.TemporaryDirectory() as cache:
-            outcomes = list(_outcomes(jobs, target, cache))
-        failed = {each for job, outcome in zip(jobs, outcomes, strict=True) if outcome.finding for each in job.tunings}
+            builds = list(_builds(tasks, target, cache))
+        failed = {each for task, build in zip(tasks, builds, strict=True) if build.finding for each in task.tunings}
         failures = Counter(tuning.choice for tuning in failed if tuning)
-        gaps = [outcome.gap for outcome in outcomes if outcome.gap]
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            spare = all(tuning and failures[tuning.choice] < tuning.count for tuning in job.tunings)
-            if outcome.finding and outcome.skippable and spare:
-                gaps.append(f"The autotuner would skip a config: {outcome.finding.message}")
-            elif outcome.finding:
-                findings.append(outcome.finding)
+        gaps = [build.gap for build in builds if build.gap]
+        for task, build in zip(tasks, builds, strict=True):
+            spare = all(tuning and failures[tuning.choice] < tuning.count for tuning in task.tunings)
+            if build.finding and build.skippable and spare:
+                gaps.append(f"The autotuner would skip a config: {build.finding.message}")
+            elif build.finding:
+                findings.append(build.finding)
         if keep:
-            _keep(keep, target, jobs, outcomes)
+            _keep(keep, target, tasks, builds)
         distinct = {(finding.code, finding.where): finding for finding in reversed(findings)}
-        compiled = sum(outcome.gap is None for outcome in outcomes)
+        compiled = sum(build.gap is None for build in builds)
         return Compilation(compiled, tuple(reversed(distinct.values())), tuple(dict.fromkeys(gaps)))
 
-    def _jobs(self, target: CompileTarget) -> tuple[list[_CompileTask], list[Finding]]:
+    def _tasks(self, target: CompileTarget) -> tuple[list[_CompileTask], list[Finding]]:
         """Launches are distinct when Triton would compile them apart for this target."""
         specialisers: dict[int, frontend.Specialiser] = {}
-        jobs: dict[frontend.Specialisation, _CompileTask] = {}
+        tasks: dict[frontend.Specialisation, _CompileTask] = {}
         findings = []
         for request, tunings in self._launches.values():
             if id(request.function) not in specialisers:
@@ -111,8 +114,8 @@ class LaunchLog:
             except Exception as error:
                 findings.append(errors.explain(error, request, Code.COMPILE_ERROR, f" can't launch on {target.name}"))
             else:
-                jobs.setdefault(source, _CompileTask(request, source)).tunings.update(tunings)
-        return list(jobs.values()), findings
+                tasks.setdefault(source, _CompileTask(request, source)).tunings.update(tunings)
+        return list(tasks.values()), findings
 
 
 def _detached(value: Any) -> Any:
@@ -128,59 +131,61 @@ def _detached(value: Any) -> Any:
     return value
 
 
-def _outcomes(jobs: list[_CompileTask], target: CompileTarget, cache: str) -> Iterator[_TritonBuild]:
+def _builds(tasks: list[_CompileTask], target: CompileTarget, cache: str) -> Iterator[_TritonBuild]:
     """Compile in a fork, since LLVM aborts on some errors. It has the kernels already, and never touches a device."""
     done = 0
-    while done < len(jobs):
+    while done < len(tasks):
         receiver, sender = multiprocessing.Pipe(duplex=False)
         with without_warnings():
             child = os.fork()
         if child == 0:
-            _serve(jobs[done:], target, cache, sender)
+            _serve(tasks[done:], target, cache, sender)
         sender.close()
         try:
-            while done < len(jobs):
-                job, done = jobs[done], done + 1
+            while done < len(tasks):
+                task = tasks[done]
+                done += 1
                 if not receiver.poll(_SECONDS):
-                    yield _TritonBuild(gap=f"{job.request.name} ({job.config}) took over {_SECONDS} s to compile")
+                    yield _TritonBuild(gap=f"{task.request.name} ({task.config}) took over {_SECONDS} s to compile")
                     break
                 yield receiver.recv()
         except EOFError:
-            message = f"{job.request.name} ({job.config}) crashes the compiler for {target.name}"
-            yield _TritonBuild(Finding(Code.COMPILE_ERROR, message, where=job.request.location))
+            message = f"{task.request.name} ({task.config}) crashes the compiler for {target.name}"
+            yield _TritonBuild(Finding(Code.COMPILE_ERROR, message, where=task.request.location))
         finally:
             receiver.close()
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
 
 
-def _serve(jobs: list[_CompileTask], target: CompileTarget, cache: str, sender: Connection) -> None:
+def _serve(tasks: list[_CompileTask], target: CompileTarget, cache: str, sender: Connection) -> None:
     try:
         os.environ.setdefault("TRITON_CACHE_DIR", cache)
         # Triton 3.4 and older need ROCm's linker for a last step whose output isn't used here.
         os.environ.setdefault("TRITON_HIP_LLD_PATH", shutil.which("true") or "")
         warnings.simplefilter("ignore")
         with driver.targeting(target):
-            for job in jobs:
-                sender.send(_compile(job, target))
+            for task in tasks:
+                sender.send(_compile(task, target))
     finally:
         os._exit(0)
 
 
-def _compile(job: _CompileTask, target: CompileTarget) -> _TritonBuild:
-    request, gpu = job.request, triton.runtime.driver.active.get_current_target()
+def _compile(task: _CompileTask, target: CompileTarget) -> _TritonBuild:
+    request = task.request
+    gpu = triton.runtime.driver.active.get_current_target()
     try:
         with errors.noting_diagnostics():
-            compiled = triton.compiler.compile(job.source.ast, target=gpu, options=job.source.options)
+            compiled = triton.compiler.compile(task.source.ast, target=gpu, options=task.source.options)
     except Exception as error:
         if isinstance(error, OSError) or _TOOLCHAIN.search(str(error)):
             message = f"Triton {triton.__version__} can't compile for {target.name} here: {error}"
             return _TritonBuild(Finding(Code.TRITON_VERSION, " ".join(message.split())[:300]))
-        finding = errors.explain(error, request, Code.COMPILE_ERROR, f" ({job.config}) fails for {target.name}")
+        finding = errors.explain(error, request, Code.COMPILE_ERROR, f" ({task.config}) fails for {target.name}")
         return _TritonBuild(finding, skippable=isinstance(error, autotune.SKIPPED))
     if compiled.metadata.shared > target.shared_memory:
         message = (
-            f"{request.name} ({job.config}) needs {compiled.metadata.shared} bytes of shared memory, "
+            f"{request.name} ({task.config}) needs {compiled.metadata.shared} bytes of shared memory, "
             f"and {target.name} has {target.shared_memory}"
         )
         finding = Finding(Code.SHARED_MEMORY, message, diagnosis=TILE_TOO_LARGE.name, where=request.location)
@@ -188,14 +193,15 @@ def _compile(job: _CompileTask, target: CompileTarget) -> _TritonBuild:
     return _TritonBuild(assembly=compiled.asm[target.assembly])
 
 
-def _keep(folder: Path, target: CompileTarget, jobs: list[_CompileTask], outcomes: list[_TritonBuild]) -> None:
+def _keep(folder: Path, target: CompileTarget, tasks: list[_CompileTask], builds: list[_TritonBuild]) -> None:
     counts: Counter[str] = Counter()
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            if outcome.assembly:
-                counts[name := job.request.name] += 1
+        for task, build in zip(tasks, builds, strict=True):
+            if build.assembly:
+                name = task.request.name
+                counts[name] += 1
                 path = folder / f"{name}.{counts[name]}.{target.name}.{target.assembly}"
-                path.write_text(f"// {name}: {job.config}\n{outcome.assembly}", encoding="utf-8")
+                path.write_text(f"// {name}: {task.config}\n{build.assembly}", encoding="utf-8")
     except OSError as error:
         raise FindingError(Code.CANNOT_WRITE, f"can't write the assembly into {folder}: {error.strerror}") from error

@@ -73,7 +73,8 @@ def prepare(func: TorchFunction, kwargs: dict[str, Any], result: Any, poison: in
         return None
     dtype = result.dtype.to_real()
     pattern = _pattern(dtype, poison)
-    storage, guarded = result.untyped_storage(), None
+    storage = result.untyped_storage()
+    guarded = None
     count = storage.nbytes() // len(pattern)
     if guard:
         guarded = _repeated(pattern, count + 2 * GUARD // len(pattern), storage.device)

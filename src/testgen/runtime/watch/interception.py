@@ -21,7 +21,8 @@ class Interceptor(TorchFunctionMode):
     def __torch_function__(
         self, func: TorchFunction, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        args, kwargs = tuple(args), kwargs or {}
+        args = tuple(args)
+        kwargs = kwargs or {}
         result = self._perform(func, args, kwargs)
         self._review(func, args, kwargs, result)
         return result

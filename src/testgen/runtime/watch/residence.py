@@ -26,7 +26,7 @@ _TO_PYTHON = {"numpy", "tolist", "item", "__array__", "__float__", "__int__"}
 _FROM_PYTHON = {"tensor", "as_tensor", "asarray", "new_tensor"}
 
 
-class _Origin(IntEnum):
+class _Derivation(IntEnum):
     """What a tensor has from the device's values."""
 
     NOTHING = 0
@@ -39,7 +39,7 @@ class Residence:
     def __init__(self, kind: str, inputs: Iterable[torch.Tensor]) -> None:
         self._kind = kind
         self._origins: Any = WeakIdKeyDictionary()
-        self._in_python = _Origin.NOTHING  # the most that has gone into numpy, lists and numbers
+        self._in_python = _Derivation.NOTHING  # the most that has gone into numpy, lists and numbers
         self._downloaded = self._worked = False
         self._fallback: tuple[str, Location | None] | None = None
         self.called: set[str] = set()  # torch's functions that were given tensors of the device
@@ -54,8 +54,8 @@ class Residence:
         results = operands[:1] if name == "__setitem__" else list(_tensors([result]))
         self.reached |= any(map(self._on_device, results))
         if name in _TO_PYTHON:
-            if origin := max(map(self._carried, operands), default=_Origin.NOTHING):
-                self._in_python = max(self._in_python, _Origin.INDICES if operands[0].numel() == 1 else origin)
+            if origin := max(map(self._carried, operands), default=_Derivation.NOTHING):
+                self._in_python = max(self._in_python, _Derivation.INDICES if operands[0].numel() == 1 else origin)
                 self._downloaded = True
             return
         for tensor in results:
@@ -66,48 +66,48 @@ class Residence:
 
     def _made_on_host(self, tensor: torch.Tensor, name: str, operands: list[torch.Tensor]) -> None:
         if origin := self._inherited(tensor, name, operands, downloading=True):
-            works = name not in _PASSIVE and origin is _Origin.COPY and not any(map(self._on_device, operands))
-            self._origins[tensor] = _Origin.COMPUTED if works else origin
+            works = name not in _PASSIVE and origin is _Derivation.COPY and not any(map(self._on_device, operands))
+            self._origins[tensor] = _Derivation.COMPUTED if works else origin
             if name in ("__setitem__", "copy_") and tensor._base is not None:
                 self._origins[tensor._base] = max(self._origins[tensor], self._origin(tensor._base))
             self._downloaded = True
 
     def _made_on_device(self, tensor: torch.Tensor, name: str, operands: list[torch.Tensor]) -> None:
         origin = self._inherited(tensor, name, operands, downloading=False)
-        if origin is _Origin.COMPUTED and not _inside_backend():
+        if origin is _Derivation.COMPUTED and not _inside_backend():
             self.fell_back("computes on the CPU from the values of its tensors, and copies the result to the device")
         if name not in _PASSIVE | {self._kind} and any(map(self._on_device, operands)):
             self._worked = True
             self.called.add(name)
         elif origin:
-            self._origins[tensor] = min(origin, _Origin.COPY)
+            self._origins[tensor] = min(origin, _Derivation.COPY)
 
     def _inherited(
         self, tensor: torch.Tensor, name: str, operands: list[torch.Tensor], *, downloading: bool
-    ) -> _Origin:
+    ) -> _Derivation:
         if name in _FROM_PYTHON and not operands:
             return self._from_python(tensor)
-        return max(map(self._carried if downloading else self._origin, operands), default=_Origin.NOTHING)
+        return max(map(self._carried if downloading else self._origin, operands), default=_Derivation.NOTHING)
 
-    def _carried(self, tensor: torch.Tensor) -> _Origin:
+    def _carried(self, tensor: torch.Tensor) -> _Derivation:
         """What the host gets by reading this tensor."""
         if not self._on_device(tensor):
             return self._origin(tensor)
-        return _Origin.INDICES if _is_bookkeeping(tensor) else _Origin.COPY
+        return _Derivation.INDICES if _is_bookkeeping(tensor) else _Derivation.COPY
 
-    def _origin(self, tensor: torch.Tensor) -> _Origin:
+    def _origin(self, tensor: torch.Tensor) -> _Derivation:
         if (known := self._origins.get(tensor)) is not None:
-            return _Origin(known)
+            return _Derivation(known)
         # No function mode sees `from_numpy`, but its tensors don't own their memory.
         is_plain = type(tensor) is torch.Tensor and tensor.is_cpu and tensor.layout == torch.strided
         if self._in_python and is_plain and not tensor.untyped_storage().resizable():
             return self._from_python(tensor)
-        return _Origin.NOTHING
+        return _Derivation.NOTHING
 
-    def _from_python(self, tensor: torch.Tensor) -> _Origin:
-        if self._in_python >= _Origin.COPY and not _is_bookkeeping(tensor):
-            return _Origin.COMPUTED
-        return min(self._in_python, _Origin.INDICES)
+    def _from_python(self, tensor: torch.Tensor) -> _Derivation:
+        if self._in_python >= _Derivation.COPY and not _is_bookkeeping(tensor):
+            return _Derivation.COMPUTED
+        return min(self._in_python, _Derivation.INDICES)
 
     def _on_device(self, tensor: torch.Tensor) -> bool:
         return tensor.device.type == self._kind
@@ -124,7 +124,7 @@ class Residence:
             on_host = not all(map(self._on_device, outputs))
         if self._fallback or not self.reached:
             return self._fallback
-        if _Origin.COMPUTED in origins:
+        if _Derivation.COMPUTED in origins:
             return "returns what it computes on the CPU from the values of its tensors", None
         from_host = on_host or any(origins) or (returns and not outputs and self._downloaded)
         if from_host and not self._worked and not launched:

@@ -36,6 +36,7 @@ def pretend(owner: object, name: str, stand_in: Callable[..., Any]) -> None:
 
     @functools.wraps(real, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
-        return (stand_in if is_pretended() else real)(*args, **kwargs)
+        chosen = stand_in if is_pretended() else real
+        return chosen(*args, **kwargs)
 
     setattr(owner, name, function)

@@ -68,7 +68,8 @@ class _Stream(_Scope):
 
 
 def _answers(index: int) -> dict[str, Any]:
-    stream, memory = _Stream(), PROPERTIES.total_memory
+    stream = _Stream()
+    memory = PROPERTIES.total_memory
     constants = {
         **dict.fromkeys(("is_available", "is_initialized", "is_bf16_supported", "is_tf32_supported"), True),
         **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
@@ -101,7 +102,8 @@ def add_stand_in(name: str) -> ModuleType:
     """A vendor's module, unless the real one could be imported."""
     if name not in sys.modules:
         module = sys.modules[name] = _VendorModule(name)
-        module.__path__, module.__spec__ = [], importlib.machinery.ModuleSpec(name, None, is_package=True)
+        module.__path__ = []
+        module.__spec__ = importlib.machinery.ModuleSpec(name, None, is_package=True)
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)

@@ -35,7 +35,8 @@ class DeviceMap:
         if func is torch.device:
             return func(*map(self._known_name, args), **kwargs)
         if func is torch.Tensor.cpu:
-            func, args = torch.Tensor.to, (args[0], _CPU, *args[1:])
+            func = torch.Tensor.to
+            args = (args[0], _CPU, *args[1:])
         device = kwargs.get("device")
         if device is not None:
             kwargs = {**kwargs, "device": self.to_cpu(device)}
@@ -65,7 +66,9 @@ class DeviceMap:
 
     def _known_name(self, name: Any) -> Any:
         """A device that torch has never heard of goes by the name that tensors claim."""
-        kind, colon, index = name.partition(":") if isinstance(name, str) else ("", "", "")
+        if not isinstance(name, str):
+            return name
+        kind, colon, index = name.partition(":")
         return self.shown.type + colon + index if kind in self.kinds - {"cuda"} else name
 
     def install(self) -> None:
@@ -103,11 +106,9 @@ class DeviceMap:
         for kind in self.kinds:
             setattr(torch.Tensor, kind, move)
             setattr(torch.nn.Module, kind, lambda module, device=None: module)
-        for name, function in {
-            "pin_memory": lambda tensor: tensor.clone(),
-            "record_stream": lambda tensor, stream: None,
-        }.items():
-            setattr(torch.Tensor, name, function)
+        methods = {"pin_memory": lambda tensor: tensor.clone(), "record_stream": lambda tensor, stream: None}
+        for name, method in methods.items():
+            setattr(torch.Tensor, name, method)
         for name in dir(torch.cuda):
             if name.endswith("Tensor") and hasattr(torch, name):
                 setattr(torch.cuda, name, getattr(torch, name))
@@ -127,14 +128,14 @@ class DeviceMap:
     def _install_generator(self) -> None:
         real, to_cpu = torch.Generator, self.to_cpu
 
-        class Kind(type(real)):  # type: ignore[misc]
+        class GeneratorType(type(real)):  # type: ignore[misc]
             def __instancecheck__(cls, instance: object) -> bool:
                 return isinstance(instance, real)
 
             def __call__(cls, device: Any = "cpu") -> torch.Generator:
                 return real(to_cpu(device))
 
-        torch.Generator = Kind("Generator", (real,), {})  # type: ignore[misc]
+        torch.Generator = GeneratorType("Generator", (real,), {})  # type: ignore[misc]
 
     def _install_autocast(self) -> None:
         """The device's autocast is the CPU's, with float16 as its default."""
@@ -143,7 +144,8 @@ class DeviceMap:
         @functools.wraps(start)
         def init(autocast: torch.autocast, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
             if device_type in self.kinds:
-                device_type, dtype = "cpu", dtype or torch.float16
+                device_type = "cpu"
+                dtype = dtype or torch.float16
             start(autocast, device_type, dtype, *args, **kwargs)
 
         def on_cpu(decorator: TorchFunction) -> TorchFunction:

@@ -22,7 +22,8 @@ class Transfers:
     def computed(self, result: torch.Tensor, operands: Iterable[Any], *, default_is_host: bool) -> None:
         """Note the result of a call that named no device."""
         tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
-        if all(map(self.on_host, tensors)) if tensors else default_is_host:
+        is_on_host = all(map(self.on_host, tensors)) if tensors else default_is_host
+        if is_on_host:
             self.place(result, host=True)
 
     def place(self, tensor: torch.Tensor, *, host: bool) -> None:

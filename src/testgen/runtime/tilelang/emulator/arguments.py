@@ -14,6 +14,8 @@ from testgen.runtime.tilelang.emulator.buffers import packed_strides
 from testgen.runtime.tilelang.emulator.dtypes import kind_of, unsupported
 from testgen.runtime.tilelang.emulator.expressions import Node
 
+_Stated = tuple[str, Node, int]  # what it is, what the kernel declares, and what the tensor has
+
 _TORCH_NAMES = {"float8_e4m3": "float8_e4m3fn", "custom[tfloat32]": "float32"}
 
 
@@ -33,13 +35,18 @@ class Binding:
         self.numbers[parameter] = value
 
     def tensors(self, given: Sequence[tuple[Node, Any]]) -> None:
-        sizes, strides, idle = (list[tuple[str, Node, int]]() for _ in range(3))  # idle: of an axis of size 1
+        sizes: list[_Stated] = []
+        strides: list[_Stated] = []
+        idle: list[_Stated] = []  # strides of axes of size 1
         for buffer, tensor in given:
             self._check_type(buffer, tensor)
             for axis, stride in enumerate(list(buffer.strides) or packed_strides(tensor.shape)):
                 sizes.append((f"size {axis} of {buffer.name}", buffer.shape[axis], tensor.shape[axis]))
                 stated = f"stride {axis} of {buffer.name}", stride, tensor.stride(axis)
-                (strides if tensor.shape[axis] > 1 and tensor.numel() else idle).append(stated)
+                if tensor.shape[axis] > 1 and tensor.numel():
+                    strides.append(stated)
+                else:
+                    idle.append(stated)
         for _, expected, actual in (*sizes, *strides, *idle):
             self._solve(expected, actual)
         for what, expected, actual in (*sizes, *strides):
@@ -72,7 +79,8 @@ class Binding:
             raise unsupported("a tensor given by its address")
         if not isinstance(tensor, torch.Tensor):
             raise self._mismatch(f"{buffer.name} is a {type(tensor).__name__}, and should be a tensor")
-        dtype, wanted = tensor.dtype, torch_dtype(buffer)
+        dtype = tensor.dtype
+        wanted = torch_dtype(buffer)
         if dtype != wanted and not (wanted == torch.bool and dtype in (torch.int8, torch.uint8)):
             raise self._mismatch(f"the dtype of {buffer.name} is {dtype}, and should be {wanted}", about_dtype=True)
         if tensor.ndim != len(buffer.shape):
@@ -80,7 +88,8 @@ class Binding:
 
     def _mismatch(self, problem: str, *, sizes: tuple[int, ...] = (), about_dtype: bool = False) -> ValueError:
         error = ValueError(f"{self._kernel}: {problem}")
-        message, complaint = f"TileLang rejects this input: {error}", Complaint(is_about_dtype=about_dtype, sizes=sizes)
+        message = f"TileLang rejects this input: {error}"
+        complaint = Complaint(is_about_dtype=about_dtype, sizes=sizes)
         attach(error, Finding(Code.INPUT_REJECTED, message, where=self._location, complaint=complaint))
         return error
 

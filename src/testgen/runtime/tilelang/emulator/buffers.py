@@ -113,7 +113,8 @@ class DeclaredBuffer:
             frame.machine.state.report(Code.OUT_OF_BOUNDS_WRITE, site.location, message)
         if self.scope != "global" and (base := frame.values[self.slot].base) is not None:
             offset = offset + base
-        shape, active = frame.shape or offset.shape, both(frame.mask, inside)
+        shape = frame.shape or offset.shape
+        active = both(frame.mask, inside)
         if active is None:
             return full(offset, shape).ravel(), full(value, shape).ravel()
         active = full(active, shape)
@@ -143,8 +144,10 @@ class DeclaredBuffer:
 
     def _check_lanes_agree(self, frame: Frame, site: AccessSite, offsets: Array, values: Array) -> None:
         order = np.argsort(offsets, kind="stable")
-        offsets, values = offsets[order], self.kind.decode(values[order])
-        a, b = values[1:], values[:-1]
+        offsets = offsets[order]
+        values = self.kind.decode(values[order])
+        a = values[1:]
+        b = values[:-1]
         differ = site.accumulates or (a != b) & ((a == a) | (b == b))
         if not ((offsets[1:] == offsets[:-1]) & differ).any():
             return
@@ -155,7 +158,9 @@ class DeclaredBuffer:
 
 
 def _within(index: Array, size: int) -> bool:
-    return int(index.min()) >= 0 and int(index.max()) < size if index.ndim else 0 <= int(index) < size
+    if index.ndim:
+        return int(index.min()) >= 0 and int(index.max()) < size
+    return 0 <= int(index) < size
 
 
 @lru_cache(maxsize=1024)

@@ -51,7 +51,8 @@ class Expressions:
         return kind_of(dtype if self.element is None else dtype.with_lanes(1))
 
     def place(self, buffer: Node) -> DeclaredBuffer:
-        scope, kind = buffer.scope(), kind_of(buffer.dtype)
+        scope = buffer.scope()
+        kind = kind_of(buffer.dtype)
         if scope not in _SCOPES:
             raise unsupported(f"memory of the scope {scope}")
         if buffer.data not in self.slots or not is_constant(buffer.elem_offset, 0):
@@ -68,7 +69,12 @@ class Expressions:
                 raise unsupported("a safe value that varies")
             padding = self.translate(padding)(None)  # type: ignore[arg-type]
         return DeclaredBuffer(
-            *(buffer.name, self.slots[buffer.data], scope, kind, self.each(buffer.shape), self.each(strides)),
+            buffer.name,
+            self.slots[buffer.data],
+            scope,
+            kind,
+            self.each(buffer.shape),
+            self.each(strides),
             guarded=scope == "global" and self._guarded,
             padding=constant(padding, kind),
             fixed=fixed,
@@ -88,7 +94,8 @@ class Expressions:
         return [self.translate(node) for node in nodes]
 
     def converted(self, node: Node, kind: Format) -> Compute:
-        value, source = self.translate(node), self.kind(node)
+        value = self.translate(node)
+        source = self.kind(node)
         convert = converter(source, kind)
         return value if source is kind else lambda frame: convert(value(frame))
 
@@ -118,8 +125,9 @@ class Expressions:
             sides = []
             for lanes, side in (holds, then), (~holds, otherwise):
                 with frame.only(lanes) as taken:
-                    sides += [side(frame)] if taken else []
-            return np.where(holds, *sides) if sides[1:] else sides[0]
+                    if taken:
+                        sides.append(side(frame))
+            return np.where(holds, *sides) if len(sides) == 2 else sides[0]
 
         return choose
 
@@ -170,13 +178,16 @@ class Expressions:
 
     def _BufferLoad(self, node: Node) -> Compute:
         self.kind(node)
-        place, indices, site = self.place(node.buffer), self.indices(node), self.site()
+        place = self.place(node.buffer)
+        indices = self.indices(node)
+        site = self.site()
         if node.predicate is not None:
             raise unsupported("a predicated load")
         return lambda frame: place.load(frame, site, [index(frame) for index in indices])
 
     def _Call(self, node: Node) -> Compute:
-        name, args = call_name(node), list(node.args)
+        name = call_name(node)
+        args = list(node.args)
         if name in self._calls:
             return self._calls[name](self, node)
         match name:
@@ -188,7 +199,8 @@ class Expressions:
                 infinity = self.kind(node).held.type(np.inf)
                 return lambda frame: infinity
             case "tirx.reinterpret":
-                source, target = self.kind(args[0]), self.kind(node)
+                source = self.kind(args[0])
+                target = self.kind(node)
                 return self._applied(lambda x: target.decode(source.encode(x).view(target.stored)), args)
         if str(node.dtype) in ("handle", "void", ""):
             raise unsupported(maths.spelling(name))

@@ -39,4 +39,6 @@ Step = Callable[[Frame], object]
 
 
 def both(mask: Array | None, other: Array | None) -> Array:
-    return other if mask is None else mask if other is None else mask & other
+    if mask is None:
+        return other
+    return mask if other is None else mask & other

@@ -22,7 +22,8 @@ def _nothing(code: Expressions, node: Node) -> Step:
 
 
 def assertion(code: Expressions, condition: Node) -> Step:
-    holds, location = code.translate(condition), code.location
+    holds = code.translate(condition)
+    location = code.location
 
     def check(frame: Frame) -> None:
         if both(frame.mask, holds(frame) == 0).any():
@@ -57,7 +58,8 @@ def _external(code: Expressions, node: Node) -> Compute:
         return _nothing(code, node)
     refusal = unsupported(f"the external function {name.value}")
     try:  # CUDA's own mathematical functions are known by name
-        kind, operands = code.kind(node), code.each(args)
+        kind = code.kind(node)
+        operands = code.each(args)
         function = maths.lookup(name.value.removeprefix("__"), kind)
     except KernelStop:
         raise refusal from None
@@ -68,12 +70,15 @@ def _external(code: Expressions, node: Node) -> Compute:
 
 def _vote(function: Callable[..., Array], code: Expressions, node: Node) -> Compute:
     start = node.args[0].args[0]
-    place, indices, site = code.place(start.buffer), code.indices(start), code.site()
+    place = code.place(start.buffer)
+    indices = code.indices(start)
+    site = code.site()
     count = code.translate(node.args[1])
 
     def vote(frame: Frame) -> Array:
         *leading, last = (index(frame) for index in indices)
-        sizes, votes = place.sizes(frame), []
+        sizes = place.sizes(frame)
+        votes = []
         if len(sizes) > 1 and np.max(last) + count(frame) > sizes[-1]:
             raise unsupported("T.any_of or T.all_of over several rows", site.location)
         for step in range(count(frame)):

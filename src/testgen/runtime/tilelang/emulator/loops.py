@@ -19,7 +19,8 @@ class Leave(Exception):
     """`break` or `continue`."""
 
     def __init__(self, frame: Frame, *, for_good: bool, location: Location | None) -> None:
-        self.mask, self.for_good = frame.mask, for_good
+        self.mask = frame.mask
+        self.for_good = for_good
         self.refusal = unsupported("leaving a loop in only some turns of a T.Parallel", location)
 
 
@@ -45,7 +46,8 @@ def serial(loop: Loop, body: Step) -> Step:
     slot, start, extent = loop
 
     def run(frame: Frame) -> None:
-        first, count = start(frame), extent(frame)
+        first = start(frame)
+        count = extent(frame)
         for turn in itertools.count():
             frame.values[slot] = first + turn
             if not _turn(frame, count > turn, body):
@@ -58,8 +60,10 @@ def serial(loop: Loop, body: Step) -> Step:
 def repeated(condition: Compute, body: Step) -> Step:
     def run(frame: Frame) -> None:
         going: Array = np.True_
-        while _turn(frame, going := going & condition(frame), body):
-            pass
+        while True:
+            going = going & condition(frame)
+            if not _turn(frame, going, body):
+                return
 
     return run
 
@@ -76,11 +80,13 @@ def parallel(loops: Sequence[Loop], body: Step, private: Sequence[int]) -> Step:
             first = start(frame)
             frame.values[slot] = first + steps.astype(first.dtype)
             lanes.append(steps if first else frame.values[slot])
-        count, shared = math.prod(shape), {slot: frame.values[slot] for slot in private}
+        count = math.prod(shape)
+        shared = {slot: frame.values[slot] for slot in private}
         for slot, chip in shared.items():
             base = np.arange(count).reshape(shape) * len(chip.data)
             frame.values[slot] = Chip(np.tile(chip.data, count), chip.undefined, _nothing(count * len(chip.data)), base)
-        frame.lanes, frame.shape = tuple(lanes), shape
+        frame.lanes = tuple(lanes)
+        frame.shape = shape
         try:
             body(frame)
         except Leave as leave:

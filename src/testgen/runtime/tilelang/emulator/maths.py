@@ -59,7 +59,8 @@ def lookup(name: str, kind: Format) -> Function:
     if stem in _PLAIN:
         return lambda *operands: kind.round(_PLAIN[stem](*operands))
     if stem == "sigmoid" and is_float(kind):  # the compiler spells it out, in the operand's type
-        exp, one = lookup("tirx.exp", kind), kind.held.type(1)
+        exp = lookup("tirx.exp", kind)
+        one = kind.held.type(1)
         return lambda x: kind.round(one / kind.round(one + exp(-x)))
     try:
         return libdevice.lookup(f"__nv_{_OTHER_NAMES.get(stem, stem)}", kind)

@@ -47,7 +47,8 @@ class EmulatedFunction:
         inputs = [each for position, each in enumerate(self._parameters) if position not in self._outputs]
         if len(args) != len(inputs):
             raise KernelStop(Code.KERNEL_ERROR, f"it takes {len(inputs)} arguments, and is given {len(args)}")
-        binding, tensors = Binding(self._origin.name, self._origin.location), []
+        binding = Binding(self._origin.name, self._origin.location)
+        tensors = []
         with torch._C.DisableTorchFunction():
             for parameter, value in zip(inputs, args, strict=True):
                 if not isinstance(parameter, tirx.Buffer):
@@ -64,7 +65,8 @@ class EmulatedFunction:
         return results[0] if len(results) == 1 else results
 
     def _allocate(self, buffer: Node, binding: Binding, like: Any, watch: Observation | None) -> torch.Tensor:
-        shape, dtype = [binding.size(size) for size in buffer.shape], torch_dtype(buffer)
+        shape = [binding.size(size) for size in buffer.shape]
+        dtype = torch_dtype(buffer)
         tensor = torch.empty(shape, dtype=dtype, device="cuda") if like is None else like.new_empty(shape, dtype=dtype)
         if watch and (allocation := watch.allocations.get(start := start_of(tensor))):
             watch.allocations[start] = replace(allocation, location=self._origin.location)
@@ -75,7 +77,8 @@ class EmulatedFunction:
         values = {slots[name]: constant(number, kind_of(name.dtype)) for name, number in binding.numbers.items()}
         regions = []
         for number, (buffer, tensor) in enumerate(tensors, 1):
-            start, view = start_of(tensor), view_of(tensor)
+            start = start_of(tensor)
+            view = view_of(tensor)
             name = watch.input_name(start, view) if watch else None
             span = Span([view])
             regions.append(Region(buffer.name, name, start, view, readable=span, writable=span))

@@ -71,7 +71,8 @@ class Statements(Expressions):
         if early or value.dtype.lanes > 1 or call_name(value) == "tl.launch_thread_idx" or self._is_alias(value):
             self.aliases[node.var] = value
             return _in_order([])
-        compute, slot = self.translate(value), self.slot(node.var)
+        compute = self.translate(value)
+        slot = self.slot(node.var)
         if str(value.dtype).startswith("int"):
             self.analyzer.update(node.var, self.analyzer.const_int_bound(value), True)
         return lambda frame: frame.values.__setitem__(slot, compute(frame))
@@ -85,13 +86,16 @@ class Statements(Expressions):
         if node.value.dtype.lanes == 1:
             return self._store(node)
         elements = []
-        for self.element in range(node.value.dtype.lanes):
+        for element in range(node.value.dtype.lanes):
+            self.element = element
             elements.append(self._store(node))
         self.element = None
         return _in_order(elements)
 
     def _store(self, node: Node) -> Step:
-        place, indices, value = self.place(node.buffer), self.indices(node), node.value
+        place = self.place(node.buffer)
+        indices = self.indices(node)
+        value = node.value
         self.written.add(place.slot)
         own = [each for each in walk(value) if _is_same_element(each, node)]
         if place.slot in self.reducers and own and _FOLDS.get(type(value).__name__) == self.reducers[place.slot]:
@@ -105,13 +109,15 @@ class Statements(Expressions):
     def _IfThenElse(self, node: Node) -> Step:
         if intrinsics.only_prints(node):  # `T.print` picks a thread to do it
             return _in_order([])
-        condition, then = self.converted(node.condition, kind_of("bool")), self.statement(node.then_case)
+        condition = self.converted(node.condition, kind_of("bool"))
+        then = self.statement(node.then_case)
         otherwise = _in_order([]) if node.else_case is None else self.statement(node.else_case)
 
         def branch(frame: Frame) -> None:
             holds = condition(frame)
             if not holds.ndim:
-                (then if holds else otherwise)(frame)
+                chosen = then if holds else otherwise
+                chosen(frame)
                 return
             for side, step in (holds, then), (~holds, otherwise):
                 with frame.only(side) as taken:
@@ -136,10 +142,12 @@ class Statements(Expressions):
         return self.statement(node.body)
 
     def _SBlockRealize(self, node: Node) -> Step:
-        block, steps = node.block, list[Step]()
+        block = node.block
+        steps: list[Step] = []
         if block.iter_vars or block.match_buffers or block.init is not None or "code_block_source" in block.annotations:
             raise unsupported("a block of this kind")
-        outer, self.paddings = self.paddings, self.paddings | dict(block.annotations.get("safe_value_map", {}))
+        outer = self.paddings
+        self.paddings = self.paddings | dict(block.annotations.get("safe_value_map", {}))
         for buffer in block.alloc_buffers:
             self.slot(buffer.data)
             if buffer.scope() == "global":
@@ -183,7 +191,8 @@ class Statements(Expressions):
     def _loop(self, node: Node) -> loops.Loop:
         if node.step is not None and not is_constant(node.step, 1):
             raise unsupported("a loop with this kind of step")
-        start, extent = self.converted(node.min, self.kind(node.loop_var)), self.translate(node.extent)
+        start = self.converted(node.min, self.kind(node.loop_var))
+        extent = self.translate(node.extent)
         if not is_constant(node.extent, 0):
             self.analyzer.bind(node.loop_var, ir.Range.from_min_extent(node.min, node.extent))
         return self.slot(node.loop_var), start, extent
@@ -195,7 +204,8 @@ class Statements(Expressions):
         slots, _, extents = zip(*map(self._loop, nest), strict=True)
         blocks = [each for each in walk(node) if isinstance(each, tirx.SBlock)]
         stated = blocks[-1].annotations.get("tl.launch_threads", [_DEFAULT_THREADS])
-        self.in_kernel, self.threads = True, 1 if self._on_cpu else math.prod(map(int, stated))
+        self.in_kernel = True
+        self.threads = 1 if self._on_cpu else math.prod(map(int, stated))
         grid = Grid(slots, extents, self.threads, self.statement(nest[-1].body))
         self.in_kernel = False
         return lambda frame: frame.launch(grid, frame)

@@ -21,13 +21,18 @@ class Tile:
         if code.in_parallel:
             raise unsupported("a tile operation inside T.Parallel")
         if call_name(node) == "tl.region":
-            start, extents = node.args[0], list(node.args)[2:]
+            start = node.args[0]
+            extents = list(node.args)[2:]
         elif type(node).__name__ == "BufferLoad" and node.dtype.lanes == 1:
-            start, extents = node, []
+            start = node
+            extents = []
         else:
             raise unsupported("a tile given in this way")
-        self.place, self._starts, self._site = code.place(start.buffer), code.indices(start), code.site()
-        self.kind, self._guard = self.place.kind, guard
+        self.place = code.place(start.buffer)
+        self._starts = code.indices(start)
+        self._site = code.site()
+        self.kind = self.place.kind
+        self._guard = guard
         if len(extents) > len(self._starts) and not all(is_constant(e, 1) for e in extents[: -len(self._starts)]):
             raise KernelStop(Code.KERNEL_ERROR, f"a tile has more dimensions than {self.place.name}")
         extents = extents[-len(self._starts) :]

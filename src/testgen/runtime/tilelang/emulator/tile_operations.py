@@ -50,8 +50,10 @@ def _target(code: Expressions, node: Node, *, guard: bool = False) -> Tile:
 def _copy(code: Expressions, node: Node) -> Step:
     if strange := sorted(set(map(str, node.annotations or ())) - _COPY_HINTS):
         raise unsupported(f"T.copy with {strange[0]}")
-    source, target = Tile(code, node.args[0], guard=True), _target(code, node.args[1], guard=True)
-    shape_of, convert = common_shape(source, target), converter(source.kind, target.kind)
+    source = Tile(code, node.args[0], guard=True)
+    target = _target(code, node.args[1], guard=True)
+    shape_of = common_shape(source, target)
+    convert = converter(source.kind, target.kind)
     _check_room(source, target)
 
     def copy(frame: Frame) -> None:
@@ -68,7 +70,8 @@ def _fill(code: Expressions, node: Node) -> Step:
 
 
 def _transpose(code: Expressions, node: Node) -> Step:
-    source, target = Tile(code, node.args[0], guard=True), _target(code, node.args[1], guard=True)
+    source = Tile(code, node.args[0], guard=True)
+    target = _target(code, node.args[1], guard=True)
     convert = converter(source.kind, target.kind)
 
     def transpose(frame: Frame) -> None:
@@ -115,10 +118,12 @@ def _to_tf32(values: Array) -> Array:
 def _reduce(code: Expressions, node: Node) -> Step:
     source, target = Tile(code, node.args[0]), Tile(code, node.args[1])
     name, axis, clears = (arg.value for arg in list(node.args)[2:5])
-    operation, location = name.removeprefix("abs"), code.location
+    operation = name.removeprefix("abs")
+    location = code.location
     if "nan_propagate" in (node.annotations or ()) and target.kind.name in ("f16", "bf16"):
         operation += "_nan"
-    combine, convert = maths.combiner(operation, target.kind), converter(source.kind, target.kind)
+    combine = maths.combiner(operation, target.kind)
+    convert = converter(source.kind, target.kind)
     start = maths.identity("sum" if name == "absmax" else operation, target.kind)
 
     def reduce(frame: Frame) -> None:
@@ -142,8 +147,10 @@ def _tree(combine: Function, values: Array) -> Array:
 
 def _scan(operation: str, code: Expressions, node: Node) -> Step:
     source, target = Tile(code, node.args[0]), Tile(code, node.args[1])
-    axis, direction = node.args[2].value, -1 if node.args[3].value else 1
-    combine, convert = maths.combiner(operation, source.kind), converter(source.kind, target.kind)
+    axis = node.args[2].value
+    direction = -1 if node.args[3].value else 1
+    combine = maths.combiner(operation, source.kind)
+    convert = converter(source.kind, target.kind)
 
     def scan(frame: Frame) -> None:
         values = np.moveaxis(_contents(source, frame), axis, 0)[::direction].copy()
@@ -155,12 +162,15 @@ def _scan(operation: str, code: Expressions, node: Node) -> Step:
 
 
 def _im2col(code: Expressions, node: Node) -> Step:
-    image, target = Tile(code, node.args[0]).place, Tile(code, node.args[1])
-    settings, site = code.each(list(node.args)[2:8]), code.site()
+    image = Tile(code, node.args[0]).place
+    target = Tile(code, node.args[1])
+    settings = code.each(list(node.args)[2:8])
+    site = code.site()
 
     def gather(frame: Frame) -> None:
         row_block, column_block, window, stride, dilation, padding = (int(setting(frame)) for setting in settings)
-        (_, height, width, channels), shape = image.sizes(frame), target.full_shape(frame)[-2:]
+        (_, height, width, channels) = image.sizes(frame)
+        shape = target.full_shape(frame)[-2:]
         high, wide = ((size + 2 * padding - (window - 1) * dilation - 1) // stride + 1 for size in (height, width))
         rows, columns = np.indices(shape, sparse=True)
         pixel, tap = rows + row_block * shape[0], columns + column_block * shape[1]

@@ -26,10 +26,12 @@ def _combine_at(memory: Array, offsets: Array, values: Array, operation: str, ki
     if isinstance(combine, np.ufunc) and not keep:
         combine.at(memory, offsets, values)
         return values
-    found, waiting = np.empty_like(values), np.arange(len(offsets))
+    found = np.empty_like(values)
+    waiting = np.arange(len(offsets))
     while len(waiting):
         firsts = np.unique(offsets[waiting], return_index=True)[1]
-        lanes, waiting = waiting[firsts], np.delete(waiting, firsts)
+        lanes = waiting[firsts]
+        waiting = np.delete(waiting, firsts)
         found[lanes] = kind.decode(memory[offsets[lanes]])
         memory[offsets[lanes]] = kind.encode(combine(found[lanes], values[lanes]))
     return found
@@ -49,14 +51,17 @@ def _update(
     combine = partial(_combine_at, operation=operation, kind=place.kind, keep=keep)
     if place.scope != "global":
         return combine(frame.values[place.slot].data.view(place.kind.stored), offsets, values)
-    found, pointers = np.zeros_like(values), place.pointers(frame, offsets)
+    found = np.zeros_like(values)
+    pointers = place.pointers(frame, offsets)
     for access in frame.machine.memory.atomic(site, pointers, place.kind):
         found[access.lanes] = combine(access.buffer.typed(place.kind.stored), access.index, values[access.lanes])
     return found
 
 
 def element_update(code: Expressions, target: Node, value: Node, operation: str, *, keep: bool = False) -> Compute:
-    place, indices, site = code.place(target.buffer), code.indices(target), code.site()
+    place = code.place(target.buffer)
+    indices = code.indices(target)
+    site = code.site()
     operand = code.converted(value, place.kind)
 
     def update(frame: Frame) -> Array:
@@ -79,19 +84,25 @@ def _element_atomic(operation: str, keep: bool, code: Expressions, node: Node) -
     if not code.in_parallel and code.threads > 1 and (keep or operation == "sum"):
         message = f"each of its {code.threads} threads makes an atomic update that stands outside T.Parallel"
         raise KernelStop(Code.NOT_EMULATED, f"{message}, and single threads are not emulated")
-    code.polls += keep
+    if keep:
+        code.polls += 1
     return element_update(code, node.args[0].args[0], node.args[1], operation, keep=keep)
 
 
 def _tile_atomic(operation: str, code: Expressions, node: Node) -> Step:
-    target, site = Tile(code, node.args[1]), code.site()
+    target = Tile(code, node.args[1])
+    site = code.site()
     source = Tile(code, node.args[0]) if call_name(node.args[0]) == "tl.region" else None
     shape_of = common_shape(source, target) if source else target.shape
     scalar = None if source else code.converted(node.args[0], target.kind)
 
     def update(frame: Frame) -> None:
         shape = shape_of(frame)
-        value = converter(source.kind, target.kind)(source.read(frame, shape)) if source else scalar and scalar(frame)
+        if source:
+            value = converter(source.kind, target.kind)(source.read(frame, shape))
+        else:
+            assert scalar
+            value = scalar(frame)
         _update(frame, target.place, site, target.indices(frame, shape), value, operation, keep=False)
 
     return update

@@ -21,7 +21,8 @@ def _whole(rule: OperationRule) -> OperationRule:
     """For a function that needs every lane of its operands."""
 
     def wrapped(op: Operation) -> Function:
-        function, shapes = rule(op), [operand.type.shape for operand in op.operands]
+        function = rule(op)
+        shapes = [operand.type.shape for operand in op.operands]
         return lambda *operands: function(*map(full, operands, shapes))
 
     return wrapped
@@ -38,8 +39,10 @@ def _transpose(op: Operation) -> Function:
 
 
 def _gather(op: Operation) -> Function:
-    axis, result = op.integer("axis"), format_of(op.type.element)
-    length, undefined = op.operands[0].type.shape[axis], result.decode(result.poison(0))
+    axis = op.integer("axis")
+    result = format_of(op.type.element)
+    length = op.operands[0].type.shape[axis]
+    undefined = result.decode(result.poison(0))
 
     def gather(source: Array, index: Array) -> Array:
         inside = (index >= 0) & (index < length)

@@ -27,6 +27,8 @@ _REDUCTIONS = {
 
 @dataclass(frozen=True)
 class Descriptor:
+    """A tensor descriptor or a block pointer."""
+
     base: Array
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -65,12 +67,15 @@ def _make_block_pointer(base: Array, *numbers: Array) -> Descriptor:
     return Descriptor(base, shape, strides, offsets)
 
 
-def _advance(tile: Descriptor, *steps: Array) -> Descriptor:
-    return replace(tile, offsets=tuple(at + int(step) for at, step in zip(tile.offsets, steps, strict=True)))
+def _advance(descriptor: Descriptor, *steps: Array) -> Descriptor:
+    return replace(
+        descriptor, offsets=tuple(at + int(step) for at, step in zip(descriptor.offsets, steps, strict=True))
+    )
 
 
 def _make_descriptor(op: Operation) -> Function:
-    size, pad_nan = format_of(_block(op).element).size, op.integer("padding", default=0) == _PAD_NAN
+    size = format_of(_block(op).element).size
+    pad_nan = op.integer("padding", default=0) == _PAD_NAN
 
     def make(machine: Machine, base: Array, *numbers: Array) -> Descriptor:
         shape, strides = _groups(numbers, 2)
@@ -83,30 +88,33 @@ def _make_descriptor(op: Operation) -> Function:
 
 
 def _lanes(op: Operation, shape: tuple[int, ...]) -> Function:
-    """A function from a tile and an access's offsets to pointers and a mask of the accessed value's shape."""
+    """A function from a descriptor and an access's offsets to pointers and a mask of the accessed value's shape."""
     block = _block(op)
-    size, ranges = format_of(block.element).size, [np.arange(length, dtype=np.int64) for length in block.shape]
+    size = format_of(block.element).size
+    ranges = [np.arange(length, dtype=np.int64) for length in block.shape]
     checked = op.integers("boundaryCheck") if is_block_access(op) else tuple(range(len(block.shape)))
 
-    def lanes(tile: Descriptor, *offsets: Array) -> tuple[Array, Array]:
+    def lanes(descriptor: Descriptor, *offsets: Array) -> tuple[Array, Array]:
         if op.name in ("tt.descriptor_gather", "tt.descriptor_scatter"):
             positions = [full(offsets[0], shape[:1]).astype(np.int64), ranges[1] + offsets[1]]
         else:
-            positions = [steps + start for steps, start in zip(ranges, offsets or tile.offsets, strict=True)]
-        pointers, mask = tile.lanes(positions, size, checked)
+            positions = [steps + start for steps, start in zip(ranges, offsets or descriptor.offsets, strict=True)]
+        pointers, mask = descriptor.lanes(positions, size, checked)
         return pointers.reshape(shape), full(mask, pointers.shape).reshape(shape)
 
     return lanes
 
 
 def _load(op: Operation) -> Function:
-    load, lanes, held = effects.load(op), _lanes(op, op.type.shape), format_of(op.type.element).held
+    load = effects.load(op)
+    lanes = _lanes(op, op.type.shape)
+    held = format_of(op.type.element).held
     pad_nan = op.integer("padding", default=0) == _PAD_NAN
 
-    def run(machine: Machine, tile: Descriptor, *offsets: Array) -> Array:
+    def run(machine: Machine, descriptor: Descriptor, *offsets: Array) -> Array:
         # A block pointer with no padding option is padded with zeros: kernels rely on that throughout.
-        values = load(machine, *lanes(tile, *offsets), held.type(np.nan if pad_nan or tile.pad_nan else 0))
-        if tile.round_to_tf32:
+        values = load(machine, *lanes(descriptor, *offsets), held.type(np.nan if pad_nan or descriptor.pad_nan else 0))
+        if descriptor.round_to_tf32:
             bits = values.view(np.int32)
             near = (bits + 0xFFF + (bits >> 13 & 1) & -1 << 13).view(np.float32)
             return np.where(np.isfinite(values), near, values)
@@ -118,8 +126,8 @@ def _load(op: Operation) -> Function:
 def _write(op: Operation, write: Function) -> Function:
     lanes = _lanes(op, op.operands[1].type.shape)
 
-    def run(machine: Machine, tile: Descriptor, values: Array, *offsets: Array) -> None:
-        pointers, mask = lanes(tile, *offsets)
+    def run(machine: Machine, descriptor: Descriptor, values: Array, *offsets: Array) -> None:
+        pointers, mask = lanes(descriptor, *offsets)
         write(machine, pointers, values, mask)
 
     return run
@@ -127,15 +135,21 @@ def _write(op: Operation, write: Function) -> Function:
 
 def _reduce(op: Operation) -> Function:
     element = _block(op).element
-    family = 2 if "f" in element else element.startswith("u")
-    return _write(op, effects.read_modify_write(op, _REDUCTIONS[op.integer("kind")][family]))
+    signed, unsigned, floating = _REDUCTIONS[op.integer("kind")]
+    if "f" in element:
+        update = floating
+    elif element.startswith("u"):
+        update = unsigned
+    else:
+        update = signed
+    return _write(op, effects.read_modify_write(op, update))
 
 
 def _scatter(op: Operation) -> Function:
     descriptor, rows, column, values = op.operands
     reordered = replace(op, operands=[descriptor, values, rows, column])
     write = _write(reordered, effects.store(reordered))
-    return lambda machine, tile, rows, column, values: write(machine, tile, values, rows, column)
+    return lambda machine, descriptor, rows, column, values: write(machine, descriptor, values, rows, column)
 
 
 PURE: dict[str, OperationRule] = {

@@ -14,8 +14,16 @@ from testgen.runtime.triton.emulator.elementwise import OperationRule, float_fun
 from testgen.runtime.triton.emulator.ir import Operation
 
 # By tt.RMWOp. 5, the floating-point sum, depends on the type.
-ADD, FLOAT_ADD, MAX, MIN, UNSIGNED_MAX, UNSIGNED_MIN = 4, 5, 6, 7, 8, 9
-AND, OR, XOR, _EXCHANGE = 1, 2, 3, 10
+AND = 1
+OR = 2
+XOR = 3
+ADD = 4
+FLOAT_ADD = 5
+MAX = 6
+MIN = 7
+UNSIGNED_MAX = 8
+UNSIGNED_MIN = 9
+_EXCHANGE = 10
 _UPDATES: dict[int, Function] = {
     AND: operator.and_,
     OR: operator.or_,
@@ -57,7 +65,8 @@ def _spread(values: Array, mask: Array | None, shape: tuple[int, ...], other: Ar
 
 
 def load(op: Operation) -> Function:
-    kind, shape = format_of(op.type.element), op.type.shape
+    kind = format_of(op.type.element)
+    shape = op.type.shape
     site = _site(op, is_ordered=synchronises(op))
     masked_lanes = PoisonSource(op.location, kind)
 
@@ -74,7 +83,8 @@ def load(op: Operation) -> Function:
 
 
 def store(op: Operation) -> Function:
-    kind, shape = format_of(op.operands[1].type.element), op.operands[1].type.shape
+    kind = format_of(op.operands[1].type.element)
+    shape = op.operands[1].type.shape
     site = _site(op, is_ordered=op.name == "tt.atomic_store")
 
     def run(machine: Machine, pointers: Array, values: Array, mask: Array | None = None) -> None:
@@ -99,7 +109,8 @@ def _compare_and_swap(op: Operation) -> Function:
 
 
 def _atomic(op: Operation, update: Function, arity: int) -> Function:
-    kind, shape = format_of(op.operands[1].type.element), op.operands[1].type.shape
+    kind = format_of(op.operands[1].type.element)
+    shape = op.operands[1].type.shape
     site = _site(op)
     acquires = synchronises(op)
 
@@ -108,7 +119,8 @@ def _atomic(op: Operation, update: Function, arity: int) -> Function:
         mask, (pointers, *operands) = _active(shape, mask, pointers, *rest[:arity])
         previous = np.zeros(len(pointers), kind.held)
         for access in machine.memory.atomic(site, pointers, kind):
-            memory, index = access.buffer.typed(kind.stored), access.index
+            memory = access.buffer.typed(kind.stored)
+            index = access.index
             before = memory[index].tobytes()
             previous[access.lanes] = _update(memory, index, [x[access.lanes] for x in operands], update, kind)
             if memory[index].tobytes() != before:

@@ -104,7 +104,8 @@ _FLOAT_PREDICATES: tuple[Function, ...] = (
 
 
 def float_function(name: str, element: str) -> Function:
-    function, result = _FLOAT[name], format_of(element)
+    function = _FLOAT[name]
+    result = format_of(element)
     return (lambda *operands: result.round(function(*operands))) if result.narrow else function
 
 
@@ -129,7 +130,8 @@ def _compare_integers(op: Operation) -> Function:
 def _constant(op: Operation) -> Function:
     found = re.search(r"value = (?:dense<)?([^\s>}]+)", op.attributes)
     assert found, op.attributes
-    text, result = found[1], format_of(op.type.element)
+    text = found[1]
+    result = format_of(op.type.element)
     value: Array
     if text in ("true", "false"):
         value = np.bool_(text == "true")
@@ -161,7 +163,8 @@ def _to_integer(op: Operation) -> Function:
 
 
 def _bitcast(op: Operation) -> Function:
-    source, result = format_of(op.operands[0].type.element), format_of(op.type.element)
+    source = format_of(op.operands[0].type.element)
+    result = format_of(op.type.element)
     return lambda x: result.decode(source.encode(x).view(result.stored))
 
 

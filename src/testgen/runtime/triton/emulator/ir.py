@@ -98,10 +98,14 @@ def parse_type(text: str) -> Type:
 
 def _split(text: str) -> list[str]:
     """Split at the commas outside brackets and strings."""
-    parts, depth, start = [], 0, 0
+    parts = []
+    depth = start = 0
     for mark in _PUNCTUATION.finditer(text):
-        depth += (mark[0] in "<(") - (mark[0] in ">)")
-        if mark[0] == "," and depth == 0:
+        if mark[0] in ("<", "("):
+            depth += 1
+        elif mark[0] in (">", ")"):
+            depth -= 1
+        elif mark[0] == "," and depth == 0:
             parts.append(text[start : mark.start()].strip())
             start = mark.end()
     return [*parts, text[start:].strip()] if text.strip() else []
@@ -167,8 +171,14 @@ class _Parser:
 
     def _location(self, text: str) -> Location | None:
         if text not in self._locations:
-            self._locations[text] = next(filter(None, map(self._place, _PLACE.finditer(text))), None)
+            self._locations[text] = self._first_place(text)
         return self._locations[text]
+
+    def _first_place(self, text: str) -> Location | None:
+        for found in _PLACE.finditer(text):
+            if location := self._place(found):
+                return location
+        return None
 
     def _place(self, found: re.Match[str]) -> Location | None:
         if found[3]:

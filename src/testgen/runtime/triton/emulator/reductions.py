@@ -27,7 +27,8 @@ _EXACT: dict[str, np.ufunc] = {
 
 
 def _shortcut(op: Operation) -> np.ufunc | None:
-    block, element = op.regions[0][0], op.type.element
+    block = op.regions[0][0]
+    element = op.type.element
     if len(op.operands) > 1 or len(block.operations) != 2 or element == "i1":
         return None
     step, result = block.operations
@@ -51,7 +52,9 @@ def _over_lanes(op: Operation) -> Combine:
 
 
 def _reduce(op: Operation) -> Function:
-    axis, shape, combine = op.integer("axis"), op.operands[0].type.shape, _over_lanes(op)
+    axis = op.integer("axis")
+    shape = op.operands[0].type.shape
+    combine = _over_lanes(op)
     if (ufunc := _shortcut(op)) is not None:
         # numpy sums pairwise only along a contiguous axis. Elsewhere its error would exceed a GPU's tree.
         wide = np.float64 if ufunc is np.add and op.type.element == "f32" and len(shape) > 1 else None
@@ -69,8 +72,11 @@ def _reduce(op: Operation) -> Function:
 
 
 def _scan(op: Operation) -> Function:
-    axis, shape, combine = op.integer("axis"), op.operands[0].type.shape, _over_lanes(op)
-    order, ufunc = -1 if op.flag("reverse") else 1, _shortcut(op)
+    axis = op.integer("axis")
+    shape = op.operands[0].type.shape
+    combine = _over_lanes(op)
+    order = -1 if op.flag("reverse") else 1
+    ufunc = _shortcut(op)
     wide = np.float64 if op.type.element == "f32" else None
 
     def scan(region: Combine, *operands: Array) -> Blocks:
@@ -87,7 +93,9 @@ def _scan(op: Operation) -> Function:
 
 
 def _map(op: Operation) -> Function:
-    pack, shape, apply = op.integer("pack"), op.type.shape, _over_lanes(op)
+    pack = op.integer("pack")
+    shape = op.type.shape
+    apply = _over_lanes(op)
 
     def each(region: Combine, *operands: Array) -> Blocks:
         results = apply(region, *(lanes for x in operands for lanes in full(x, shape).reshape(-1, pack).T))

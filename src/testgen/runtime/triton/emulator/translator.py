@@ -171,7 +171,8 @@ class _PythonWriter:
                         self._branch(block, region)
 
     def _branch(self, block: Block, region: list[Block]) -> None:
-        operands, end = self._body(block), block.operations[-1]
+        operands = self._body(block)
+        end = block.operations[-1]
 
         def jump(label: str, values: list[Value]) -> None:
             number = [each.label for each in region].index(label)
@@ -201,7 +202,8 @@ class _PythonWriter:
         return block.operations[-1].operands
 
     def _for(self, op: Operation) -> None:
-        (counter, *carried), bounds = op.regions[0][0].arguments, self._list(op.operands[:3])
+        counter, *carried = op.regions[0][0].arguments
+        bounds = self._list(op.operands[:3])
         self._assign(carried, op.operands[3:])
         with self._suite(f"for {self._name(counter)} in {self._global(_count(op))}({bounds}):"):
             self._assign(carried, self._body(op.regions[0][0]))
@@ -270,7 +272,8 @@ class _PythonWriter:
             self._emit(line)
 
     def _with_region(self, op: Operation) -> None:
-        outer, self._in_region = self._in_region, True
+        outer = self._in_region
+        self._in_region = True
         self._function(self._name(op), op.regions[0])
         self._in_region = outer
         apply = self._global(reductions.RULES[op.name](op))

@@ -39,7 +39,8 @@ def install(chooser: Chooser) -> None:
         configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
         if not configs:
             raise ValueError(f"no autotune config of {tuner.base_fn.__name__} is left after pruning")
-        first, key = chooser.choose_config(len(configs)), _key(tuner, kwargs)
+        first = chooser.choose_config(len(configs))
+        key = _key(tuner, kwargs)
         *candidates, last = [*range(first, len(configs)), *range(first)]
 
         restored = _restored(tuner, configs) if candidates and key not in tuner.cache else None

@@ -57,8 +57,8 @@ def explain(error: BaseException, request: Request, code: Code, prefix: str = ""
     # Older versions chain to whatever was being handled when the launch began.
     depth = max((i for i, each in enumerate(errors) if isinstance(each, CompilationError)), default=-1)
     errors = errors[: depth + 2]
-    quoting = [each for each in errors if isinstance(each, CompilationError)] or errors
-    location = next(filter(None, (_location(each, request.function) for each in reversed(quoting))), request.location)
+    quoting: list[BaseException] = [each for each in errors if isinstance(each, CompilationError)] or errors
+    location = _innermost_location(quoting, request)
     reason = _reason(errors[-1])
     if found := _DIAGNOSTIC.search("\n".join(getattr(error, "__notes__", ()))):
         reason = found["text"]
@@ -103,6 +103,13 @@ def _one_line(text: object) -> str:
     return " ".join(str(text).split())[:_LONGEST]
 
 
+def _innermost_location(errors: list[BaseException], request: Request) -> Location:
+    for error in reversed(errors):
+        if location := _location(error, request.function):
+            return location
+    return request.location
+
+
 def _location(error: BaseException, kernel: Any) -> Location | None:
     if isinstance(error, AttributeError) and error.name and inspect.ismodule(error.obj):
         # Triton 3.4 and older meet a missing name while they hash the source, where no line is known.
@@ -119,7 +126,8 @@ def _reachable(kernel: Any) -> list[Any]:
     """The kernel and the jitted functions that it may call, except Triton's own."""
     found = [kernel]
     for function in found:
-        names, closure = function.fn.__code__.co_names, inspect.getclosurevars(function.fn)
+        names = function.fn.__code__.co_names
+        closure = inspect.getclosurevars(function.fn)
         values = [*closure.globals.values(), *closure.nonlocals.values()]
         for _ in range(_MODULE_DEPTH):
             values += [vars(each).get(name) for each in values if inspect.ismodule(each) for name in names]

@@ -44,14 +44,15 @@ class Specialiser:
     """Finds the `Specialisation` that a launch needs on one target. Equal launches give the same object."""
 
     def __init__(self, function: Any, target: CompileTarget, *, by_value: bool = True) -> None:
-        self._target, self._twin = target, copy.copy(function)
-        twin = self._twin
+        self._target = target
+        self._twin = twin = copy.copy(function)
         twin.pre_run_hooks = []
         if hasattr(function, "device_caches"):
             twin.device_caches = defaultdict(twin.create_binder)
         else:  # Triton 3.2
             require(function, "cache", "binder")
-            twin.cache, twin.binder = defaultdict(dict), None
+            twin.cache = defaultdict(dict)
+            twin.binder = None
         if not by_value:  # no separate kernels for integers that are 1, or for multiples of 16
             twin.params = [copy.copy(param) for param in function.params]
             for param in twin.params:

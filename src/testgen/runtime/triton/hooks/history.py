@@ -65,7 +65,8 @@ _KEYWORD_ERROR = re.compile(r"(?:(\w+)\(\) )?got an unexpected keyword argument 
 
 def explain(error: BaseException, kernel_globals: Mapping[str, object]) -> str | None:
     """What the installed Triton lacks, if that is what the error shows."""
-    text, installed = str(error), f"Triton {triton.__version__}"
+    text = str(error)
+    installed = f"Triton {triton.__version__}"
     owner, name = _missing(error)
     if name in _NAMES.get(owner, "").split():
         return f"{installed} has no {owner}.{name}, which other versions of Triton have"

@@ -58,7 +58,9 @@ class _Metadata(SimpleNamespace):
 class Compiled:
     """Stands for the compiled kernel that a launch returns, which wrappers query, cache and launch again."""
 
-    n_regs, n_spills, n_max_threads = 32, 0, 1024
+    n_regs = 32
+    n_spills = 0
+    n_max_threads = 1024
 
     def __init__(self, request: Request) -> None:
         self._function, self.name = request.function, request.name

@@ -44,8 +44,11 @@ def _multiply_exactly() -> None:
 
     def dot(*args: Any, _semantic: Any = None, **kwargs: Any) -> Any:
         given = inspect.signature(stock).bind(*args, **kwargs).arguments
-        precision, rounds = plain(given.get("input_precision")), plain(given.pop("allow_tf32", None))
-        given["input_precision"] = "tf32" if precision == "hf32" else precision or ("tf32" if rounds else "ieee")
+        precision = plain(given.get("input_precision"))
+        allows_tf32 = plain(given.pop("allow_tf32", None))
+        if precision == "hf32" or (not precision and allows_tf32):
+            precision = "tf32"
+        given["input_precision"] = precision or "ieee"
         return stock(**given, _semantic=_semantic)
 
     stock = replace(tl, "dot", builtin(dot))
@@ -76,7 +79,8 @@ def _round_any_number_up() -> None:
     def ceil(x: Any, _semantic: Any = None) -> Any:
         return x if _semantic.to_tensor(x).dtype.is_int() else stock_ceil(x, _semantic=_semantic)
 
-    stock_cdiv, stock_ceil = replace(tl, "cdiv", builtin(cdiv)), replace(tl, "ceil", builtin(ceil))
+    stock_cdiv = replace(tl, "cdiv", builtin(cdiv))
+    stock_ceil = replace(tl, "ceil", builtin(ceil))
     tl.math.ceil, tl.math.cdiv = tl.ceil, tl.cdiv
 
 

@@ -31,7 +31,9 @@ def install() -> None:
 
 def _rounded_once(op: Operation, step: np.ufunc) -> Function:
     """Sums and products in half precision accumulate in a wider type."""
-    axis, shape, kind = op.integer("axis"), op.operands[0].type.shape, format_of(op.type.element)
+    axis = op.integer("axis")
+    shape = op.operands[0].type.shape
+    kind = format_of(op.type.element)
     if op.name == "tt.reduce":
         return lambda region, x: (kind.round(step.reduce(full(x, shape), axis, np.float64)),)
     flips = (axis,) if op.flag("reverse") else ()
@@ -42,7 +44,8 @@ def _rounded_once(op: Operation, step: np.ufunc) -> Function:
 
 def _only_on_positions(op: Operation, reduce: Function) -> Function:
     """The compiler puts an argmax of its own in the reduction's place, which ignores the indices that it is given."""
-    axis, shape = op.integer("axis"), op.operands[0].type.shape
+    axis = op.integer("axis")
+    shape = op.operands[0].type.shape
 
     def checked(region: Any, values: Array, indices: Array) -> Any:
         if (np.moveaxis(full(indices, shape), axis, -1) != np.arange(shape[axis])).any():
