@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import linecache
 import os
+from contextlib import contextmanager
 
 import pytest
 import torch
@@ -11,6 +12,8 @@ import triton
 import triton.language as tl
 
 from testgen.runtime.backend import Variation
+from testgen.runtime.machine.watcher import Watcher
+from testgen.runtime.watch import emulated_launch
 
 VERSION = tuple(int(part) for part in triton.__version__.split(".")[:2])
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -66,6 +69,41 @@ def watched(backend, call, variation=None, **inputs):
     with backend.watch(inputs, variation or Variation()) as watch:
         call()
     return watch
+
+
+@contextmanager
+def with_watcher(watcher):
+    """Beside the usual ones, in every watched launch."""
+    usual = emulated_launch.watchers_for
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(emulated_launch, "watchers_for", lambda execution: [*usual(execution), watcher])
+        yield watcher
+
+
+class EventLog(Watcher):
+    def __init__(self):
+        self.events = []
+
+    def on_program_start(self, state):
+        self.events.append((state.program, "start"))
+
+    def on_program_end(self, state):
+        self.events.append((state.program, "end"))
+
+    def on_load(self, state, access):
+        self.events.append((state.program, "load", access.region.parameter, access.index.tolist()))
+
+    def on_store(self, state, access, values):
+        self.events.append((state.program, "store", access.region.parameter, access.index.tolist()))
+
+    def on_atomic(self, state, access):
+        self.events.append((state.program, "atomic", access.region.parameter, access.index.tolist()))
+
+    def on_stray(self, state, stray):
+        self.events.append((state.program, "stray", stray.region.parameter))
+
+    def on_acquire(self, state):
+        self.events.append((state.program, "acquire"))
 
 
 def failure(backend, call):

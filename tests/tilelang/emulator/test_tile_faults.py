@@ -4,7 +4,7 @@ import pytest
 import tilelang
 import tilelang.language as T
 import torch
-from backends.support import failure, line, sample, watched
+from backends.support import EventLog, failure, line, sample, watched, with_watcher
 
 
 def compiled(body, blocks=1, **options):
@@ -160,3 +160,10 @@ def test_a_launch_is_recorded_under_its_factory(emulator):
 
     (launch,) = watched(emulator, lambda: ones(70)()).launches
     assert (launch.kernel, launch.grid, launch.config) == ("ones", (3, 1), {"n": 70, "block": 32, "threads": 32})
+
+
+def test_a_watcher_hears_of_a_tile_kernel_too(emulator):
+    with with_watcher(EventLog()) as log:
+        watched(emulator, lambda: compiled(copies)(sample(torch.float32, 64)))
+    every = list(range(64))
+    assert log.events == [(1, "start"), (1, "load", "A", every), (1, "store", "B", every), (1, "end")]
