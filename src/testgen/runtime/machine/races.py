@@ -38,13 +38,14 @@ class Shadow:
         writers = self._writer[index]
         return _first(index, writers, (writers != 0) & (writers != program), both_write=False)
 
-    def write(self, program: int, index: Array, old: Array, new: Array, kind: Format) -> Conflict | None:
+    def write(self, program: int, index: Array, memory: Array, new: Array, kind: Format) -> Conflict | None:
+        """`memory` is the buffer as it is before the write."""
         writers, readers = self._writer[index], self._reader[index]
         self._writer[index] = program
         self._written = True
         if not (np.count_nonzero(writers) or np.count_nonzero(readers)):
             return None
-        old, new = kind.decode(old), kind.decode(new)
+        old, new = kind.decode(memory[index]), kind.decode(new)
         changed = (old != new) & ((old == old) | (new == new))
         # A write that changes nothing doesn't take the element over: a later, different one still conflicts.
         shared = (writers != 0) & (writers != program)
@@ -78,8 +79,8 @@ class RaceDetector(Watcher):
         shadow = self._shadow(state, access)
         if shadow is None:
             return
-        old = access.buffer.typed(access.kind.stored)[access.index]
-        if conflict := shadow.write(state.program, access.index, old, values, access.kind):
+        memory = access.buffer.typed(access.kind.stored)
+        if conflict := shadow.write(state.program, access.index, memory, values, access.kind):
             _report(state, access, conflict, "writes", "writes with another value" if conflict.both_write else "reads")
 
     def _shadow(self, state: LaunchState, access: MemoryAccess) -> Shadow | None:
