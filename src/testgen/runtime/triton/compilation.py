@@ -1,0 +1,207 @@
+"""Compiles the launches that were watched for a GPU that needn't be there."""
+
+import copy
+import multiprocessing
+import os
+import re
+import shutil
+import signal
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+
+from testgen.model.compat import without_warnings
+from testgen.model.failures import TILE_TOO_LARGE
+from testgen.model.findings import Code, Finding, FindingError
+from testgen.runtime.backend import Compilation
+from testgen.runtime.gpus import CompileTarget
+from testgen.runtime.triton.hooks import autotune, driver, errors, frontend
+from testgen.runtime.triton.hooks.autotune import Tuning
+from testgen.runtime.triton.hooks.launches import Request
+
+_SECONDS = 300  # for one kernel
+# The installed toolchain is missing, or doesn't know the target: nothing is learnt about the kernel.
+_TOOLCHAIN = re.compile(
+    r"Cannot find ptxas|is not defined for option 'gpu-name'|ld\.lld not found|Unsupported \.version"
+)
+
+
+@dataclass(frozen=True)
+class _Pointer:
+    """What the compiler may know of a tensor, without its memory."""
+
+    dtype: Any
+    misalignment: int
+    range: int
+
+    def data_ptr(self) -> int:
+        return self.misalignment
+
+    def ptr_range(self) -> int:  # HIP uses buffer instructions below 2 GiB
+        return self.range
+
+
+@dataclass
+class _CompileTask:
+    request: Request
+    source: frontend.Specialisation
+    tunings: set[Tuning | None] = field(default_factory=set)  # None for a launch by no autotuner
+
+    @property
+    def config(self) -> str:
+        config = self.request.record(self.request.bind(), ()).config
+        return ", ".join(f"{name}={value}" for name, value in config.items()) or "no constexpr arguments"
+
+
+@dataclass(frozen=True)
+class _TritonBuild:
+    finding: Finding | None = None
+    assembly: str = ""
+    skippable: bool = False  # an autotuner would pass over this config
+    gap: str | None = None
+
+
+class LaunchLog:
+    def __init__(self) -> None:
+        self._launches: dict[object, tuple[Request, set[Tuning | None]]] = {}
+
+    def add(self, request: Request, tuning: Tuning | None) -> None:
+        args = tuple(map(_detached, request.args))
+        kwargs = {name: _detached(value) for name, value in request.kwargs.items()}
+        key = id(request.function), repr(args), repr(kwargs)
+        if key not in self._launches:
+            self._launches[key] = replace(request, args=args, kwargs=kwargs, grid=None), set()
+        _, tunings = self._launches[key]
+        tunings.add(tuning)
+
+    def compile(self, target: CompileTarget, keep: Path | None) -> Compilation:
+        tasks, findings = self._tasks(target)
+        with tempfile.TemporaryDirectory() as cache:
+            builds = list(_builds(tasks, target, cache))
+        failed = {each for task, build in zip(tasks, builds, strict=True) if build.finding for each in task.tunings}
+        failures = Counter(tuning.choice for tuning in failed if tuning)
+        gaps = [build.gap for build in builds if build.gap]
+        for task, build in zip(tasks, builds, strict=True):
+            spare = all(tuning and failures[tuning.choice] < tuning.count for tuning in task.tunings)
+            if build.finding and build.skippable and spare:
+                gaps.append(f"The autotuner would skip a config: {build.finding.message}")
+            elif build.finding:
+                findings.append(build.finding)
+        if keep:
+            _keep(keep, target, tasks, builds)
+        distinct = {(finding.code, finding.where): finding for finding in reversed(findings)}
+        compiled = sum(build.gap is None for build in builds)
+        return Compilation(compiled, tuple(reversed(distinct.values())), tuple(dict.fromkeys(gaps)))
+
+    def _tasks(self, target: CompileTarget) -> tuple[list[_CompileTask], list[Finding]]:
+        """Launches are distinct when Triton would compile them apart for this target."""
+        specialisers: dict[int, frontend.Specialiser] = {}
+        tasks: dict[frontend.Specialisation, _CompileTask] = {}
+        findings = []
+        for request, tunings in self._launches.values():
+            if id(request.function) not in specialisers:
+                specialisers[id(request.function)] = frontend.Specialiser(request.function, target)
+            try:
+                source = specialisers[id(request.function)](request.args, request.kwargs)
+            except Exception as error:
+                findings.append(errors.explain(error, request, Code.COMPILE_ERROR, f" can't launch on {target.name}"))
+            else:
+                tasks.setdefault(source, _CompileTask(request, source)).tunings.update(tunings)
+        return list(tasks.values()), findings
+
+
+def _detached(value: Any) -> Any:
+    if isinstance(value, tuple):
+        items = list(map(_detached, value))
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if hasattr(value, "data_ptr"):
+        large = isinstance(value, torch.Tensor) and value.untyped_storage().nbytes() >= 2**31
+        return _Pointer(value.dtype, value.data_ptr() % 16, 2**31 if large else 0)
+    if hasattr(value, "block_shape") and hasattr(value, "base"):
+        value = copy.copy(value)
+        value.base = _detached(value.base)
+    return value
+
+
+def _builds(tasks: list[_CompileTask], target: CompileTarget, cache: str) -> Iterator[_TritonBuild]:
+    """Compile in a fork, since LLVM aborts on some errors. It has the kernels already, and never touches a device."""
+    done = 0
+    while done < len(tasks):
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        with without_warnings():
+            child = os.fork()
+        if child == 0:
+            _serve(tasks[done:], target, cache, sender)
+        sender.close()
+        try:
+            while done < len(tasks):
+                task = tasks[done]
+                done += 1
+                if not receiver.poll(_SECONDS):
+                    yield _TritonBuild(gap=f"{task.request.name} ({task.config}) took over {_SECONDS} s to compile")
+                    break
+                yield receiver.recv()
+        except EOFError:
+            message = f"{task.request.name} ({task.config}) crashes the compiler for {target.name}"
+            yield _TritonBuild(Finding(Code.COMPILE_ERROR, message, where=task.request.location))
+        finally:
+            receiver.close()
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def _serve(tasks: list[_CompileTask], target: CompileTarget, cache: str, sender: Connection) -> None:
+    try:
+        os.environ.setdefault("TRITON_CACHE_DIR", cache)
+        # Triton 3.4 and older need ROCm's linker for a last step whose output isn't used here.
+        os.environ.setdefault("TRITON_HIP_LLD_PATH", shutil.which("true") or "")
+        warnings.simplefilter("ignore")
+        with driver.targeting(target):
+            for task in tasks:
+                sender.send(_compile(task, target))
+    finally:
+        os._exit(0)
+
+
+def _compile(task: _CompileTask, target: CompileTarget) -> _TritonBuild:
+    request = task.request
+    gpu = triton.runtime.driver.active.get_current_target()
+    try:
+        with errors.noting_diagnostics():
+            compiled = triton.compiler.compile(task.source.ast, target=gpu, options=task.source.options)
+    except Exception as error:
+        if isinstance(error, OSError) or _TOOLCHAIN.search(str(error)):
+            message = f"Triton {triton.__version__} can't compile for {target.name} here: {error}"
+            return _TritonBuild(Finding(Code.TRITON_VERSION, " ".join(message.split())[:300]))
+        finding = errors.explain(error, request, Code.COMPILE_ERROR, f" ({task.config}) fails for {target.name}")
+        return _TritonBuild(finding, skippable=isinstance(error, autotune.SKIPPED))
+    if compiled.metadata.shared > target.shared_memory:
+        message = (
+            f"{request.name} ({task.config}) needs {compiled.metadata.shared} bytes of shared memory, "
+            f"and {target.name} has {target.shared_memory}"
+        )
+        finding = Finding(Code.SHARED_MEMORY, message, diagnosis=TILE_TOO_LARGE.name, where=request.location)
+        return _TritonBuild(finding, skippable=True)
+    return _TritonBuild(assembly=compiled.asm[target.assembly])
+
+
+def _keep(folder: Path, target: CompileTarget, tasks: list[_CompileTask], builds: list[_TritonBuild]) -> None:
+    counts: Counter[str] = Counter()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for task, build in zip(tasks, builds, strict=True):
+            if build.assembly:
+                name = task.request.name
+                counts[name] += 1
+                path = folder / f"{name}.{counts[name]}.{target.name}.{target.assembly}"
+                path.write_text(f"// {name}: {task.config}\n{build.assembly}", encoding="utf-8")
+    except OSError as error:
+        raise FindingError(Code.CANNOT_WRITE, f"can't write the assembly into {folder}: {error.strerror}") from error
