@@ -83,6 +83,7 @@ def test_shared_memory(emulator):
     watched(emulator, lambda: long_dot[(1,)](x, 2, 256, num_stages=6))
     (finding,) = emulator.compile_for("sm_86", None).findings
     assert (finding.code, finding.location) == (Code.SHARED_MEMORY, line(long_dot, "def"))
+    assert finding.diagnosis == "tile-too-large"
     assert emulator.compile_for("sm_90", None).findings == ()
 
 

@@ -218,3 +218,22 @@ def test_the_python_api(tmp_path):
     assert testgen.score(made.test_file, operator, min_score=101).status == "refused"
     light = "import sys, testgen; assert not {'torch', 'libcst', 'click'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", light], check=True)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value"),
+    [
+        ("mode", "other"),
+        ("timeout", -1),
+        ("timeout", "soon"),
+        ("timeout", float("inf")),
+        ("require", ""),
+        ("device", "?"),
+    ],
+)
+def test_the_python_api_refuses_what_the_command_line_does(tmp_path, keyword, value):
+    operator = write(tmp_path / "op.py", CORRECT)
+    result = testgen.generate(operator, **{"mode": "standalone", keyword: value})
+    assert (result.status, [finding.code for finding in result.findings]) == ("refused", ["usage"])
+    assert gen(operator, f"--{keyword}={value}").verdict == "refused usage"
+    assert list(tmp_path.iterdir()) == [operator]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from support import IMPORTS, write
+from support import IMPORTS, launch, warm, write
 
 from testgen import analysis, contract, oracles
 from testgen.contract.tracing import torch_calls
@@ -125,3 +125,12 @@ def test_the_users_reference_is_covered_and_the_catalogue_is_not(tmp_path):
 
     other = Project().load(tmp_path / "op.py").lookup(("frob_reference",))[0]
     assert contract.infer(sources, replace(reference, kind="catalogue", definition=other), Narrowing()).skipped == ()
+
+
+def test_inspect_shows_it_and_the_generated_test_does_not(tmp_path):
+    (skipped,) = inferred(tmp_path, "order = torch.argwhere(x)").skipped
+    expected = {"location": skipped.location, "statement": "order = torch.argwhere(x)", "reason": skipped.reason}
+    assert warm("inspect", tmp_path / "op.py").result["skipped_statements"] == [expected]
+    assert f"not followed {skipped.location}: `order = " in launch("inspect", tmp_path / "op.py").stdout
+    warm("gen", tmp_path / "op.py", "--mode", "standalone", "--no-validate")
+    assert "argwhere" not in (tmp_path / "test_op.py").read_text()

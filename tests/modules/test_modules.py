@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import IMPORTS, edited, gen, run, warm, write
+from support import IMPORTS, edited, gen, repair, run, warm, write
 
 from testgen.model.problem import Size
 from testgen.problems.smaller_sizes import ladder
@@ -169,3 +169,15 @@ def test_a_problem_is_cast_for_kernels_that_take_only_halves(tmp_path):
     new = edited(NEW, "x.dim() == 2", "x.dtype == torch.float16")
     outcome = gen(write(tmp_path / "op.py", IMPORTS, MODEL, new, PROBLEM), "--init-inputs")
     assert outcome.verdict == "passed" and "cast to float16" in " ".join(outcome.result["assumptions"])
+
+
+@pytest.mark.parametrize("note", ["", "# mine\n"], ids=["as written", "edited"])
+def test_repair_knows_a_problem_as_gen_does(tmp_path, note):
+    operator = write(tmp_path / "op.py", IMPORTS, MODEL, NEW, PROBLEM)
+    assert gen(operator, "--init-inputs").verdict == "passed"
+    test = tmp_path / "test_op.py"
+    test.write_text(test.read_text() + note)
+    write(operator, IMPORTS, MODEL, edited(NEW, "x.dim() == 2", "x.dim() == 2 and x.shape[0] > 1"), PROBLEM)
+    outcome = repair(test, operator)
+    assert outcome.verdict == "passed" and "batch_size >= 2" in outcome.result["repairs"][0], outcome
+    assert test.read_text().endswith(note) and run(test, operator).verdict == "passed"

@@ -17,8 +17,8 @@ from testgen.pipeline.subject import subject_of
 from testgen.pipeline.validation import Validator
 from testgen.project.recipe import Recipe
 from testgen.runner import Runner
-from testgen.testfile.edits import with_plan
 from testgen.testfile.loader import load
+from testgen.testfile.patch import with_plan
 
 AWKWARD = ['a "quote"', "a\\backslash", "two\nlines", "naïve", "'''", "word " * 40]
 

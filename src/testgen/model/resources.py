@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def resource_folder(name: str) -> Path:
     """The checkout's folder comes first, because an editable install keeps a stale copy of its own."""
-    in_checkout = _PACKAGE.parent.parent / name
-    return in_checkout if _PACKAGE.parent.name == "src" and in_checkout.is_dir() else _PACKAGE / "data" / name
+    in_checkout = PACKAGE.parent.parent / name
+    return in_checkout if PACKAGE.parent.name == "src" and in_checkout.is_dir() else PACKAGE / "data" / name
 
 
 def cache_folder() -> Path:

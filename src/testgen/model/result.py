@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from testgen.model.contract import SkippedStatement
 from testgen.model.environment import Environment, SkillCopy
 from testgen.model.findings import Finding
 from testgen.model.operator import ApiKind, ComputeKind, Considered
@@ -69,6 +70,7 @@ class Result:
     mutants: Score | None = None
     skills: tuple[SkillCopy, ...] = ()
     environment: Environment | None = None
+    skipped_statements: tuple[SkippedStatement, ...] = ()  # from `inspect`
 
     @classmethod
     def of(cls, finding: Finding, operator: str | None = None) -> "Result":

@@ -12,7 +12,7 @@ from testgen.pipeline.job import Job
 from testgen.pipeline.results import Refusal
 from testgen.pipeline.subject import Subject, analyse
 from testgen.pipeline.verdict import conclude
-from testgen.source.reading import checked_text
+from testgen.source.files import checked_text
 
 # The test says what to call, so a file whose entrypoint the analyzer can't find may still run.
 _ANALYSIS_ONLY = (Code.USAGE, Code.NO_OPERATOR, Code.NO_ENTRYPOINT, Code.AMBIGUOUS_ENTRYPOINT)

@@ -20,7 +20,7 @@ from testgen.mutation.fates import Fate, Sighting, fate_of, needs_search
 from testgen.mutation.mutants import Mutant, mutants_of
 from testgen.pipeline.job import Job
 from testgen.pipeline.subject import Subject
-from testgen.pipeline.witnesses import SearchModel, WitnessSearch, prepare_search
+from testgen.pipeline.witnesses import SearchInputs, SearchModel, prepare_search
 from testgen.project.options import usable_cores
 from testgen.runner import Runner
 
@@ -82,7 +82,7 @@ class Judgement:
 class Experiment:
     job: Job
     request: RunRequest  # from `Workspace.limited`
-    search: WitnessSearch | None
+    search: SearchInputs | None
     mutants: Sequence[Mutant]
     assumptions: Sequence[str] = ()
     gaps: Sequence[str] = ()

@@ -33,6 +33,7 @@ def inspect_operator(recipe: Recipe) -> Result:
             oracle=oracle,
             assumptions=contract.assumptions,
             spec=spec_text(subject.operator.api_name, contract),
+            skipped_statements=contract.skipped,
         )
     except Exception as error:
         if isinstance(error, FindingError) and error.finding.code is Code.UNKNOWN_INPUTS and result.api_name:

@@ -17,7 +17,7 @@ from testgen.pipeline.inputs import mode_note, module_setup, supported
 from testgen.pipeline.references import workable_contract
 from testgen.pipeline.subject import Subject
 from testgen.planning.resizing import sizes_only
-from testgen.problems.choosing import Choice
+from testgen.problems.choice import Choice
 from testgen.project.recipe import Recipe
 from testgen.repair.narrowing import repaired
 from testgen.source import kinds

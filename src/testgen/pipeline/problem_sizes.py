@@ -12,7 +12,7 @@ from testgen.pipeline.build import build
 from testgen.pipeline.job import Job
 from testgen.pipeline.problem_inputs import ProblemInputs
 from testgen.pipeline.setup import Setup
-from testgen.problems.choosing import Choice
+from testgen.problems.choice import Choice
 
 _TOO_MUCH = (Code.OUT_OF_MEMORY, Code.TOO_SLOW, Code.BAD_TEST)
 

@@ -28,7 +28,7 @@ from testgen.repair.loop import Round, settle
 from testgen.repair.minimal import shrink
 from testgen.repair.narrowing import narrowed, repaired
 from testgen.repair.remedies import remedies
-from testgen.testfile import edits
+from testgen.testfile import patch
 from testgen.testfile.code import comment
 from testgen.testfile.editor import Editor, Unrepairable
 from testgen.testfile.generated import GeneratedTest
@@ -137,7 +137,7 @@ class Repairer:
 
     def _with_plan(self, stored: StoredTest, plan: Plan) -> str:
         """An edited test has to go on looking edited, or `gen` would replace it."""
-        text = edits.with_plan(stored, plan)
+        text = patch.with_plan(stored, plan)
         return text if header.is_edited(self._original.text) else header.sealed(text)
 
     def _built_again(self, stored: StoredTest, repairs: list[Repair]) -> GeneratedTest | None:

@@ -18,7 +18,7 @@ from testgen.project.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class WitnessSearch:
+class SearchInputs:
     request: RunRequest  # that searches the operator; a mutant's has another path
     cases: dict[str, Case]  # the inputs on which the operator itself runs clean
 
@@ -47,7 +47,7 @@ def search_model(job: Job, recipe: Recipe) -> SearchModel:
     return SearchModel(setup, trial)
 
 
-def prepare_search(job: Job, model: SearchModel, request: RunRequest, device: str) -> WitnessSearch:
+def prepare_search(job: Job, model: SearchModel, request: RunRequest, device: str) -> SearchInputs:
     setup, trial = model.setup, model.trial
     contract, plan = setup.inputs.search(trial.test.contract, trial.test.oracle)
     test = replace(with_other_cases(setup, trial.reference, trial.test, contract, plan), device=device)
@@ -67,4 +67,4 @@ def prepare_search(job: Job, model: SearchModel, request: RunRequest, device: st
     if not outcome.cases:
         raise FindingError(Code.UNKNOWN_INPUTS, "the operator runs clean on none of the inputs that were inferred")
     valid = {case.id: plan.by_id[case.id] for case in outcome.cases}
-    return WitnessSearch(replace(search, compare_with=archive), valid)
+    return SearchInputs(replace(search, compare_with=archive), valid)

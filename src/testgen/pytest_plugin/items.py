@@ -23,7 +23,7 @@ from testgen.project.settings import Settings
 from testgen.pytest_plugin import markers, verdicts
 from testgen.pytest_plugin.shared import SHARED
 from testgen.runner import Runner
-from testgen.source.reading import checked_text
+from testgen.source.files import checked_text
 from testgen.testfile.loader import load
 
 _RUNNER = pytest.StashKey[Runner]()

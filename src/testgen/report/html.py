@@ -13,7 +13,7 @@ from testgen.model.resources import resource_folder
 from testgen.model.result import Result
 from testgen.report import score
 from testgen.report.terminal import how_telling, where_it_ran
-from testgen.source.reading import checked_text
+from testgen.source.files import checked_text
 
 _CONTEXT = 30  # lines on either side
 

@@ -127,6 +127,7 @@ def _rows(result: Result) -> Iterator[str]:
         "kernels": [", ".join(result.kernels)] if inspected else [],
         "helpers": [", ".join(result.device_helpers)] if inspected else [],
         "inputs": result.inputs if inspected else [],
+        "not followed": [f"{item.location}: `{item.statement}`: {item.reason}" for item in result.skipped_statements],
         "considered": [f"{item.name} ({item.location}): {item.verdict}" for item in result.considered],
         **environment.rows(result),
         "test": [result.test_file],

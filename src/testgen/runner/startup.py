@@ -6,13 +6,11 @@ import re
 import shlex
 import sys
 import zlib
-from pathlib import Path
 
-import testgen
 from testgen.model.findings import Code, FindingError
+from testgen.model.resources import PACKAGE
 from testgen.model.run import Place
 
-_PACKAGE = Path(testgen.__file__).parent
 _SHIPPED = ("__init__.py", "model/**/*.py", "runtime/**/*.py")
 _ENVIRONMENT = ("PYTHONHASHSEED=0", "PYTHONIOENCODING=utf-8:replace")
 # The program itself comes on standard input, so that no shell has to quote more than this.
@@ -77,10 +75,10 @@ def _executable(path: str) -> list[str]:
 
 def program(place: Place) -> bytes:
     """The keeper's first line of input. The package is loaded by its path, so that its neighbours stay out of reach."""
-    given: dict[str, object] = {"package": str(_PACKAGE)}
+    given: dict[str, object] = {"package": str(PACKAGE)}
     if place.remote is not None:
-        paths = [path for pattern in _SHIPPED for path in _PACKAGE.glob(pattern)]
-        sources = {path.relative_to(_PACKAGE).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+        paths = [path for pattern in _SHIPPED for path in PACKAGE.glob(pattern)]
+        sources = {path.relative_to(PACKAGE).as_posix(): path.read_text(encoding="utf-8") for path in paths}
         given = {"sources": sources, "workdir": place.workdir}
     packed = base64.b64encode(zlib.compress(json.dumps(given).encode())).decode()
     return f"exec({_PROGRAM!r}, {{'GIVEN': {packed!r}}})\n".encode()

@@ -7,10 +7,10 @@ import traceback
 
 import torch
 
-import testgen
 from testgen.model.location import Location
 
-LIBRARIES = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (torch, testgen))
+OURS = os.path.dirname(os.path.dirname(__file__))
+LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, OURS + os.sep)
 
 SourceLine = tuple[str, int]  # a file and a line
 

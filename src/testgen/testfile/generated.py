@@ -10,7 +10,7 @@ from testgen.model.operator import ComputeKind
 from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.problem import ProblemCode
 from testgen.testfile import code, functions, table
-from testgen.testfile.environment import environment
+from testgen.testfile.templates import environment
 
 
 @dataclass(frozen=True)

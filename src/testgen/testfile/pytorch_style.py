@@ -6,8 +6,8 @@ from testgen.model.header import Header, sealed
 from testgen.model.style import PytorchStyle
 from testgen.model.words import words
 from testgen.testfile import code
-from testgen.testfile.environment import environment
 from testgen.testfile.generated import GeneratedTest
+from testgen.testfile.templates import environment
 
 _BUILT_IN = ("cpu", "cuda", "xpu", "mps")
 _IMPORTS = (

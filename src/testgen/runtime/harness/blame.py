@@ -7,7 +7,6 @@ import sysconfig
 
 import torch
 
-import testgen
 from testgen.model.evidence import Complaint
 from testgen.model.failures import LAUNCH_ERROR, diagnosed
 from testgen.model.findings import REJECTION, Code, Finding, FindingError
@@ -16,11 +15,10 @@ from testgen.model.words import misspelling_of
 from testgen.runtime.backend import Backend
 from testgen.runtime.harness.rejections import is_rejection
 from testgen.runtime.machine.faults import KernelStop, chain
-from testgen.runtime.stack import traceback_lines
+from testgen.runtime.stack import OURS, traceback_lines
 
 _STATIC_ASSERT = "CompileTimeAssertionFailure"
-_OURS = os.path.dirname(testgen.__file__)
-_LIBRARIES = (_OURS, os.path.dirname(torch.__file__), sysconfig.get_path("stdlib") + os.sep, "<")
+_LIBRARIES = (OURS, os.path.dirname(torch.__file__), sysconfig.get_path("stdlib") + os.sep, "<")
 
 
 def explain(error: BaseException, backend: Backend, fallback: Code) -> Finding:
