@@ -18,7 +18,9 @@ def listing(items: Iterable[object], last: str = "and") -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun.endswith('ch') else 's'}"
+    if count == 1:
+        return f"{count} {noun}"
+    return f"{count} {noun}es" if noun.endswith("ch") else f"{count} {noun}s"
 
 
 def misspelling_of(name: str, known: Iterable[str]) -> str | None:
