@@ -155,6 +155,6 @@ def _write_or_run(target: Target, progress: Progress, runner: Runner, slot: int)
         verdict = generate_test(target.recipe, options, job, progress)
         if not options.report:
             return verdict.result
-        from testgen.pipeline.record import recorded
+        from testgen.pipeline.report_file import recorded
 
         return recorded(verdict, job)

@@ -20,9 +20,9 @@ def begin(options: Options, operator: Path, others: Sequence[Path | None]) -> No
         if product:
             files.check_by_product(product, [operator, *others, *products[:number]])
     if options.report:
-        from testgen.pipeline import record  # these three are slow to import, and seldom needed
+        from testgen.pipeline import report_file  # these three are slow to import, and seldom needed
 
-        record.begin(options.report, operator, options.run)
+        report_file.begin(options.report, operator, options.run)
     finish(replace(options, html=None), [Result.of(_UNFINISHED)])
 
 

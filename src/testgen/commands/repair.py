@@ -12,7 +12,7 @@ from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.job import Job
-from testgen.pipeline.record import recorded
+from testgen.pipeline.report_file import recorded
 from testgen.pipeline.results import stopped
 from testgen.pipeline.stored_repairs import Repairer
 from testgen.pipeline.verdict import Verdict

@@ -10,7 +10,7 @@ from testgen.model.result import Result
 from testgen.model.run import RunResult
 from testgen.model.status import Status, worst
 from testgen.model.words import counted
-from testgen.pipeline import record as reports
+from testgen.pipeline import report_file
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import stopped
 from testgen.pipeline.verdict import status_of, with_findings
@@ -30,8 +30,8 @@ def replay(report: Path, flags: Options, runner: Runner) -> list[Result]:
 
 
 def _replay(report: Path, job: Job) -> Result:
-    record = reports.read(report)
-    reports.unpack_tensors(record, report, job.folder)
+    record = report_file.read(report)
+    report_file.unpack_tensors(record, report, job.folder)
     outcome = job.runner.replay(ReplayRequest(str(job.folder), record.comparisons, record.cases), job.options)
     findings = distinct([*outcome.findings, *record.observations])
     if not findings and (shortfall := _shortfall(record, outcome)):
@@ -68,6 +68,6 @@ def _differences(record: Record, outcome: RunResult) -> list[str]:
     notes = []
     if record.comparisons and outcome.tolerances and record.tolerances != outcome.tolerances:
         notes.append("the report records other tolerances than this testgen's, which the verdict goes by")
-    if reports.digest_of(Path(record.operator.path)).sha256 not in (None, record.operator.sha256):
+    if report_file.digest_of(Path(record.operator.path)).sha256 not in (None, record.operator.sha256):
         notes.append(f"{record.operator.path} has changed since")
     return notes

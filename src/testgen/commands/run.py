@@ -9,7 +9,7 @@ from testgen.model.result import Result
 from testgen.pipeline.execution import RunChoices, run_test
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.job import Job
-from testgen.pipeline.record import recorded
+from testgen.pipeline.report_file import recorded
 from testgen.project.options import Options, check_flags, usage_error
 from testgen.project.settings import Settings
 from testgen.runner import Runner

@@ -14,7 +14,7 @@ from testgen.mutation.fates import tally
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.experiment import default_jobs, set_up
 from testgen.pipeline.job import Job
-from testgen.pipeline.record import recorded
+from testgen.pipeline.report_file import recorded
 from testgen.pipeline.results import noted, stopped, with_finding
 from testgen.pipeline.verdict import Verdict
 from testgen.pipeline.witnesses import search_model
