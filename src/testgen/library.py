@@ -24,8 +24,11 @@ def inspect(
     """The file's entrypoint, kernels and inputs. Executes nothing."""
     from testgen.commands.inspect import inspect
 
-    flags = Options(api=api, spec=_path(spec), init_inputs=init_inputs)
-    return _for_one_file(operator, lambda: inspect([Path(operator)], flags))
+    def call() -> list[Result]:
+        flags = Options(api=_text(api), spec=_path(spec), init_inputs=_switch("init_inputs", init_inputs))
+        return inspect([Path(operator)], flags)
+
+    return _for_one_file(operator, call)
 
 
 def generate(
@@ -47,21 +50,24 @@ def generate(
     from testgen.commands.generate import generate
     from testgen.runner import Runner
 
-    flags = Options(
-        mode=mode,
-        output=_path(output),
-        api=api,
-        spec=_path(spec),
-        ref=None if ref is None else os.fspath(ref),
-        device=device,
-        init_inputs=init_inputs,
-        no_validate=not validate,
-        force=force,
-        timeout=_number(timeout),
-        require=require,
-    )
-    with Runner() as runner:
-        return _for_one_file(operator, lambda: generate([Path(operator)], flags, runner, Progress()))
+    def call() -> list[Result]:
+        flags = Options(
+            mode=_text(mode),
+            output=_path(output),
+            api=_text(api),
+            spec=_path(spec),
+            ref=_text(ref),
+            device=_text(device),
+            init_inputs=_switch("init_inputs", init_inputs),
+            no_validate=not validate,
+            force=_switch("force", force),
+            timeout=_number(timeout),
+            require=_text(require),
+        )
+        with Runner() as runner:
+            return generate([Path(operator)], flags, runner, Progress())
+
+    return _for_one_file(operator, call)
 
 
 def run(
@@ -77,47 +83,75 @@ def run(
     """Run a generated or hand-written test on an operator."""
     from testgen.runner import Runner
 
-    flags = Options(timeout=_number(timeout), require=require)
-    with Runner() as runner:
-        runner.warm_up(flags.place)
-        from testgen.commands.run import RunChoices, run
+    def call() -> list[Result]:
+        flags = Options(timeout=_number(timeout), require=_text(require))
+        with Runner() as runner:
+            runner.warm_up(flags.place)
+            from testgen.commands.run import RunChoices, run
 
-        choices = RunChoices(_path(ref), _path(ref_result), None if case is None else str(case))
-        return _for_one_file(test, lambda: run(Path(test), Path(operator), flags, runner, choices))
+            choices = RunChoices(_path(ref), _path(ref_result), _text(case))
+            return run(Path(test), _operator(operator), flags, runner, choices)
+
+    return _for_one_file(test, call)
 
 
 def score(test: StrPath, operator: StrPath, *, min_score: float | None = None, timeout: float | None = None) -> Result:
     """Plant faults in a copy of the operator, and count in `mutants` those that the test catches."""
     from testgen.runner import Runner
 
-    flags = Options(min_score=_number(min_score), timeout=_number(timeout))
-    with Runner() as runner:
-        runner.warm_up(flags.place)
-        from testgen.commands.score import score
+    def call() -> list[Result]:
+        flags = Options(min_score=_number(min_score), timeout=_number(timeout))
+        with Runner() as runner:
+            runner.warm_up(flags.place)
+            from testgen.commands.score import score
 
-        return _for_one_file(test, lambda: score(Path(test), Path(operator), flags, runner, Progress()))
+            return score(Path(test), _operator(operator), flags, runner, Progress())
+
+    return _for_one_file(test, call)
 
 
-def _path(given: StrPath | None) -> Path | None:
-    return None if given is None else Path(given)
+def _text(given: object) -> str | None:
+    """Whatever prints as the flag's value will do, such as a `torch.device`."""
+    if given is None or given is False:
+        return None
+    return os.fspath(given) if isinstance(given, os.PathLike) else str(given)
 
 
-def _number(given: float | None) -> float | None:
-    """Whatever reads as one will do, such as an environment variable's text. Anything else is refused as NaN is."""
+def _path(given: object) -> Path | None:
+    text = _text(given)
+    return None if text is None else Path(text)
+
+
+def _operator(given: object) -> Path:
+    path = _path(given)
+    if path is None:
+        raise FindingError(Code.USAGE, "give the operator's file")
+    return path
+
+
+def _number(given: object) -> float | None:
+    text = _text(given)
     try:
-        return None if given is None else float(given)
-    except (TypeError, ValueError):
-        return float("nan")
+        return None if text is None else float(text)
+    except ValueError:
+        raise FindingError(Code.USAGE, f"{text!r} isn't a number") from None
 
 
-def _for_one_file(file: StrPath, command: Callable[[], list[Result]]) -> Result:
+def _switch(name: str, given: object) -> bool:
+    """Not by truth: `force="no"` mustn't replace a file."""
+    if given is not None and not isinstance(given, bool):
+        raise FindingError(Code.USAGE, f"{name} is {given!r}, and must be True or False")
+    return bool(given)
+
+
+def _for_one_file(file: StrPath, call: Callable[[], list[Result]]) -> Result:
     """The worst of its results: an operator may have a test of each format."""
-    from testgen.commands.guard import refusal
+    from testgen.commands.guard import command, refusal
 
     path = os.fspath(file)
     if os.path.isdir(path) or not os.path.lexists(path):
         problem = "this is a folder" if os.path.isdir(path) else "no such file"
         return refusal(FindingError(Code.UNREADABLE, problem, where=Location.as_given(path)), path)[0]
-    results = command()
+    results = command(call)()
     status = worst(result.status for result in results)
     return next(result for result in results if result.status is status)

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+import torch
 import yaml
 from support import (
     BARE,
@@ -237,3 +238,22 @@ def test_the_python_api_refuses_what_the_command_line_does(tmp_path, keyword, va
     assert (result.status, [finding.code for finding in result.findings]) == ("refused", ["usage"])
     assert gen(operator, f"--{keyword}={value}").verdict == "refused usage"
     assert list(tmp_path.iterdir()) == [operator]
+
+
+def test_the_python_api_takes_what_prints_as_a_value_and_only_a_bool_for_a_switch(tmp_path):
+    operator, mine = write(tmp_path / "op.py", CORRECT), write(tmp_path / "mine.py", "mine")
+    made = testgen.generate(operator, mode="standalone", validate=False, device=torch.device("cpu"), spec=False)
+    assert made.status == "ok" and 'DEVICE = "cpu"' in Path(made.test_file).read_text()
+    refused = [
+        testgen.generate(operator, mode="standalone", output=mine, force="no"),
+        testgen.run(made.test_file, None),
+        testgen.run(made.test_file, operator, timeout=True),
+    ]
+    assert [result.findings[0].code for result in refused] == ["usage"] * 3 and mine.read_text() == "mine"
+
+
+def test_a_refused_interpreter_is_never_started(tmp_path):
+    stub = write(tmp_path / "stub", f"#!/bin/sh\ntouch {tmp_path}/started\n")
+    stub.chmod(0o755)
+    assert cli("run", "t.py", "--operator", "op.py", "--remote-python", stub).verdict == "refused usage"
+    assert list(tmp_path.iterdir()) == [stub]

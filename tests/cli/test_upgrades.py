@@ -9,6 +9,18 @@ from support import BARE, CORRECT, cli, edited, warm, write
 import testgen
 
 ROOT = Path(testgen.__file__).parents[2]
+PROBLEM = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x * 3 - 1
+
+n = 4096
+
+def get_inputs():
+    return [torch.rand(n, n)]
+"""
 
 
 @pytest.fixture
@@ -55,13 +67,19 @@ def test_a_change_that_writes_the_same_leaves_even_an_edited_test_current(projec
     assert cli("gen", project, "--check", env=env).status == "stale"
 
 
-def test_where_only_a_run_could_tell_a_test_is_stale(tmp_path, upgraded):
-    hinted = write(tmp_path / "ops/op.py", BARE.replace("blend_kernel", "add_kernel"))
-    outcome = warm("gen", hinted, "--mode", "standalone", "--no-validate")
-    assert "only a run can tell" in " ".join(outcome.result["gaps"])
-    assert warm("gen", hinted, "--check").status == "ok"
+@pytest.mark.parametrize("source", [BARE.replace("blend_kernel", "add_kernel"), PROBLEM], ids=["hint", "problem"])
+def test_where_only_a_run_could_tell_a_gap_says_so_and_nothing_is_lost(tmp_path, upgraded, source):
+    write(tmp_path / "ops/op.py", source)
+    assert warm("gen", tmp_path / "ops", "--mode", "standalone").status == "unverified"
+    test = tmp_path / "ops/test_op.py"
+    text = test.read_text()
+    assert warm("gen", test.parent, "--check").result["gaps"] == []
     env = upgraded("src/testgen/planning/cases.py", "MIN_CASES = 5", "MIN_CASES = 2 + 3")
-    assert cli("gen", hinted, "--check", env=env).status == "stale"
+    for flag in "--check", "--no-validate":
+        outcome = cli("gen", test.parent, flag, env=env)
+        assert outcome.status == "ok" and "only validating" in outcome.result["gaps"][0] and test.read_text() == text
+    test.write_text(text + "# mine\n")
+    assert cli("gen", test.parent, env=env).status == "unverified" and test.read_text() == text + "# mine\n"
 
 
 def test_an_upgrade_runs_every_test_once_more(project, upgraded):

@@ -7,8 +7,10 @@ import sys
 import pytest
 from support import IMPORTS, edited, gen, repair, run, warm, write
 
+from testgen.model.header import sealed
 from testgen.model.problem import Size
 from testgen.problems.smaller_sizes import ladder
+from testgen.testfile.loader import load
 
 MODEL = """
 import torch.nn as nn
@@ -181,3 +183,13 @@ def test_repair_knows_a_problem_as_gen_does(tmp_path, note):
     outcome = repair(test, operator)
     assert outcome.verdict == "passed" and "batch_size >= 2" in outcome.result["repairs"][0], outcome
     assert test.read_text().endswith(note) and run(test, operator).verdict == "passed"
+
+
+def test_a_problems_minimal_case_is_repaired_like_the_others(tmp_path):
+    operator = write(tmp_path / "op.py", IMPORTS, MODEL, without(BUGS[1]), PROBLEM)
+    assert gen(operator, "--init-inputs").result["minimal_case"].endswith("batch_size=1")
+    write(operator, IMPORTS, MODEL, edited(NEW, "x.dim() == 2", "x.dim() == 2 and x.shape[0] > 1"), PROBLEM)
+    test = tmp_path / "test_op.py"
+    test.write_text(sealed(edited(test.read_text(), 'Case("batch-1"', 'Case("minimal"')))
+    outcome = gen(operator)
+    assert outcome.verdict == "passed" and load(test.read_text()).plan.by_id["minimal"].sizes == {"batch_size": 2}

@@ -39,6 +39,12 @@ def test_loading_a_test_gives_the_plan_that_it_was_rendered_from(operator):
     assert table_of(load(test.text).plan) == table_of(test.plan)
 
 
+@pytest.mark.parametrize("operator", sorted(PAIRS.glob("*/good/*.py")), ids=lambda path: path.parts[-3])
+def test_building_after_a_test_gives_that_test_again(operator):
+    setup, test = built(operator)
+    assert build(setup.after(test.text), next(iter(setup.references), None)).text == test.text
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_editing_a_file_and_rendering_agree(tmp_path, seed):
     draw = random.Random(seed)

@@ -16,12 +16,13 @@ from testgen.model.header import MODES
 from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.model.style import STYLES
-from testgen.project.options import Options
+from testgen.project.options import Options, check_flags
 from testgen.runner import Runner
 
 
 def _warm(runner: Runner, given: dict[str, Any]) -> Options:
     options = Options(**given)
+    check_flags(options, click.get_current_context().command_path)  # or a refused --remote-python would be started
     runner.warm_up(options.place)
     return options
 

@@ -84,7 +84,7 @@ def _device(
     elif opened.findings[0].code is Code.DEVICE_BROKEN:
         state, detail = "broken", opened.findings[0].message
     else:
-        state, detail = "absent", opened.findings[0].message.partition(": ")[2]
+        state, detail = "absent", opened.findings[0].complaint.text
     plain = runner.survey(SurveyRequest(name, options))
     triton = runner.survey(SurveyRequest(name, options, triton=True)) if "triton" in versions else RunResult()
     runs = {"torch": _way(plain), "triton": _way(triton)}

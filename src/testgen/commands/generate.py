@@ -109,8 +109,10 @@ def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -
         return _without_mode(target)
     if target.options.validates:
         runner.warm_up(target.options.place)
-    if _is_current_after_all(target):
-        target = replace(target, freshness=Freshness.CURRENT)
+    if target.freshness is Freshness.OTHER_TESTGEN and (target.in_batch or target.options.is_dry):
+        from testgen.pipeline.generation import freshness_today
+
+        target = replace(target, freshness=freshness_today(target.recipe, target.text))
         if result := _nothing_to_do(target):
             return result
     if not target.options.validates:
@@ -119,15 +121,6 @@ def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -
     result = _write_or_run(target, progress, runner, slot)
     clean_runs.record(target, result.status)
     return result
-
-
-def _is_current_after_all(target: Target) -> bool:
-    """Where another testgen wrote the test, and the answer could spare it from being rewritten."""
-    if target.freshness is not Freshness.OTHER_TESTGEN or not (target.in_batch or target.options.is_dry):
-        return False
-    from testgen.pipeline.generation import would_write_again
-
-    return would_write_again(target.recipe, target.text)
 
 
 def _without_mode(target: Target) -> Result:

@@ -9,10 +9,9 @@ from testgen.model.contract import Contract
 from testgen.model.expressions import names_in
 from testgen.model.findings import FindingError
 from testgen.model.header import FORMAT, Header
-from testgen.model.plan import Case, Oracle, Plan
+from testgen.model.plan import Oracle, Plan
 from testgen.model.repair import Repair, narrowing_of
 from testgen.pipeline.setup import Setup
-from testgen.planning.resizing import Resizer
 from testgen.repair.narrowing import narrowed
 from testgen.source.reference import Reference
 from testgen.testfile.generated import GeneratedTest
@@ -25,8 +24,7 @@ def build(setup: Setup, reference: Reference | None, repairs: Sequence[Repair] =
     repairs = [each for each in repairs if inputs.takes(each) and names_in(each.condition or "0") <= dimensions]
     contract = narrowed(contract, repairs)
     oracle = inputs.oracle(reference, contract) if reference else None
-    plan = inputs.plan(reference, contract, oracle, repairs, [case.values for case in setup.earlier.cases])
-    plan = plan.with_cases(_still_valid(setup.earlier, plan, contract))
+    plan = inputs.plan(reference, contract, oracle, repairs, setup.earlier)
     return GeneratedTest(
         header=_header(setup, contract, plan, oracle),
         device=setup.recipe.device or setup.subject.operator.device,
@@ -82,23 +80,3 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None)
         options=recipe.remembered,
         sources=recipe.sources,
     )
-
-
-def _still_valid(earlier: Plan, plan: Plan, contract: Contract) -> list[Case]:
-    """Cases that once showed a fault, as long as they are valid inputs."""
-    found = [case for case in earlier.cases if case.is_found]
-    if not found:
-        return []
-    resizer = Resizer(contract)
-    families = {"normal", *plan.families, *(case.values for case in plan.cases)}
-    usual = plan.cases[0].sizes
-    return [
-        case
-        for case in found
-        if list(case.sizes) == [dimension.name for dimension in contract.dimensions]
-        and all(type(size) is type(usual[name]) for name, size in case.sizes.items())
-        and case.settings.keys() <= set(plan.optional_fields)
-        and case.values in families
-        and case.dtype in contract.dtypes
-        and resizer.is_valid(case.sizes)
-    ]

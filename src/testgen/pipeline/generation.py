@@ -29,6 +29,7 @@ from testgen.pipeline.verdict import Verdict, conclude
 from testgen.project import files, staleness
 from testgen.project.options import Options
 from testgen.project.recipe import Recipe, archive_of
+from testgen.project.staleness import Freshness
 from testgen.repair import doubt
 from testgen.repair.minimal import shrink
 from testgen.source.reference import Reference
@@ -75,18 +76,19 @@ def generate_test(recipe: Recipe, options: Options, job: Job, progress: Progress
         return Verdict(stopped(result, error), outcome)
 
 
-def would_write_again(recipe: Recipe, text: str) -> bool:
-    """Whether this testgen writes the test that another wrote, by the same recipe. Hand edits since don't count."""
+def freshness_today(recipe: Recipe, text: str) -> Freshness:
+    """Of a test that another testgen wrote from the same sources: write it again. Hand edits since don't count."""
     try:
         recipe = replace(recipe, sources=header.parse_header(text, str(recipe.output)).sources)
         setup = prepare(subject_of(recipe), recipe).after(text)
         decision = _without_a_run(setup)
-        if setup.references and not decision.reference:  # only a run can tell whether one of them fits
-            return False
         test = build_keeping(setup, decision.reference, setup.earlier.repairs)
-        return any(header.seal_of(final_text(setup, test, tf32=tf32)) == header.seal_of(text) for tf32 in (False, True))
+        seals = [header.seal_of(final_text(setup, test, tf32=tf32)) for tf32 in (False, True)]
     except Exception:  # generating will meet it too, and report it
-        return False
+        return Freshness.STALE
+    if header.seal_of(text) not in seals:
+        return Freshness.UNKNOWN if test.problem else Freshness.STALE  # a problem's sizes come from runs
+    return Freshness.UNKNOWN if decision.gaps else Freshness.CURRENT
 
 
 def _sources(setup: Setup) -> list[Path]:

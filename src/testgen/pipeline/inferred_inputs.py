@@ -16,12 +16,12 @@ from testgen.model.contract import (
 )
 from testgen.model.findings import Code, Finding
 from testgen.model.operator import Operator
-from testgen.model.plan import ModuleSetup, Oracle, Plan
+from testgen.model.plan import WITNESS, ModuleSetup, Oracle, Plan
 from testgen.model.repair import Repair, narrowing_of
 from testgen.model.words import listing
 from testgen.mutation.search import search_plan, with_free_floats
 from testgen.mutation.values import with_families
-from testgen.pipeline.inputs import mode_note, module_setup, supported
+from testgen.pipeline.inputs import mode_note, module_setup, supported, with_found_cases
 from testgen.pipeline.results import Refusal
 from testgen.pipeline.subject import Subject
 from testgen.source import kinds, syntax
@@ -91,7 +91,7 @@ class InferredInputs:
         contract: Contract,
         oracle: Oracle | None,
         repairs: Sequence[Repair],
-        families: Sequence[str],
+        earlier: Plan,
     ) -> Plan:
         plan = planning.plan(contract, _judge(reference), narrowing_of(repairs))
         gaps = list(plan.gaps)
@@ -101,7 +101,9 @@ class InferredInputs:
         if self.subject.operator.has_backward and not contract.differentiable:
             gaps.append("gradients aren't checked")
         plan = replace(plan, gaps=tuple(gaps), repairs=tuple(repairs))
-        return tabulated(with_families(plan, contract, families), contract, oracle)
+        # Only for witnesses: the planner has families of its own by some of the search's names.
+        plan = with_families(plan, contract, [case.values for case in earlier.cases if case.id.startswith(WITNESS)])
+        return with_found_cases(tabulated(plan, contract, oracle), earlier, contract)
 
     def search(self, contract: Contract, oracle: Oracle | None) -> tuple[Contract, Plan]:
         contract = with_free_floats(contract)

@@ -11,6 +11,7 @@ from testgen.model.repair import Repair
 from testgen.model.spec import Spec
 from testgen.model.words import listing
 from testgen.pipeline.subject import Subject
+from testgen.planning.resizing import Resizer
 from testgen.source.reference import Reference
 
 
@@ -37,14 +38,34 @@ class InputSource(Protocol):
         contract: Contract,
         oracle: Oracle | None,
         repairs: Sequence[Repair],
-        families: Sequence[str],
+        earlier: Plan,
     ) -> Plan:
-        """With the repairs made, and able to draw these families of values too, if it knows them."""
+        """With the repairs made, and the found cases of the earlier test's plan."""
 
     def search(self, contract: Contract, oracle: Oracle | None) -> tuple[Contract, Plan]:
         """Many unplanned inputs, among which to look for mutants' witnesses."""
 
     def described(self, contract: Contract) -> tuple[str, ...]: ...
+
+
+def with_found_cases(plan: Plan, earlier: Plan, contract: Contract) -> Plan:
+    """With the earlier test's cases that once showed a fault, as long as they are valid inputs."""
+    found = [case for case in earlier.cases if case.is_found]
+    if not found:
+        return plan
+    resizer = Resizer(contract)
+    families = {"normal", *plan.families, *(case.values for case in plan.cases)}
+    usual = plan.cases[0].sizes
+    return plan.with_cases(
+        case
+        for case in found
+        if list(case.sizes) == [dimension.name for dimension in contract.dimensions]
+        and all(type(size) is type(usual[name]) for name, size in case.sizes.items())
+        and case.settings.keys() <= set(plan.optional_fields)
+        and case.values in families
+        and case.dtype in contract.dtypes
+        and resizer.is_valid(case.sizes)
+    )
 
 
 def supported(dtypes: tuple[str, ...], allowed: tuple[str, ...], *, is_declared: bool) -> tuple[str, ...]:

@@ -1,8 +1,8 @@
 """Inputs that come from a file's own `get_inputs()`, as those of KernelBench's problems do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from testgen import problems
 from testgen.model.contract import Contract, Narrowing
@@ -13,7 +13,7 @@ from testgen.model.problem import ProblemCode
 from testgen.model.repair import Change, Repair
 from testgen.model.words import listing
 from testgen.mutation.search import cases_around
-from testgen.pipeline.inputs import mode_note, module_setup, supported
+from testgen.pipeline.inputs import mode_note, module_setup, supported, with_found_cases
 from testgen.pipeline.references import workable_contract
 from testgen.pipeline.subject import Subject
 from testgen.planning.resizing import sizes_only
@@ -48,34 +48,37 @@ def problem_file(subject: Subject, references: Sequence[Reference]) -> Module | 
     return module
 
 
+def problem_inputs(subject: Subject, recipe: Recipe, file: Module, reference: Reference | None) -> "ProblemInputs":
+    return ProblemInputs(subject, recipe, cache(partial(_read, subject, file, reference)), reference)
+
+
+def _read(subject: Subject, file: Module, reference: Reference | None) -> problems.Problem:
+    entry = subject.entry
+    problem = problems.Problem(
+        file.tree.code,
+        init=subject.init_inputs,
+        reference=reference.definition.name if reference else None,
+        operator=(entry.module.tree.code, entry.name),
+    )
+    if kinds.required_constructor_arguments(entry) and not problem.has_init:
+        message = f"{entry.name} needs constructor arguments, and {file.path.name} has no get_init_inputs()"
+        raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=entry.location)
+    problem.check_names(RESERVED_NAMES | {"rand", "id", "why", "values"}, Location.as_given(file.path))
+    return problem
+
+
 @dataclass(frozen=True)
 class ProblemInputs:
     subject: Subject
     recipe: Recipe
-    file: Module
+    read: Callable[[], problems.Problem]  # cached; not at once, since it may refuse a file that can be inspected
     reference: Reference | None
     measured: Choice | None = None  # the sizes and cases that runs have shown to work
     half: str | None = None  # the dtype that its kernels take, where they turn down that of `get_inputs()`
 
-    @cached_property
+    @property
     def problem(self) -> problems.Problem:
-        entry = self.subject.entry
-        problem = problems.Problem(
-            self.file.tree.code,
-            init=self.subject.init_inputs,
-            reference=self.reference.definition.name if self.reference else None,
-            operator=(entry.module.tree.code, entry.name),
-        )
-        if kinds.required_constructor_arguments(entry) and not problem.has_init:
-            message = f"{entry.name} needs constructor arguments, and {self.file.path.name} has no get_init_inputs()"
-            raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=entry.location)
-        problem.check_names(RESERVED_NAMES | {"rand", "id", "why", "values"}, Location.as_given(self.file.path))
-        return problem
-
-    def with_choice(self, choice: Choice | None, half: str | None = None) -> "ProblemInputs":
-        other = replace(self, measured=choice, half=half)
-        vars(other)["problem"] = self.problem  # slow to read, and a search tries many sizes
-        return other
+        return self.read()
 
     @cached_property
     def choice(self) -> Choice:
@@ -131,9 +134,10 @@ class ProblemInputs:
         contract: Contract,
         oracle: Oracle | None,
         repairs: Sequence[Repair],
-        families: Sequence[str],
+        earlier: Plan,
     ) -> Plan:
-        plan = self._in_every_dtype(self.choice.cases, contract)
+        whole = self.contract(reference, Narrowing())  # these cases can't be planned again, only repaired
+        plan = with_found_cases(self._in_every_dtype(self.choice.cases, whole), earlier, whole)
         if self._resized:
             plan = replace(plan, gaps=("the file's own sizes aren't tried",))
         try:

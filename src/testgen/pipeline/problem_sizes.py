@@ -31,7 +31,7 @@ def measured(setup: Setup, job: Job) -> Setup:
     def measure(sizes: dict[str, int], values: str = "normal", *, runs: bool = True) -> Measurement:
         varying = {size.name: sizes[size.name] for size in problem.sizes if size.varies}
         case = Case("plain", "a trial", "float32", dict(varying), values=values)
-        trial = inputs.with_choice(Choice(sizes, (case,), Measurement()))
+        trial = replace(inputs, measured=Choice(sizes, (case,), Measurement()))
         outcome = job.try_out(replace(request(trial), sizing=Sizing(runs)))
         if outcome.findings and outcome.findings[0].code not in _TOO_MUCH:
             raise FindingError.of(outcome.findings[0])
@@ -47,11 +47,10 @@ def measured(setup: Setup, job: Job) -> Setup:
         if error.finding.code.status in (Status.REFUSED, Status.ERROR):
             raise
         return setup  # the test's own run will say why
-    half = None
+    sized = replace(inputs, measured=choice)
     is_stated = setup.subject.spec.dtypes or setup.recipe.dtypes
     if not is_stated and setup.subject.operator.kernels and choice.measurement.dtype == "float32":
         # KernelBench's harness casts a problem to half precision for kernels that take nothing else.
-        half = next(
-            (each for each in (None, "float16", "bfloat16") if is_accepted(inputs.with_choice(choice, each))), None
-        )
-    return replace(setup, inputs=inputs.with_choice(choice, half))
+        casts = (replace(sized, half=half) for half in (None, "float16", "bfloat16"))
+        sized = next(filter(is_accepted, casts), sized)
+    return replace(setup, inputs=sized)

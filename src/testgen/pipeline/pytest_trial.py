@@ -1,15 +1,18 @@
 """`--style pytorch`: restate a validated test, and run the result under pytest where its device is there."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from testgen.analysis.passthrough import torch_operator
-from testgen.model.findings import Code, distinct
+from testgen.model.findings import Code, Finding, distinct
+from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.status import Status, worst
 from testgen.model.words import counted, listing
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import noted
 from testgen.pipeline.setup import Setup
+from testgen.project.files import is_same_file
 from testgen.testfile.generated import GeneratedTest
 from testgen.testfile.pytorch_style import in_pytorch_style, styled_header
 
@@ -41,7 +44,7 @@ def under_pytest(result: Result, setup: Setup, test: GeneratedTest, text: str, j
     if strict:
         gap = f"the file's own bound is too tight for {listing(f.case_id for f in strict)}, which will fail"
         result = noted(result, gaps=[gap])
-    findings = distinct(finding for finding in outcome.findings if finding not in strict)
+    findings = distinct(_moved(each, path, setup.recipe.output) for each in outcome.findings if each not in strict)
     samples = tuple(case for case in outcome.cases if "opinfo" in case.id)
     return replace(
         result,
@@ -50,3 +53,9 @@ def under_pytest(result: Result, setup: Setup, test: GeneratedTest, text: str, j
         cases=result.cases + samples,
         coverage=(*result.coverage, f"under pytest: {counted(len(outcome.cases), 'test')}, {len(samples)} from OpInfo"),
     )
+
+
+def _moved(finding: Finding, scratch: Path, test: Path) -> Finding:
+    if finding.where and is_same_file(Path(finding.where.path), scratch):
+        return replace(finding, where=Location.of(test, finding.where.line))
+    return finding

@@ -8,7 +8,7 @@ from testgen.model.header import parse_header
 from testgen.model.plan import Plan
 from testgen.pipeline.inferred_inputs import InferredInputs
 from testgen.pipeline.inputs import InputSource
-from testgen.pipeline.problem_inputs import ProblemInputs, problem_file
+from testgen.pipeline.problem_inputs import problem_file, problem_inputs
 from testgen.pipeline.references import find_references
 from testgen.pipeline.subject import Subject
 from testgen.project.recipe import Recipe
@@ -56,5 +56,5 @@ def prepare(subject: Subject, recipe: Recipe) -> Setup:
     inputs: InputSource = InferredInputs(subject, recipe.dtypes)
     if file := problem_file(subject, references):
         references = [reference for reference in references if reference.kind != "catalogue"]
-        inputs = ProblemInputs(subject, recipe, file, next(iter(references), None))
+        inputs = problem_inputs(subject, recipe, file, next(iter(references), None))
     return Setup(subject, recipe, tuple(references), inputs, tuple(gaps))

@@ -163,7 +163,7 @@ class Repairer:
                 recipe, device=self._original.stored.device or recipe.device
             )  # a setting may have chosen it
             return measured(prepare(subject_of(recipe), recipe), self._job).after(self._original.text)
-        except (FindingError, RecursionError):
+        except Exception:  # the test's own table will do, and `gen` says what is wrong
             return None
 
     def _attempt(self, stored: StoredTest, outcome: RunResult) -> Attempt:

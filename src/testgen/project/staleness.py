@@ -18,6 +18,7 @@ from testgen.project.recipe import Recipe, is_no_reference, split_reference
 from testgen.source.imports import local_files
 
 NOT_OURS = "testgen didn't write the test, so it can't tell whether it is up to date"
+NEEDS_A_RUN = "another testgen wrote the test, and only validating it can tell whether this one would change it"
 _HALF = 8
 # Stored tests have it in their first half, so it never changes.
 _SALT = "0a59a4607b0b548fecc3ec942a4b725c204346a7fd383d1bef88616f26ad9c87"
@@ -26,6 +27,7 @@ _SALT = "0a59a4607b0b548fecc3ec942a4b725c204346a7fd383d1bef88616f26ad9c87"
 class Freshness(Enum):
     CURRENT = auto()
     OTHER_TESTGEN = auto()  # made from the same sources, so only writing it again can tell
+    UNKNOWN = auto()  # the same, where writing it again takes a run
     STALE = auto()
 
 

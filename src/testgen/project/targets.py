@@ -48,8 +48,8 @@ class Target:
 
     @property
     def is_current(self) -> bool:
-        """Whether there is nothing to write."""
-        return self.is_handwritten or self.freshness is Freshness.CURRENT
+        """Whether there is nothing to write, as far as can be told without a run."""
+        return self.is_handwritten or self.freshness in (Freshness.CURRENT, Freshness.UNKNOWN)
 
     @property
     def asks_for_more(self) -> bool:
@@ -72,6 +72,11 @@ class Target:
         notes = [f"{state}, and {last_run} when it last ran here" if last_run else f"{state}, and wasn't run"]
         if self.is_edited and not self.is_handwritten:
             notes.append("it has hand edits, which are kept")
+        gaps = []
+        if self.is_handwritten:
+            gaps.append(staleness.NOT_OURS)
+        elif self.freshness is Freshness.UNKNOWN and not last_run:
+            gaps.append(staleness.NEEDS_A_RUN)
         return Result(
             str(self.file.path),
             Status.OK,
@@ -82,7 +87,7 @@ class Target:
             test_file=str(self.test),
             oracle=OracleInfo(known.oracle_kind or "none", known.oracle),
             coverage=tuple(notes),
-            gaps=(staleness.NOT_OURS,) if self.is_handwritten else (),
+            gaps=tuple(gaps),
         )
 
 

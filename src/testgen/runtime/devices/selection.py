@@ -2,7 +2,8 @@
 
 import os
 
-from testgen.model.findings import Code, FindingError
+from testgen.model.evidence import Complaint
+from testgen.model.findings import Code, Finding, FindingError
 from testgen.runtime.backend import Backend
 from testgen.runtime.devices import presence
 from testgen.runtime.devices.device_backend import DeviceBackend
@@ -34,19 +35,19 @@ def _open(device: str, require: bool, needs: Needs) -> Backend:
             _probe_triton(device)
     except Absent as absent:
         reason = f": {absent}" if str(absent) else ""
-        code = Code.DEVICE_ABSENT
+        code, complaint = Code.DEVICE_ABSENT, Complaint(str(absent))
         message = f"this machine has no {device} device that can be used{reason}"
         is_surprise = bool(needs.module or absent.__cause__)
     except (Exception, SystemExit) as error:
         if isinstance(error, FindingError):
             raise
-        code = Code.DEVICE_BROKEN
+        code, complaint = Code.DEVICE_BROKEN, Complaint(str(error), type(error).__name__)
         message = f"the {device} device is broken: {type(error).__name__}: {error}"[:600]
         is_surprise = True
     else:
         return DeviceBackend(device, native=True, required=require and not needs.may_fall_back, needs=needs)
     if require:
-        raise FindingError(code, message)
+        raise FindingError.of(Finding(code, message, complaint=complaint))
     backend = DeviceBackend(device, native=False, needs=needs)
     if is_surprise:
         backend.gaps.append(f"the run is emulated, because {message}")
