@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 from support import CORRECT, PAIRS, WRONG, write
 
+from testgen.model.case import Case
 from testgen.model.header import is_edited, sealed
-from testgen.model.plan import Case
 from testgen.model.repair import Change, Repair
 from testgen.model.run import RunOptions
 from testgen.pipeline.build import build

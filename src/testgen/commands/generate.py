@@ -96,7 +96,8 @@ def _work(
     targets: list[Target], jobs: int, finder: Finder, runner: Runner, progress: Progress
 ) -> Iterator[tuple[int, Result]]:
     if jobs > 1:
-        importlib.import_module("testgen.pipeline.generation")  # once, for all the forks
+        for name in "generation", "first_run":
+            importlib.import_module(f"testgen.pipeline.{name}")  # once, for all the forks
     tasks = [(target.file.path, partial(_result_for, target, progress)) for target in targets]
     for position, result in spread(tasks, jobs, runner):
         target = targets[position]

@@ -4,7 +4,8 @@ import re
 
 import libcst as cst
 
-from testgen.model.contract import Scalar, Values
+from testgen.model.case import Scalar
+from testgen.model.contract import Values
 from testgen.model.words import words
 from testgen.source import syntax
 from testgen.source.modules import Definition

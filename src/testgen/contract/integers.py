@@ -15,7 +15,8 @@ from testgen.contract.tensor_values import index_limits
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Value
 from testgen.contract.walker import Walk, Walker
-from testgen.model.contract import Argument, Certainty, Scalar, ScalarArgument, SizeArgument
+from testgen.model.case import Scalar
+from testgen.model.contract import Argument, Certainty, ScalarArgument, SizeArgument
 from testgen.model.words import words
 from testgen.source.signature import Parameter, signature_of
 

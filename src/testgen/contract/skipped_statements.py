@@ -5,7 +5,7 @@ import re
 import libcst as cst
 
 from testgen.contract.tracing.trace import CallTrace
-from testgen.model.contract import SkippedStatement
+from testgen.model.operator import SkippedStatement
 from testgen.source import syntax
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference

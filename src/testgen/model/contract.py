@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from testgen.model.case import Scalar
 from testgen.model.compat import StrEnum
 from testgen.model.location import Location
-
-Scalar = bool | int | float | str | tuple[int | float, ...] | None
+from testgen.model.operator import SkippedStatement
 
 
 class Certainty(StrEnum):
@@ -109,15 +109,6 @@ class ExplicitCase:
     sizes: dict[str, int] = field(default_factory=dict)
     given: dict[str, object] = field(default_factory=dict)  # scalars, and tensors as nested lists
     expected: object = None
-
-
-@dataclass(frozen=True)
-class SkippedStatement:
-    """A statement that inference didn't follow, or not wholly, so that what it asks of the inputs may be missing."""
-
-    location: str  # as in `op.py:31`
-    statement: str  # its source on one line, shortened
-    reason: str
 
 
 @dataclass(frozen=True)

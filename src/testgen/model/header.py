@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
@@ -61,10 +63,15 @@ def _quoted(value: str) -> str:
     return value if is_plain else json.dumps(value)
 
 
-def _fields(text: str) -> dict[str, tuple[str, int]]:
+def _fields(text: str) -> Mapping[str, tuple[str, int]]:
     """Each key's value and line, up to the first blank line or code."""
+    return _fields_of(text.removeprefix("\ufeff").partition("\n\n")[0])
+
+
+@lru_cache(maxsize=8)  # a header is asked several things in a row
+def _fields_of(opening: str) -> Mapping[str, tuple[str, int]]:
     found: dict[str, tuple[str, int]] = {}
-    for number, line in enumerate(text.removeprefix("\ufeff").partition("\n\n")[0].split("\n"), 1):
+    for number, line in enumerate(opening.split("\n"), 1):
         if not line.strip().startswith("#"):
             break
         key, colon, value = (part.strip() for part in line.strip().lstrip("#").partition(":"))

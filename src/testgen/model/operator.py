@@ -28,6 +28,15 @@ class Considered:
 
 
 @dataclass(frozen=True)
+class SkippedStatement:
+    """A statement that inference didn't follow, or not wholly, so that what it asks of the inputs may be missing."""
+
+    location: str  # as in `op.py:31`
+    statement: str  # its source on one line, shortened
+    reason: str
+
+
+@dataclass(frozen=True)
 class Kernel:
     name: str
     location: Location

@@ -1,56 +1,11 @@
 """What a test will check, and against what."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from testgen.model.contract import Scalar
+from testgen.model.case import Case, Scalar
 from testgen.model.repair import Repair
-
-MINIMAL, WITNESS = "minimal", "witness"  # how the ids begin of cases that were found and not planned
-
-
-@dataclass(frozen=True)
-class Case:
-    """One row of a test's CASES: as it is planned, loaded, tried in a worker, repaired and rendered.
-
-    The planner keys `options` and `given` by the operator's arguments. From `testfile.tabulated` on, they are keyed by
-    the test's own names for those, which differ only where a name is reserved.
-    """
-
-    id: str  # also the seed
-    reason: str
-    dtype: str
-    sizes: dict[str, int | tuple[int, ...]]
-    options: dict[str, Scalar] = field(default_factory=dict)  # off their defaults; True gives an optional tensor
-    values: str = "normal"  # a family of values; "ignored" for sentinels, "gradients" for a backward pass
-    given: dict[str, object] = field(default_factory=dict)  # tensors written out in full
-    expected: object = None
-
-    @property
-    def settings(self) -> dict[str, Scalar]:
-        """The fields of its row that are off their defaults."""
-        return self.options if self.values == "normal" else self.options | {"values": self.values}
-
-    @property
-    def totals(self) -> dict[str, int]:
-        """The sizes, with several leading dimensions multiplied out."""
-        return {name: size if isinstance(size, int) else math.prod(size) for name, size in self.sizes.items()}
-
-    @property
-    def is_found(self) -> bool:
-        return self.id.startswith((MINIMAL, WITNESS))
-
-    @property
-    def summary(self) -> str:
-        return ", ".join([self.dtype, *(f"{name}={value!r}" for name, value in (self.sizes | self.settings).items())])
-
-    def without(self, settings: Iterable[str]) -> "Case":
-        """With these fields back at their defaults."""
-        dropped = set(settings)
-        options = {name: value for name, value in self.options.items() if name not in dropped}
-        return replace(self, options=options, values="normal" if "values" in dropped else self.values)
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from testgen.model.contract import SkippedStatement
 from testgen.model.environment import Environment, SkillCopy
 from testgen.model.findings import Finding
-from testgen.model.operator import ApiKind, ComputeKind, Considered
+from testgen.model.operator import ApiKind, ComputeKind, Considered, SkippedStatement
 from testgen.model.run import BackendInfo, CaseResult
 from testgen.model.status import Status
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from testgen.model.case import Case
 from testgen.model.compat import StrEnum
 from testgen.model.findings import Finding
 from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
-from testgen.model.plan import Case
 from testgen.model.problem import Measurement, Sizing
 from testgen.model.status import Status
 

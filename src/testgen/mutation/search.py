@@ -6,8 +6,9 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from testgen.model.contract import Argument, Contract, Scalar, ScalarArgument, Trait
-from testgen.model.plan import Case, Plan
+from testgen.model.case import Case, Scalar
+from testgen.model.contract import Argument, Contract, ScalarArgument, Trait
+from testgen.model.plan import Plan
 from testgen.mutation import values
 from testgen.planning.solver import Sizes, solve
 from testgen.planning.tiles import Tiles

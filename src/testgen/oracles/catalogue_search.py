@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from testgen.model.contract import Scalar
+from testgen.model.case import Scalar
 from testgen.oracles import keywords
 from testgen.oracles.binding import fits
 from testgen.oracles.entries import Entry

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import libcst as cst
 
-from testgen.model.contract import Scalar
+from testgen.model.case import Scalar
 from testgen.source.modules import Definition, Module, Project
 
 FOLDER = Path(__file__).with_name("catalogue")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.model.contract import Scalar
+from testgen.model.case import Scalar
 from testgen.model.words import words
 from testgen.oracles.binding import is_called
 from testgen.oracles.entries import Entry

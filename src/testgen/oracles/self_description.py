@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from testgen.model.contract import Scalar
+from testgen.model.case import Scalar
 from testgen.model.findings import FindingError
 from testgen.model.words import words
 from testgen.oracles.names import is_generic

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from testgen.model.case import Case
 from testgen.model.findings import Code, FindingError
-from testgen.model.plan import Case
 from testgen.model.progress import Progress
 from testgen.model.result import MutantResult
 from testgen.model.run import RunRequest, RunResult

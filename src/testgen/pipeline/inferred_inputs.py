@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from testgen import oracles, planning
+from testgen.model.case import WITNESS
 from testgen.model.contract import (
     Argument,
     Certainty,
@@ -16,7 +17,7 @@ from testgen.model.contract import (
 )
 from testgen.model.findings import Code, Finding
 from testgen.model.operator import Operator
-from testgen.model.plan import WITNESS, ModuleSetup, Oracle, Plan
+from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.repair import Repair, narrowing_of
 from testgen.model.words import listing
 from testgen.mutation.search import search_plan, with_free_floats

@@ -8,16 +8,18 @@ import time
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from testgen.model.case import Case
 from testgen.model.header import Header
 from testgen.model.operator import Operator
-from testgen.model.plan import Case
 from testgen.model.run import RunOptions, RunRequest, RunResult
 from testgen.model.words import counted
-from testgen.repair.attempt import Prober
 from testgen.runner import Runner
 from testgen.source.imports import digest_with_imports, local_files
+
+if TYPE_CHECKING:
+    from testgen.repair.attempt import Prober
 
 
 class Job:
@@ -80,7 +82,7 @@ class Job:
         is_clean = archive and archive.is_file() and outcome.is_complete and not outcome.findings
         return replace(outcome, archive=str(archive)) if is_clean else outcome
 
-    def prober(self, request: RunRequest) -> Prober:
+    def prober(self, request: RunRequest) -> "Prober":
         """Tries any one case with this test's inputs and reference. Nothing is rendered or written for it."""
 
         def probe(case: Case, *, checks: bool, alone: bool) -> RunResult:

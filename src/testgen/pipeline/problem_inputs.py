@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from testgen import problems
+from testgen.model.case import Case
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
-from testgen.model.plan import Case, ModuleSetup, Oracle, Plan
+from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.problem import ProblemCode
 from testgen.model.repair import Change, Repair
 from testgen.model.words import listing

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from testgen import problems
+from testgen.model.case import Case
 from testgen.model.findings import Code, FindingError
-from testgen.model.plan import Case
 from testgen.model.problem import Measurement, Sizing
 from testgen.model.run import RunRequest
 from testgen.model.status import Status

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from testgen.model.plan import Case
+from testgen.model.case import Case
 from testgen.model.progress import Progress
 from testgen.model.result import Score
 from testgen.model.words import counted

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from testgen.model.case import Case
 from testgen.model.findings import Code, FindingError
-from testgen.model.plan import Case
 from testgen.model.run import RunRequest
 from testgen.pipeline.build import with_other_cases
 from testgen.pipeline.inferred_inputs import Unanswered

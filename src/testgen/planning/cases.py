@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
+from testgen.model.case import Case
 from testgen.model.contract import Contract, Narrowing, Trait, Values
 from testgen.model.expressions import holds, integers_in, names_in
 from testgen.model.findings import Code, FindingError
-from testgen.model.plan import Case, Plan
+from testgen.model.plan import Plan
 from testgen.model.words import listing
 from testgen.planning import values
 from testgen.planning.options import every_tensor, option_cases

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from testgen.model.contract import Contract, Scalar, ScalarArgument, SizeArgument
-from testgen.model.plan import Case
+from testgen.model.case import Case, Scalar
+from testgen.model.contract import Contract, ScalarArgument, SizeArgument
 from testgen.model.words import listing
 from testgen.planning.shapes import MODEST
 from testgen.planning.tiles import Tiles

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from testgen.model.plan import Case
+from testgen.model.case import Case
 from testgen.planning.solver import Sizes
 from testgen.planning.tiles import Tiles, Wish
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import cast
 
-from testgen.model.contract import Contract, ExplicitCase, Scalar, ScalarArgument, TensorArgument
+from testgen.model.case import Case, Scalar
+from testgen.model.contract import Contract, ExplicitCase, ScalarArgument, TensorArgument
 from testgen.model.findings import Code, FindingError
-from testgen.model.plan import Case
 from testgen.planning.shapes import MODEST
 from testgen.planning.tiles import Tiles
 

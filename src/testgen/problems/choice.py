@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Protocol
 
+from testgen.model.case import Case
 from testgen.model.findings import Code, FindingError
-from testgen.model.plan import Case
 from testgen.model.problem import Measurement
 from testgen.problems import smaller_sizes
 from testgen.problems.problem import Problem

@@ -4,7 +4,6 @@ import io
 import os
 import shutil
 import tokenize
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -68,7 +67,7 @@ def decoded(data: bytes) -> tuple[str, str]:
 @contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
     """A name in the same folder, so that moving it into place is atomic. Gone afterwards, if it wasn't moved."""
-    scratch = Path(os.path.realpath(path)).with_name(f".testgen-{uuid.uuid4().hex}.tmp")
+    scratch = Path(os.path.realpath(path)).with_name(f".testgen-{os.urandom(16).hex()}.tmp")
     try:
         yield scratch
     finally:

@@ -85,7 +85,7 @@ class Options:
     def over(self, weaker: dict[str, object]) -> "Options":
         """With those of the other values for which it has none of its own."""
         missing = {name: value for name, value in weaker.items() if getattr(self, name) in (None, False, ())}
-        return replace(self, **missing)  # type: ignore[arg-type]
+        return replace(self, **missing) if missing else self  # type: ignore[arg-type]
 
 
 def flag(name: str, prefix: str = "--") -> str:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
+from testgen.model.case import Case
 from testgen.model.contract import Contract
 from testgen.model.failures import Remedy, remedy_for
 from testgen.model.findings import REJECTION, Code, Finding
-from testgen.model.plan import Case, Plan
+from testgen.model.plan import Plan
 from testgen.model.run import RunResult
 from testgen.model.status import Status
 from testgen.planning.resizing import Resizer

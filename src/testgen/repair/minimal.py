@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from testgen.model.case import MINIMAL, Case
 from testgen.model.findings import MEMORY, Code, Finding
-from testgen.model.plan import MINIMAL, Case, Plan
+from testgen.model.plan import Plan
 from testgen.model.run import RunResult
 from testgen.repair.attempt import Attempt, OutOfProbes
 from testgen.repair.loop import proven_faults

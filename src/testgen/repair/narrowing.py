@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from testgen.model.case import Case
 from testgen.model.contract import Certainty, Constraint, Contract, Narrowing
 from testgen.model.header import LEAST_CASES
-from testgen.model.plan import Case, Plan
+from testgen.model.plan import Plan
 from testgen.model.repair import Change, Repair, narrowing_of
 from testgen.planning.resizing import Resizer
 from testgen.testfile.editor import Unrepairable

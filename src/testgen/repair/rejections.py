@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from testgen.model.case import Case
 from testgen.model.contract import Certainty, Constraint
 from testgen.model.expressions import holds
 from testgen.model.findings import Finding
-from testgen.model.plan import Case
 from testgen.model.repair import Change, Repair
 from testgen.planning.resizing import Resizer, Shaped, shaped_like, totals
 from testgen.repair import preconditions

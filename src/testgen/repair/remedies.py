@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from testgen.model.case import Case
 from testgen.model.contract import Argument, Certainty, ScalarArgument, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import Code
-from testgen.model.plan import Case
 from testgen.model.repair import EMULATOR, Change, Repair, narrowing_of
 from testgen.model.run import RunResult
 from testgen.model.status import Status

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from testgen.model.case import Case
 from testgen.model.failures import Remedy, remedy_for
 from testgen.model.findings import Finding
-from testgen.model.plan import Case
 from testgen.model.repair import Change, Repair
 from testgen.planning.resizing import shaped_like, totals
 from testgen.repair.attempt import Attempt, cause

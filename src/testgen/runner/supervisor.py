@@ -4,12 +4,11 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from testgen.model.environment import SurveyRequest
 from testgen.model.findings import Finding, FindingError
 from testgen.model.problem import Measurement
-from testgen.model.record import ReplayRequest
 from testgen.model.run import (
     BackendInfo,
     CallForm,
@@ -26,7 +25,9 @@ from testgen.runner import endings
 from testgen.runner.link import Link
 from testgen.runner.shipment import Shipment, anchored
 
-Request = RunRequest | ReplayRequest | SurveyRequest
+if TYPE_CHECKING:  # slow to import, and seldom needed
+    from testgen.model.record import ReplayRequest
+
 Events = defaultdict[str, list[Any]]
 
 
@@ -55,7 +56,7 @@ class Runner:
         """In a new worker, unless `share` is the same as in the last request and that one's worker is fit for more."""
         return self._attempt("run", anchored(request), request.options, share)
 
-    def replay(self, request: ReplayRequest, options: RunOptions) -> RunResult:
+    def replay(self, request: "ReplayRequest", options: RunOptions) -> RunResult:
         return self._attempt("replay", request, options, None)
 
     def list_cases(self, request: RunRequest) -> RunResult:
@@ -71,7 +72,9 @@ class Runner:
             self._links[place] = Link(place)
         return self._links[place]
 
-    def _attempt(self, job: str, request: Request, options: RunOptions, share: object) -> RunResult:
+    def _attempt(
+        self, job: str, request: "RunRequest | ReplayRequest | SurveyRequest", options: RunOptions, share: object
+    ) -> RunResult:
         events: Events = defaultdict(list)
         try:
             link = self._link(options.place)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from testgen.model.contract import Scalar
+from testgen.model.case import Scalar
 from testgen.source.modules import Definition
 
 

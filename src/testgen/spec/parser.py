@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 from typing import cast
 
+from testgen.model.case import Scalar
 from testgen.model.contract import (
     Argument,
     Certainty,
     Constraint,
     ExplicitCase,
-    Scalar,
     ScalarArgument,
     SizeArgument,
     TensorArgument,

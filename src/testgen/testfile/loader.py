@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from testgen.model import expressions
-from testgen.model.plan import Case, Plan
+from testgen.model.case import Case
+from testgen.model.plan import Plan
 from testgen.model.repair import NUMERIC, Change, Repair
 
 

@@ -2,7 +2,8 @@
 
 import libcst as cst
 
-from testgen.model.plan import Case, Plan
+from testgen.model.case import Case
+from testgen.model.plan import Plan
 from testgen.testfile import code, table
 from testgen.testfile.editor import Edit, Editor, Unrepairable
 from testgen.testfile.loader import StoredTest

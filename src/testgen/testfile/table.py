@@ -3,8 +3,9 @@
 import textwrap
 from dataclasses import replace
 
+from testgen.model.case import Case
 from testgen.model.contract import Argument, Contract, ScalarArgument, TensorArgument, Values
-from testgen.model.plan import Case, Oracle, Plan
+from testgen.model.plan import Oracle, Plan
 from testgen.model.repair import Repair
 from testgen.testfile import code
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
+from testgen.model.case import Case
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.launch import Launch
 from testgen.model.location import Location
 from testgen.model.operator import ComputeKind
-from testgen.model.plan import Case
 from testgen.model.run import CaseResult, Phase, Policy, RecordedComparison, RunRequest
 from testgen.model.status import Status, worst
 from testgen.runtime import trees
