@@ -4,11 +4,17 @@ import pytest
 from support import BARE, differential_test, edited, run, write
 
 from testgen.model.failures import RULES, rule_for
+from testgen.model.run import Phase, RunOptions
+from testgen.runner.endings import timed_out
 
 
 @pytest.mark.parametrize(("rule", "sample"), [(rule, sample) for rule in RULES for sample in rule.samples])
 def test_each_sample_gets_its_own_rule(rule, sample):
     assert rule_for(sample) is rule
+
+
+def test_a_test_that_runs_out_of_time_outside_the_operator_is_diagnosed_as_slow():
+    assert timed_out(Phase.TEST, None, RunOptions(), "", advancing=False).diagnosis == "slow-test"
 
 
 @pytest.mark.parametrize(
