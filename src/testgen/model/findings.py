@@ -10,6 +10,18 @@ from testgen.model.serial import INTERNAL
 from testgen.model.status import Status
 
 
+class Severity(StrEnum):
+    """Listed from worst to mildest."""
+
+    WRONG = "wrong"  # an ordinary valid input gives a wrong result or a crash
+    HAZARD = "hazard"  # wrong only on an unusual input that it accepts, or right only by the hardware's grace
+    LIMIT = "limit"  # right within a range of sizes, and nothing says that it must go beyond
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
 class Code(StrEnum):
     """A finding's stable name, with the verdict that it implies and the usual next step."""
 
@@ -20,6 +32,13 @@ class Code(StrEnum):
         code = str.__new__(cls, value)
         code._value_, code.status, code.advice = value, status, advice
         return code
+
+    @property
+    def severity(self) -> Severity | None:
+        """None unless the fault is the operator's."""
+        if self.status is not Status.FAILED or self in (Code.WEAK_TEST, Code.DEVICE_BROKEN):
+            return None
+        return Severity.HAZARD if self in (Code.LAYOUT_DEPENDENT, Code.MASKED_LANE_USED) else Severity.WRONG
 
     # The operator's fault.
     MISMATCH = "mismatch", Status.FAILED, "Fix the operator; the test is this bug's regression test."
@@ -131,10 +150,14 @@ class Finding:
     error_map: ErrorMap | None = None
     where: Location | None = None
     key: str = ""  # the same for the same fault after its lines have moved; given as the result is finished
+    severity: Severity | None = None  # that of its code
+    also: tuple[str, ...] = ()  # in words, where else the same cause shows
+    accepted: str | None = None  # the reason with which it was accepted
     difference: Difference | None = field(default=None, metadata=INTERNAL, repr=False)
     complaint: Complaint = field(default=Complaint(), metadata=INTERNAL, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "severity", self.code.severity)
         if not self.next:
             object.__setattr__(self, "next", self.code.advice)
         if self.where and self.where.label:

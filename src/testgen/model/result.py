@@ -2,11 +2,20 @@
 
 from dataclasses import dataclass, field
 
+from testgen.model.compat import StrEnum
 from testgen.model.environment import Environment, SkillCopy
 from testgen.model.findings import Finding
 from testgen.model.operator import ApiKind, ComputeKind, Considered, SkippedStatement
 from testgen.model.run import BackendInfo, CaseResult
 from testgen.model.status import Status
+
+
+class ValueCheck(StrEnum):
+    """What is known of the operator's values on ordinary inputs, whatever else was found."""
+
+    MATCHED = "matched"
+    UNCHECKED = "unchecked"
+    WRONG = "wrong"
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,8 @@ class Result:
     skills: tuple[SkillCopy, ...] = ()
     environment: Environment | None = None
     skipped_statements: tuple[SkippedStatement, ...] = ()  # from `inspect`
+    notices: tuple[Finding, ...] = ()  # findings that don't decide the status: accepted, or milder than --fail-on
+    values: ValueCheck = ValueCheck.UNCHECKED
 
     @classmethod
     def of(cls, finding: Finding, operator: str | None = None) -> "Result":

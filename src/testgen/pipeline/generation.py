@@ -59,6 +59,8 @@ def generate_test(recipe: Recipe, options: Options, job: Job, progress: Progress
         result = under_pytest(result, setup, test, text, job)
         if options.is_dry:
             return Verdict(_as_stale(result, recipe.output, previous, text))
+        if options.writes_nothing:
+            return Verdict(result, outcome)
         return Verdict(_saved(result, recipe, previous, text, outcome), outcome)
     except Exception as error:
         return Verdict(stopped(result, error), outcome)

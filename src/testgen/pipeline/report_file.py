@@ -98,7 +98,8 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
     )
     document = to_json(record, public=True)
     for observation in document["observations"]:  # the format has only `location`, from which a reader gets both
-        del observation["where"], observation["key"]
+        for name in "where", "key", "severity", "also", "accepted":
+            del observation[name]
     files.write_atomically(path, json.dumps(document, indent=1) + "\n")
     if beside is None:
         with suppress(OSError):

@@ -20,6 +20,7 @@ class Options:
 
     # Which operators, and what is known of them.
     api: str | None = None
+    all_apis: bool = False
     spec: Path | None = None
     ref: str | None = None  # FILE, FILE:NAME or none
     init_inputs: bool = False
@@ -42,12 +43,15 @@ class Options:
     validate_all: bool = False
     strengthen: bool = False
     force: bool = False
+    update_baseline: bool = False
+    writes_nothing: bool = False  # no flag: `accept` validates as `gen` does, and keeps no test, archive or record
     check: bool = False
     diff: bool = False
     min_score: float | None = None
 
     # How operators are executed.
     policy: str | None = None
+    fail_on: str | None = None
     timeout: float | None = None
     budget: float | None = None
     memory: float | None = None
@@ -64,6 +68,7 @@ class Options:
     report: Path | None = None
     html: Path | None = None
     junit_xml: Path | None = None
+    sarif: Path | None = None
 
     @property
     def is_dry(self) -> bool:
