@@ -43,6 +43,7 @@ def generate(
     init_inputs: bool = False,
     validate: bool = True,
     force: bool = False,
+    update_baseline: bool = False,
     timeout: float | None = None,
     require: str | None = None,
 ) -> Result:
@@ -61,6 +62,7 @@ def generate(
             init_inputs=_switch("init_inputs", init_inputs),
             no_validate=not validate,
             force=_switch("force", force),
+            update_baseline=_switch("update_baseline", update_baseline),
             timeout=_number(timeout),
             require=_text(require),
         )

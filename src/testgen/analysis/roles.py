@@ -1,6 +1,7 @@
 """Definitions that live in operator files without being the operator."""
 
 import re
+from collections.abc import Iterator
 
 import libcst as cst
 
@@ -13,8 +14,12 @@ _HARNESS_NAME = re.compile(
     r"^(run |do |unit |self |smoke |quick )?(tests?|bench|benchmarks?|main|demo|example|profile|perf|warmup)( |$)"
     r"|^(run )?(check|verify|validate|compare|sanity)( |$)| (tests?|bench|benchmark|demo)$"
 )
-_HARNESS_CALLS = ("triton.testing.", "torch.testing.", "torch.allclose", "pytest.", "unittest.", "timeit.")
-_CLOCKS = ("time.time", "time.perf_counter", "time.monotonic", "torch.profiler.profile", "torch.utils.benchmark.")
+_HARNESS_CALLS = ("triton.testing.", "pytest.", "unittest.")
+_COMPARISONS = ("torch.testing.", "torch.allclose")
+_CLOCKS = (
+    *("time.time", "time.perf_counter", "time.monotonic", "timeit."),
+    *("torch.profiler.profile", "torch.utils.benchmark."),
+)
 _MAKES_INPUTS = ("torch.rand", "torch.manual_seed")
 _WEAK_REFERENCE_WORDS = {"cpu", "expected", "oracle", "py", "python", "pt", "std", "standard", "gold", "slow"}
 _REFERENCE_DOCSTRING = re.compile(r"\b(reference|golden|ground.truth)\b", re.IGNORECASE)
@@ -27,7 +32,7 @@ def harness_role(definition: Definition, graph: CallGraph) -> str | None:
         return "supplies example inputs"
     if any(definition in helpers for helpers in graph.supports.values()):
         return "registered as part of a torch.library op"
-    if _compares_or_times(definition) and not _launches_itself(definition, graph):
+    if _compares_or_times(definition) and not _launches_itself(definition, graph) and not _has_reference(definition):
         return "a test or benchmark: it compares or times"
     if _drives_tilelang(definition, graph):
         return "a test or benchmark: it makes its own inputs, or profiles a kernel"
@@ -70,12 +75,71 @@ def _compares_or_times(definition: Definition) -> bool:
         return True
     if "torch.equal" in used and not _returns_value(definition):
         return True
+    if any(name.startswith((*_COMPARISONS, "timeit.")) for name in used):
+        return not _hands_on_a_result(definition)
     # An operator may log its own time, but doesn't return it.
-    timed = any(name.startswith(_CLOCKS) for name in used) or any(
-        syntax.dotted(call.func)[-1:] == ("elapsed_time",) for call in definition.calls
-    )
+    timed = any(_reads_a_clock(call, definition) for call in definition.calls)
     returned = [node.value for node in definition.body if isinstance(node, cst.Return) and node.value]
-    return timed and not any(_is_local_result(value, definition) for value in returned)
+    is_local = any(_is_local_result(value, definition) for value in returned)
+    return timed and not is_local and not _hands_on_a_result(definition)
+
+
+def _reads_a_clock(call: cst.Call, definition: Definition) -> bool:
+    return definition.external(call.func).startswith(_CLOCKS) or syntax.dotted(call.func)[-1:] == ("elapsed_time",)
+
+
+def _hands_on_a_result(definition: Definition) -> bool:
+    """What it returns or writes comes from its arguments: not from a clock, a comparison or inputs of its own."""
+    changes = list(_changes(definition))
+    parameters = set(_parameters(definition))
+    flow = [node.value for node in definition.body if isinstance(node, cst.Return) and node.value]
+    flow = flow or [value for name, value, is_write in changes if is_write and name in parameters]
+    names: set[str] = set()
+    for value in flow:
+        for node in syntax.walk(value):
+            if isinstance(node, cst.Call):
+                is_a_tests = definition.external(node.func).startswith((*_COMPARISONS, *_MAKES_INPUTS))
+                if is_a_tests or _reads_a_clock(node, definition):
+                    return False
+            elif isinstance(node, cst.Name) and node.value not in names:
+                names.add(node.value)
+                flow += [source for name, source, _ in changes if name == node.value]
+    return bool(names & parameters)
+
+
+def _changes(definition: Definition) -> Iterator[tuple[str, cst.BaseExpression, bool]]:
+    """Each variable that gets a value, what that comes from, and whether it is written as a tensor is."""
+    for node in definition.body:
+        if assigned := syntax.assignment(node):
+            for target in assigned[0]:
+                yield from ((name, assigned[1], False) for name in syntax.bound_names(target))
+                if isinstance(target, cst.Subscript):
+                    yield syntax.root(target.value), assigned[1], True
+        elif isinstance(node, cst.AugAssign):
+            yield from ((syntax.root(node.target), part, True) for part in (node.target, node.value))
+        elif isinstance(node, cst.Expr) and isinstance(node.value, cst.Call):
+            name, *methods = syntax.dotted(node.value.func) or ("",)
+            if methods and name in definition.variables:
+                yield name, node.value, methods[-1].endswith("_")
+
+
+def _parameters(definition: Definition) -> list[str]:
+    return [node.name.value for node in definition.body if isinstance(node, cst.Param)]
+
+
+def _has_reference(definition: Definition) -> bool:
+    """Nobody writes a `frob_reference` for a benchmark."""
+    name = words(definition.name)
+    for other in definition.module.definitions:
+        theirs = words(other.name)
+        rest = [word for word in theirs if word not in REFERENCE_WORDS]
+        if rest == theirs or other is definition or not isinstance(other.node, cst.FunctionDef):
+            continue
+        is_called = any(other in definition.resolve(call.func) for call in definition.calls)
+        takes_the_same = _parameters(other) == _parameters(definition) and _returns_value(definition)
+        if rest == name or (not rest and takes_the_same and not is_called):
+            return True
+    return False
 
 
 def _is_local_result(node: cst.BaseExpression, definition: Definition) -> bool:

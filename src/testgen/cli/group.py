@@ -62,7 +62,8 @@ def inspect(paths: tuple[Path, ...], print_spec: bool, **given: Any) -> list[Res
 @click.option("--no-validate", is_flag=True, help="Write the test without running it.")
 @click.option("--validate-all", is_flag=True, help="In a batch, also run the tests that have run clean before.")
 @click.option("--strengthen", is_flag=True, help="Add the cases that kill mutants which the test lets through.")
-@click.option("--force", is_flag=True, help="Replace a test that is edited, up to date, or not testgen's.")
+@click.option("--force", is_flag=True, help="Replace a test that is edited, stronger, or not testgen's.")
+@click.option("--update-baseline", is_flag=True, help="With no reference: take today's results as the baseline.")
 @click.option("--check", is_flag=True, help="Only say which tests are missing or out of date.")
 @click.option("--diff", is_flag=True, help="Like --check, and show what would change.")
 @flags.shard

@@ -15,6 +15,7 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.location import Location
 from testgen.model.progress import Progress
 from testgen.model.result import Result
+from testgen.model.run import RunResult
 from testgen.model.status import Status
 from testgen.project import clean_runs
 from testgen.project.options import Options, check_flags, flag, usable_cores, usage_error
@@ -26,7 +27,7 @@ from testgen.project.targets import Selection, Target
 from testgen.runner import Runner
 
 _NAME = "testgen gen"
-_NEED_A_RUN = ("require", "compile_for", "report", "strengthen", "validate_all")
+_NEED_A_RUN = ("require", "compile_for", "report", "strengthen", "validate_all", "update_baseline")
 _NO_MODE = "Choose a format: --mode standalone or --mode differential."
 _MOST_JOBS = 8
 
@@ -80,8 +81,7 @@ def _nothing_to_do(target: Target) -> Result | None:
         return None
     if not options.validates:
         return target.unchanged()
-    last_run = clean_runs.last_clean_run(target)
-    return target.unchanged(last_run) if last_run else None
+    return None if options.writes_nothing or options.update_baseline else clean_runs.last_clean_run(target)
 
 
 def _usual_jobs(settings: Settings, files: list[File]) -> int:
@@ -96,7 +96,7 @@ def _work(
     targets: list[Target], jobs: int, finder: Finder, runner: Runner, progress: Progress
 ) -> Iterator[tuple[int, Result]]:
     if jobs > 1:
-        for name in "generation", "first_run":
+        for name in "generation", "first_run", "baselines":
             importlib.import_module(f"testgen.pipeline.{name}")  # once, for all the forks
     tasks = [(target.file.path, partial(_result_for, target, progress)) for target in targets]
     for position, result in spread(tasks, jobs, runner):
@@ -116,11 +116,11 @@ def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -
         target = replace(target, freshness=freshness_today(target.recipe, target.text))
         if result := _nothing_to_do(target):
             return result
-    if not target.options.validates:
-        return _write_or_run(target, progress, runner, slot)
-    clean_runs.record(target, Status.NOT_RUN)  # in case this is cut short
-    result = _write_or_run(target, progress, runner, slot)
-    clean_runs.record(target, result.status)
+    if not target.options.validates or target.options.writes_nothing:
+        return _write_or_run(target, progress, runner, slot)[0]
+    clean_runs.strike_out(target)  # in case this is cut short
+    result, outcome = _write_or_run(target, progress, runner, slot)
+    clean_runs.record(target, result, outcome)
     return result
 
 
@@ -135,20 +135,20 @@ def _without_mode(target: Target) -> Result:
     return Result.of(finding, str(path))
 
 
-def _write_or_run(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:
+def _write_or_run(target: Target, progress: Progress, runner: Runner, slot: int) -> tuple[Result, RunResult | None]:
     from testgen.pipeline.generation import generate_test
     from testgen.pipeline.job import Job
 
     options = target.options
     with Job(target.file.path, replace(options.run, slot=slot), runner, options.report) as job:
         if options.validates and target.runs_as_it_is:
-            from testgen.pipeline.execution import RunChoices, run_test
+            from testgen.pipeline.baselines import run_as_it_is
 
-            # Whether the operator has changed since a hand-written test's baseline is unknown.
-            return run_test(target.test, job, RunChoices(archives=not target.is_handwritten)).result
-        verdict = generate_test(target.recipe, options, job, progress)
+            verdict = run_as_it_is(target, job)
+        else:
+            verdict = generate_test(target.recipe, options, job, progress)
         if not options.report:
-            return verdict.result
+            return verdict.result, verdict.outcome
         from testgen.pipeline.report_file import recorded
 
-        return recorded(verdict, job)
+        return recorded(verdict, job), verdict.outcome

@@ -40,6 +40,11 @@ class Header:
     def oracle_kind(self) -> str | None:
         return self.oracle.split()[0].rstrip(",:").lower() if self.oracle else None
 
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether nothing else can check all of its values."""
+        return self.mode == "differential" and self.oracle_kind in (None, "none", "answers")
+
     def text(self) -> str:
         lines = {
             "test-mode": self.mode,
@@ -86,6 +91,10 @@ def is_generated(text: str) -> bool:
 
 def _unsealed(text: str) -> str:
     return re.sub(rf"^# {_DIGEST_KEY}: .*\n", "", text, count=1, flags=re.MULTILINE)
+
+
+def without_digests(text: str) -> str:
+    return re.sub(rf"^# {_SOURCES_KEY}: .*\n", "", _unsealed(text), count=1, flags=re.MULTILINE)
 
 
 def _digest(text: str) -> str:

@@ -36,6 +36,11 @@ class Repair:
         return str(self.value).rpartition(": ")[2] if self.change in (Change.REQUIRE, Change.RESIZE) else None
 
     @property
+    def is_provisional(self) -> bool:
+        """It comes of a lack of time or memory, and so may say more of the machine than of the sources."""
+        return self.change is Change.LARGEST or (self.change is Change.WITHOUT_CASE and not self.sources)
+
+    @property
     def essence(self) -> tuple[Change, str | int]:
         return self.change, self.value
 

@@ -72,6 +72,7 @@ class RunRequest:
     evidence_to: str | None = None  # a folder for the tensors of every comparison
     digests: dict[str, str] = field(default_factory=dict)  # of what an archive is made from
     reuse: str | None = None  # an archive that spares the run, if it was made from the same
+    replaces: str | None = None  # the file in the place where the archive would be kept
     stops_at_first_fault: bool = False
     is_search: bool = False  # for a mutant's witness, among the test's CASES
 
@@ -122,6 +123,24 @@ class RecordedComparison:
 
 
 @dataclass(frozen=True)
+class ArchiveChange:
+    """What a run's archive makes of each case in the file that it would replace."""
+
+    is_archive: bool
+    agreeing: int = 0
+    differing: dict[str, str] = field(default_factory=dict)  # how, by the case's id
+    unmatched: int = 0  # the run has no such case, or gives it other inputs
+
+    @property
+    def total(self) -> int:
+        return self.agreeing + len(self.differing) + self.unmatched
+
+    @property
+    def is_none(self) -> bool:
+        return self.is_archive and self.agreeing == self.total
+
+
+@dataclass(frozen=True)
 class RunResult:
     backend: BackendInfo | None = None
     cases: tuple[CaseResult, ...] = ()
@@ -134,6 +153,9 @@ class RunResult:
     calls: tuple[CallForm, ...] = ()
     measurement: Measurement | None = None
     is_complete: bool = False  # the worker said that it had finished
+    is_partial: bool = False  # something was left out that another run may get to, as for lack of time
+    read: dict[str, str] = field(default_factory=dict)  # digests of the user's files that it opened, by path
+    archive_change: ArchiveChange | None = None
     baseline_has_same_source: bool = False
     reused: bool = False
     allowed_tf32: bool = False  # some kernel's matrix product rounds to it

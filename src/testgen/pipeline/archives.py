@@ -6,8 +6,9 @@ from pathlib import Path
 
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.result import Result
-from testgen.model.run import RunRequest, RunResult
+from testgen.model.run import ArchiveChange, RunRequest, RunResult
 from testgen.model.status import Status
+from testgen.model.words import counted
 from testgen.pipeline.existing import operator_in
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import finding_for, noted
@@ -16,24 +17,50 @@ from testgen.project.recipe import archive_of
 from testgen.source.imports import digest_with_imports
 
 
-def with_archive(result: Result, outcome: RunResult, operator: Path) -> Result:
-    """Keeps the run's archive, if it has one."""
-    if outcome.archive is None:
+def replacing(request: RunRequest, archive: Path) -> RunRequest:
+    """Also asks the worker how its results differ from those that are kept there now."""
+    is_there = request.header.mode == "differential" and os.path.isfile(archive) and os.access(archive, os.R_OK)
+    return replace(request, replaces=str(archive)) if is_there else request
+
+
+def with_archive(result: Result, outcome: RunResult, archive: Path) -> Result:
+    """Keeps the run's archive, if it has one and nothing was found."""
+    if outcome.archive is None or result.findings:
         return result
-    archive = archive_of(operator)
-    if _keep(Path(outcome.archive), archive):
-        return replace(result, archive=str(archive))
-    return noted(result, gaps=[f"no archive was kept: {archive} can't be written"])
+    change = outcome.archive_change
+    if obstacle := _keep(Path(outcome.archive), archive, change):
+        return noted(result, gaps=[f"no archive was kept: {archive} {obstacle}"])
+    result = replace(result, archive=str(archive))
+    if change is None:
+        return result
+    earlier = f"the earlier baseline's {counted(change.total, 'case')}"
+    if change.is_none:
+        return replace(result, coverage=(*result.coverage, f"none of {earlier} differs"))
+    unmatched = f", and this test lacks {change.unmatched}" if change.unmatched else ""
+    differ = "differs" if len(change.differing) == 1 else "differ"
+    gap = f"{len(change.differing)} of {earlier} {differ}{unmatched}: it is replaced, and kept as {_previous(archive)}"
+    return replace(result, gaps=(gap, *result.gaps))
 
 
-def _keep(made: Path, archive: Path) -> bool:
+def _previous(archive: Path) -> Path:
+    return archive.with_suffix(".previous.pt")
+
+
+def _keep(made: Path, archive: Path, change: ArchiveChange | None) -> str | None:
+    """Returns what prevents it. A run that changes nothing leaves the previous archive as it is."""
     if not os.access(archive.parent, os.W_OK) or archive.is_dir():
-        return False
+        return "can't be written"
+    if archive.exists() and change is None:
+        return "can't be read, or appeared during the run"
+    if change and not change.is_archive:
+        return "isn't an archive that testgen can read, so it is left as it is; move it away"
     try:
+        if change and not change.is_none:
+            files.copy_atomically(archive, _previous(archive))
         files.copy_atomically(made, archive)
     except OSError:
-        return False
-    return True
+        return "can't be written"
+    return None
 
 
 def archived_operator(archive: Path, operator: Path) -> dict[str, str]:
@@ -63,7 +90,7 @@ def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
             evidence_to=None,
             reuse=str(archive) if archive.is_file() else None,
         )
-        outcome = job.run(request, archives=True)
+        outcome = job.run(replacing(request, archive), archives=True)
     except Exception as error:
         outcome = RunResult(findings=(finding_for(error, str(ref)),))
     if outcome.findings:
@@ -73,7 +100,7 @@ def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
     if outcome.archive is None:
         raise FindingError(Code.WORKER_LOST, f"the run of the reference operator {ref.name} left no results")
     if request.case_id is None:
-        _keep(Path(outcome.archive), archive)  # only to spare the next run
+        _keep(Path(outcome.archive), archive, outcome.archive_change)  # only to spare the next run
     return ReferenceRun(Path(outcome.archive), is_reused=False)
 
 

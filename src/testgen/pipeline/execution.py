@@ -8,10 +8,11 @@ from testgen.model.location import Location
 from testgen.model.result import OracleInfo, Result
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.status import Status
-from testgen.pipeline.archives import archived_operator, run_reference, with_archive
+from testgen.pipeline.archives import archived_operator, replacing, run_reference, with_archive
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import stopped
+from testgen.pipeline.summary import with_stored_notes
 from testgen.pipeline.verdict import Verdict
 from testgen.project import files
 from testgen.project.recipe import archive_of
@@ -25,6 +26,7 @@ class RunChoices:
     ref_result: Path | None = None  # or its archive
     case_id: str | None = None
     archives: bool = True
+    keeps_archive: bool = True  # or else it stays in the job's scratch folder
 
 
 def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
@@ -33,10 +35,14 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         existing = open_test(test, job)
         result = existing.described_in(result)
         request, result = _with_baseline(replace(existing.request, case_id=choices.case_id), result, job, choices)
-        baseline = request.compare_with
-        is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive_of(job.operator))
-        outcome = job.run(request, archives=choices.archives and choices.case_id is None and not is_own_archive)
-        result = with_archive(existing.concluded(result, outcome), outcome, job.operator)
+        result = with_stored_notes(result, request.header, existing.text)
+        baseline, archive = request.compare_with, archive_of(job.operator)
+        is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive)
+        archives = choices.archives and choices.case_id is None and not is_own_archive
+        outcome = job.run(replacing(request, archive) if archives else request, archives=archives)
+        result = existing.concluded(result, outcome)
+        if choices.keeps_archive:
+            result = with_archive(result, outcome, archive)
     except Exception as error:
         return Verdict(stopped(result, error))
     has_reference = request.header.oracle_kind not in (None, "none")

@@ -11,7 +11,7 @@ from testgen.pipeline.problem_sizes import measured
 from testgen.pipeline.reference_trials import choose_reference
 from testgen.pipeline.results import noted, stopped
 from testgen.pipeline.setup import Setup
-from testgen.pipeline.summary import with_summary
+from testgen.pipeline.summary import with_further_gaps, with_summary
 from testgen.pipeline.validation import Trial, Validator
 from testgen.pipeline.verdict import conclude
 from testgen.project.options import Options
@@ -31,12 +31,17 @@ def validate(
         decision = choose_reference(validator, setup.references)
         result = noted(result, gaps=decision.gaps)
         trial = decision.settled(validator)
+        gaps = decision.gaps
         if not options.force and (regression := _regression(validator, trial)):
-            trial = regression
+            trial, gaps = regression, ()
             result = replace(result, gaps=setup.gaps)  # without those that say why it has no reference
         if options.strengthen:
             trial, result = _strengthened(validator, trial, result, progress)
-        return _concluded(validator, trial, result)
+        trial, result = _concluded(validator, trial, result)
+        # Choosing a reference and searching for repairs both stop when the budget is spent.
+        is_partial = trial.outcome.is_partial or job.is_late or any(r.is_provisional for r in trial.test.plan.repairs)
+        outcome = replace(trial.outcome, is_partial=is_partial)
+        return Trial(trial.reference, with_further_gaps(trial.test, gaps), outcome), result
     except Exception as error:
         return None, stopped(result, error)
 

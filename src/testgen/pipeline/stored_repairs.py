@@ -18,6 +18,7 @@ from testgen.pipeline.job import Job
 from testgen.pipeline.problem_sizes import measured
 from testgen.pipeline.setup import Setup, prepare
 from testgen.pipeline.subject import subject_of
+from testgen.pipeline.summary import with_further_gaps, with_further_gaps_of
 from testgen.pipeline.validation import fingerprint, fingerprint_of
 from testgen.planning.resizing import sizes_only
 from testgen.project.options import Options
@@ -146,9 +147,11 @@ class Repairer:
             return None
         reference = self._origin.earlier_reference
         try:
-            if build(self._origin, reference, stored.plan.repairs).text != stored.text:
+            same = build(self._origin, reference, stored.plan.repairs)
+            if with_further_gaps_of(same, stored).text != stored.text:
                 return None
             test = build(self._origin, reference, [*stored.plan.repairs, *repairs])
+            test = with_further_gaps(test, stored.gaps[len(same.gaps) :])
         except FindingError:
             return None
         return test if test.header == self._request.header and set(repairs) <= set(test.plan.repairs) else None

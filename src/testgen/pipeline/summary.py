@@ -1,7 +1,9 @@
 """What a result says of a generated test: its inputs, reference, repairs, coverage and gaps."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from testgen.model.header import Header
 from testgen.model.repair import gaps_of
 from testgen.model.result import Result
 from testgen.model.words import listing
@@ -9,6 +11,7 @@ from testgen.pipeline.references import describe_reference
 from testgen.pipeline.setup import Setup
 from testgen.source.reference import Reference
 from testgen.testfile.generated import GeneratedTest
+from testgen.testfile.loader import StoredTest, load
 
 _NO_REFERENCE = "there is no reference, so nothing checks the values: give one with --ref FILE[:NAME]"
 
@@ -32,3 +35,27 @@ def with_summary(result: Result, setup: Setup, reference: Reference | None, test
         ),
         gaps=tuple(dict.fromkeys(gaps)),
     )
+
+
+def with_further_gaps(test: GeneratedTest, gaps: Iterable[str]) -> GeneratedTest:
+    """Its docstring also gets the risks and the gaps of choosing a reference, for `run` to repeat."""
+    further = [gap for gap in dict.fromkeys([*gaps, *test.contract.risks]) if gap not in test.gaps]
+    return replace(test, gaps=(*test.gaps, *further)) if further else test
+
+
+def with_further_gaps_of(test: GeneratedTest, stored: StoredTest) -> GeneratedTest:
+    """Those may come from a run, so they don't make two tests differ."""
+    return replace(test, gaps=(*test.gaps, *stored.gaps[len(test.gaps) :]))
+
+
+def with_stored_notes(result: Result, header: Header, text: str) -> Result:
+    """What `gen` said of this test when it wrote it."""
+    if not header.format:
+        return result
+    try:
+        stored = load(text)
+    except (SyntaxError, ValueError, RecursionError):  # running it says so
+        return result
+    is_unchecked = header.oracle_kind in ("none", "answers") and result.oracle.kind == "none"
+    gaps = [*([_NO_REFERENCE] if is_unchecked else []), *stored.gaps, *gaps_of(stored.plan.repairs)]
+    return replace(result, assumptions=(*result.assumptions, *stored.assumptions), gaps=(*result.gaps, *gaps))

@@ -9,6 +9,7 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.repair import EMULATOR, Change, Repair
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.status import Status
+from testgen.pipeline.archives import replacing
 from testgen.pipeline.build import build, build_keeping
 from testgen.pipeline.job import Job
 from testgen.pipeline.setup import Setup
@@ -84,7 +85,7 @@ class Validator:
         return None if is_same else better  # a spec may have the last word
 
     def _first(self, reference: Reference | None, sources: str, thorough: bool) -> Round[GeneratedTest]:
-        """With the previous test's repairs, less those that a change may have outdated and this run can learn again."""
+        """With the previous test's repairs, less those that may be outdated and that this run can learn again."""
         recorded = self.setup.earlier.repairs
 
         def tried(repairs: Sequence[Repair]) -> Round[GeneratedTest]:
@@ -92,7 +93,9 @@ class Validator:
             return Round(test, self._run(test, thorough))
 
         def still_good(*places: str) -> list[Repair]:
-            return [repair for repair in recorded if repair.sources == sources or repair.learned_on not in places]
+            return [
+                r for r in recorded if (r.sources == sources and not r.is_provisional) or r.learned_on not in places
+            ]
 
         kept = still_good(EMULATOR)
         first = tried(kept)
@@ -116,7 +119,9 @@ class Validator:
         if not thorough:
             options = replace(request.options, compile_for=None)
             request = replace(request, is_baseline=True, checks=False, evidence_to=None, options=options)
-        outcome = self.job.run(request, archives=thorough)
+        outcome = self.job.run(
+            replacing(request, self.setup.recipe.archive) if thorough else request, archives=thorough
+        )
         return replace(outcome, findings=tuple(map(_about_the_reference, outcome.findings)))
 
 

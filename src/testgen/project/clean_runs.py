@@ -5,38 +5,57 @@ checkout takes nothing on trust.
 """
 
 import hashlib
+import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from testgen.model.digests import digest_of_file
 from testgen.model.resources import cache_folder
+from testgen.model.result import Result
+from testgen.model.run import RunResult
 from testgen.model.status import Status
 from testgen.project.targets import Target
 from testgen.source.imports import digest_with_imports
 
-_CLEAN = (Status.PASSED, Status.UNVERIFIED)
+_FORMAT = 2
 
 
-def last_clean_run(target: Target) -> Status | None:
-    with suppress(OSError):
-        entry = _entry_of(target.test).read_bytes()
-        return next((status for status in _CLEAN if entry == _line(target, status)), None)
+def last_clean_run(target: Target) -> Result | None:
+    """An `ok` that repeats what that run left open, if nothing has changed that it rested on."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # there is none, or it is damaged
+        entry = json.loads(_entry_of(target.test).read_bytes())
+        if entry["for"] == _identity(target) and all(digest_of_file(p) == then for p, then in entry["read"].items()):
+            result = target.unchanged(Status(entry["status"]))
+            gaps = tuple(dict.fromkeys([*entry["gaps"], *result.gaps]))
+            return replace(result, assumptions=tuple(entry["assumptions"]), gaps=gaps)
     return None
 
 
-def record(target: Target, status: Status) -> None:
-    """Any status but a clean one strikes the test out."""
-    entry = _entry_of(target.test)
+def strike_out(target: Target) -> None:
     with suppress(OSError):
-        entry.unlink(missing_ok=True)
-        if status in _CLEAN:
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            entry.write_bytes(_line(target, status))
+        _entry_of(target.test).unlink()
+
+
+def record(target: Target, result: Result, outcome: RunResult | None) -> None:
+    """Only a whole run that found nothing, not even a notice."""
+    if result.status not in (Status.PASSED, Status.UNVERIFIED) or result.notices or not outcome or outcome.is_partial:
+        return
+    read = dict(outcome.read)
+    if result.status is Status.UNVERIFIED and target.recipe.mode == "differential":  # all that it is held to
+        baseline = os.path.abspath(target.recipe.archive)
+        read[baseline] = digest_of_file(baseline)
+    with suppress(OSError):
+        known = {"for": _identity(target), "status": result.status, "read": read}
+        entry = _entry_of(target.test)
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.write_text(json.dumps(known | {"assumptions": result.assumptions, "gaps": result.gaps}))
 
 
 def _entry_of(test: Path) -> Path:
     return cache_folder() / "clean" / hashlib.sha256(os.fsencode(os.path.realpath(test))).hexdigest()[:32]
 
 
-def _line(target: Target, status: Status) -> bytes:
-    return f"{status} {target.recipe.sources} {digest_with_imports(target.test)} {target.options.run.policy}\n".encode()
+def _identity(target: Target) -> str:
+    return f"{_FORMAT} {target.recipe.sources} {digest_with_imports(target.test)} {target.options.run.policy}"

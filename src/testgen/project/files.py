@@ -22,29 +22,54 @@ def is_same_file(a: Path, b: Path) -> bool:
         return False
 
 
-def check_destination(path: Path, sources: Iterable[Path], *, force: bool) -> str:
-    """Returns the text that would be replaced."""
+def refusal(path: Path, problem: str, hint: str = "") -> FindingError:
+    return FindingError(Code.CANNOT_WRITE, problem, where=Location.as_given(path), next=hint)
 
-    def refusal(problem: str, hint: str = "") -> FindingError:
-        return FindingError(Code.CANNOT_WRITE, problem, where=Location.as_given(path), next=hint)
 
-    if any(is_same_file(path, source) for source in sources):
-        raise refusal("this is the operator's or the reference's own file, which is never written")
+def text_at(path: Path) -> str:
+    """What writing there would replace."""
     try:
         if not path.exists():
             return ""
         if not path.is_file():
-            raise refusal("this isn't a regular file")
+            raise refusal(path, "this isn't a regular file")
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(2**24)
+            return file.read(2**24)
     except OSError as error:
-        raise refusal(f"can't write here: {error.strerror}") from None
+        raise refusal(path, f"can't write here: {error.strerror}") from None
+
+
+def check_destination(path: Path, operator: Path, sources: Iterable[Path], *, force: bool) -> str:
+    """Returns the text that would be replaced."""
+    if any(is_same_file(path, source) for source in sources):
+        raise refusal(path, "this is the operator's or the reference's own file, which is never written")
+    text = text_at(path)
+    if not text or force:
+        return text
     hint = "Choose another path with -o, or replace it with --force."
-    if text and not force and not header.is_generated(text):
-        raise refusal("testgen didn't write this file", hint)
-    if text and not force and header.is_edited(text):
-        raise refusal("this test has been edited since testgen wrote it", hint)
+    if not header.is_generated(text):
+        raise refusal(path, "testgen didn't write this file", hint)
+    if header.is_edited(text):
+        raise refusal(path, "this test has been edited since testgen wrote it", hint)
+    if other := other_operator(path, text, operator):
+        raise refusal(path, f"this is the test of another operator, {other}", hint)
     return text
+
+
+def other_operator(test: Path, text: str, operator: Path) -> str | None:
+    """The one that the test's header names. If that file is gone, this operator may be the same under a new name."""
+    with suppress(FindingError):
+        if named := header.parse_header(text, str(test)).operator:
+            path = os.path.normpath(test.parent / named)
+            return path if os.path.isfile(path) and not is_same_file(Path(path), operator) else None
+    return None
+
+
+def check_unchanged(path: Path, text: str) -> None:
+    """A run takes long enough for someone to save the file meanwhile. Not even --force was meant for that."""
+    if text_at(path) != text:
+        hint = "Run the command again."
+        raise refusal(path, "this file changed while the test was being validated, so it is left as it is", hint)
 
 
 def check_by_product(path: Path, inputs: Iterable[Path | None]) -> None:

@@ -54,6 +54,10 @@ class Recipe:
         )
 
     @property
+    def archive(self) -> Path:
+        return archive_of(self.operator)
+
+    @property
     def spec_file(self) -> Path | None:
         """The one given, or else the one beside the operator."""
         beside = self.operator.parent / f"{self.operator.stem}.testgen.yaml"

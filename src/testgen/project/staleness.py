@@ -1,7 +1,8 @@
 """What a test was made from, as digests: nothing is parsed with libcst, and nothing runs.
 
-A header's `testgen-sources` has two halves. The first is of the user's files and options. The second is of all of
-testgen's own code and templates, so that no change to them can go unnoticed.
+A header's `testgen-sources` has three parts. The first is of the user's files and options. The second is of all of
+testgen's own code and templates, so that no change to them can go unnoticed. The third, which older tests lack, is of
+the spec and the options alone: it tells the user's new instructions from a change to the operator.
 """
 
 import codecs
@@ -19,8 +20,8 @@ from testgen.source.imports import local_files
 
 NOT_OURS = "testgen didn't write the test, so it can't tell whether it is up to date"
 NEEDS_A_RUN = "another testgen wrote the test, and only validating it can tell whether this one would change it"
-_HALF = 8
-# Stored tests have it in their first half, so it never changes.
+_PART = 8
+# Stored tests have it in their first part, so it never changes.
 _SALT = "0a59a4607b0b548fecc3ec942a4b725c204346a7fd383d1bef88616f26ad9c87"
 
 
@@ -32,7 +33,7 @@ class Freshness(Enum):
 
 
 def freshness(recorded: str | None, today: str | None) -> Freshness:
-    if not recorded or not today or recorded[:_HALF] != today[:_HALF]:
+    if not recorded or not today or recorded[:_PART] != today[:_PART]:
         return Freshness.STALE
     return Freshness.CURRENT if recorded == today else Freshness.OTHER_TESTGEN
 
@@ -45,7 +46,14 @@ def sources_digest(recipe: Recipe) -> str:
     if reference:
         files += local_files(reference)
     shaping = (recipe.mode, recipe.api, name, recipe.device, recipe.init_inputs, recipe.style, recipe.dtypes)
-    return _digest(files, _SALT + repr(shaping))[:_HALF] + _own_digest()[:_HALF]
+    instructions = _digest([recipe.spec_file] if recipe.spec_file else [], repr(shaping))
+    return "".join(part[:_PART] for part in (_digest(files, _SALT + repr(shaping)), _own_digest(), instructions))
+
+
+def instructions_differ(recorded: str | None, today: str | None) -> bool:
+    """False where it isn't known."""
+    then, now = ((sources or "")[2 * _PART :] for sources in (recorded, today))
+    return bool(then and now) and then != now
 
 
 def _digest(files: Iterable[Path], text: str) -> str:

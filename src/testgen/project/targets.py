@@ -63,7 +63,9 @@ class Target:
 
     @property
     def runs_as_it_is(self) -> bool:
-        """Hand edits are no reason not to validate a test that needs no rewriting."""
+        """Hand edits are no reason not to validate a test that needs no rewriting, or wouldn't get any."""
+        if self.options.writes_nothing and self.text.startswith(TEST_OPENING) and self.is_edited:
+            return True
         return self.in_batch and not self.options.force and self.is_current and self.is_edited
 
     def unchanged(self, last_run: Status | None = None) -> Result:

@@ -31,6 +31,7 @@ def remedies(attempt: Attempt, sources: str, allowed: Collection[Change] = tuple
                 if repair.change in allowed and repair.essence not in known:
                     found.setdefault(repair.essence, repair)
         if found:
+            sources = "" if rule is too_large else sources  # which makes them provisional
             return [replace(repair, learned_on=ran_on(attempt.outcome), sources=sources) for repair in found.values()]
     return []
 

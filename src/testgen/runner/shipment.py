@@ -27,6 +27,7 @@ def anchored(request: RunRequest) -> RunRequest:
         operator_path=str(Path(request.operator_path).absolute()),
         compare_with=request.compare_with and os.path.realpath(request.compare_with),
         reuse=request.reuse and os.path.realpath(request.reuse),
+        replaces=request.replaces and os.path.realpath(request.replaces),
         options=replace(request.options, keep_ptx=absolute(request.options.keep_ptx)),
     )
 
@@ -48,6 +49,7 @@ class Shipment:
             operator_path=self._send(operator),
             compare_with=request.compare_with and self._send(Path(request.compare_with)),
             reuse=request.reuse and self._send(Path(request.reuse)),
+            replaces=request.replaces and self._send(Path(request.replaces)),
             archive_to=there["archive"],
             evidence_to=there["evidence"],
             options=replace(request.options, keep_ptx=there["ptx"]),

@@ -10,6 +10,7 @@ from testgen.model.environment import SurveyRequest
 from testgen.model.findings import Finding, FindingError
 from testgen.model.problem import Measurement
 from testgen.model.run import (
+    ArchiveChange,
     BackendInfo,
     CallForm,
     CaseResult,
@@ -106,6 +107,7 @@ class Runner:
                 finding = endings.timed_out(phase, case_id, options, events["output"][-1], advancing=advancing)
                 if phase is Phase.CHECK and not options.compile_for and events["judged"]:
                     events["gaps"].append(f"the extra checks were cut short: {finding.message}")
+                    events["partial"].append(None)
                     events["done"].append(None)
                 else:
                     events["findings"].append(to_json(finding))
@@ -144,6 +146,9 @@ def _result(events: Events) -> RunResult:
         calls=tuple(from_json(CallForm, call) for call in events["calls"]),
         measurement=from_json(Measurement, events["measurement"][0]) if events["measurement"] else None,
         is_complete=bool(events["done"]),
+        is_partial=bool(events["partial"]),
+        read=next(iter(events["read"]), {}),
+        archive_change=from_json(ArchiveChange, events["archive_change"][0]) if events["archive_change"] else None,
         baseline_has_same_source=bool(events["same_source"]),
         allowed_tf32=bool(events["tf32"]),
         reused=bool(events["reused"]),

@@ -21,6 +21,8 @@ class StoredTest:
     fields: tuple[str, ...]  # of its class `Case`, in order
     positions: dict[str, int]  # of the plan's cases in CASES
     ids: tuple[str, ...]  # also of the rows that couldn't be read, as far as they show one
+    assumptions: tuple[str, ...]  # as its docstring lists them
+    gaps: tuple[str, ...]
 
 
 def load(text: str) -> StoredTest:
@@ -48,7 +50,15 @@ def load(text: str) -> StoredTest:
     )
     device = _literal(named.get("DEVICE"))
     ids = tuple(dict.fromkeys(filter(None, map(_id_of, rows))))
-    return StoredTest(text, plan, device if isinstance(device, str) else None, fields, positions, ids)
+    assumptions, gaps = (_notes(ast.get_docstring(tree, clean=False) or "", title) for title in ("Assumptions", "Gaps"))
+    return StoredTest(
+        text, plan, device if isinstance(device, str) else None, fields, positions, ids, assumptions, gaps
+    )
+
+
+def _notes(docstring: str, title: str) -> tuple[str, ...]:
+    section = docstring.partition(f"\n\n{title}:")[2].partition("\n\n")[0]
+    return tuple(note.replace("\n  ", " ").strip() for note in section.split("\n- ")[1:])
 
 
 def _items(node: ast.expr | None) -> list[ast.expr]:

@@ -49,6 +49,7 @@ def run_checks(bench: Bench, calls: list[Call]) -> None:
         if configs_left:
             unchecked.append(f"{configs_left} of {configs} autotune configs")
         bench.channel.note("gaps", f"the time budget ran out before checking {listing(unchecked)}: raise --budget")
+        bench.channel.send("partial")
         configs -= configs_left
     note_gaps(bench.backend, bench.channel)
     if configs > 1:

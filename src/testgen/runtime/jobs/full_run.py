@@ -17,6 +17,7 @@ from testgen.runtime.checks.probe import Bench
 from testgen.runtime.formats import baseline, preflight
 from testgen.runtime.formats.differential import Differential
 from testgen.runtime.formats.standalone import Standalone
+from testgen.runtime.formats.succession import archive_change
 from testgen.runtime.harness.random_state import seed_everything
 from testgen.runtime.harness.session import Session
 from testgen.runtime.jobs.first_fault import until_first_fault
@@ -54,6 +55,8 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
         seed_everything()
         test.run(session.recorder.wrap(api))
     channel.case_id = None
+    if request.replaces and request.archive_to and Path(request.archive_to).is_file():
+        channel.send("archive_change", archive_change(request.replaces, request.archive_to, request.options.policy))
     channel.send("backend", BackendInfo(backend.device, backend.emulated, backend.versions()))
     if not request.is_baseline:
         _judge_whole_run(session)

@@ -20,6 +20,7 @@ from testgen.model.run import Phase, RunRequest
 from testgen.model.serial import from_json
 from testgen.runtime.process import system
 from testgen.runtime.process.channel import Channel
+from testgen.runtime.process.reads import reporting_reads
 
 DONE = json.dumps({"kind": "done", "value": None}).encode()
 _PULSE = 0.2
@@ -83,7 +84,8 @@ def _answer(message: dict[str, Any], channel: Channel) -> None:
 
             list_cases(from_json(RunRequest, message["request"]), channel)
         else:
-            _run(from_json(RunRequest, message["request"]), channel)
+            with reporting_reads(request := from_json(RunRequest, message["request"]), channel):
+                _run(request, channel)
     except FindingError as error:
         channel.report(error.finding)
     except (KeyboardInterrupt, GeneratorExit) as error:  # no terminal signals the worker, so the user's code raised it
