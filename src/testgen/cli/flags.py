@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from testgen.model.findings import Severity
 from testgen.model.run import Policy
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +52,11 @@ choosing = _together(
 )
 executing = _together(
     click.option("--policy", type=click.Choice([policy.value for policy in Policy]), help="[default: calibrated]"),
+    click.option(
+        "--fail-on",
+        type=click.Choice([severity.value for severity in Severity]),
+        help="The mildest severity that fails. [default: hazard]",
+    ),
     _amount("--timeout", "SECONDS", "For each call. [default: 60]"),
     _amount("--budget", "SECONDS", "For extra checks and searches. [default: 120]"),
     _amount("--memory", "GIB", "For the worker. [default: 3/4 of what is free]"),

@@ -134,6 +134,24 @@ def score(runner: Runner, /, test: Path, operator: Path, **given: Any) -> list[R
 
 
 @testgen.command()
+@click.option("--reason", required=True, metavar="TEXT", help="Why these findings may stay.")
+@click.option("--code", "codes", multiple=True, metavar="CODE", help="Accept these. [default: hazards and limits]")
+@click.option("--mode", type=click.Choice(MODES), help="Run only the tests of this format.")
+@flags.choosing
+@click.option("--ref", type=PATH_TEXT, metavar="FILE[:NAME]", help="A reference, if the test remembers none.")
+@flags.executing
+@flags.json
+@click.pass_obj
+def accept(
+    runner: Runner, /, paths: tuple[Path, ...], reason: str, codes: tuple[str, ...], **given: Any
+) -> list[Result]:
+    """Write today's findings to testgen-accepted.toml, so that only new ones fail."""
+    from testgen.commands.accept import accept
+
+    return accept(paths, reason, codes, Options(**given), runner, PrintedProgress())
+
+
+@testgen.command()
 @click.argument("record", metavar="REPORT", type=PATH)
 @flags.html
 @flags.json

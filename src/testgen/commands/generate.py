@@ -33,7 +33,7 @@ _MOST_JOBS = 8
 
 @command
 def generate(paths: Sequence[Path], flags: Options, runner: Runner, progress: Progress) -> list[Result]:
-    batch = is_batch(paths)
+    batch = is_batch(paths) or flags.writes_nothing  # only a batch runs a test as it is
     _check(flags, batch)
     outputs.begin(flags, paths[0], [*paths, flags.output])
     finder = Finder(Settings(), flags.exclude)
@@ -106,7 +106,7 @@ def _work(
 
 
 def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:
-    if not target.has_mode and not target.options.is_dry:
+    if not target.has_mode and not target.options.is_dry and not target.options.writes_nothing:
         return _without_mode(target)
     if target.options.validates:
         runner.warm_up(target.options.place)

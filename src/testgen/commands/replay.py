@@ -1,19 +1,23 @@
 """`testgen replay`: a report's verdict, worked out again from its raw data."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from testgen.commands import outputs
 from testgen.commands.guard import command
-from testgen.model.findings import Code, Finding, distinct
+from testgen.model.findings import Code, Finding, Severity
 from testgen.model.record import Record, ReplayRequest
-from testgen.model.result import Result
+from testgen.model.result import Result, ValueCheck
 from testgen.model.run import RunResult
 from testgen.model.status import Status, worst
 from testgen.model.words import counted
 from testgen.pipeline import report_file
+from testgen.pipeline.causes import by_cause
+from testgen.pipeline.gate import Gate
 from testgen.pipeline.job import Job
+from testgen.pipeline.keys import identified
 from testgen.pipeline.results import stopped
-from testgen.pipeline.verdict import status_of, with_findings
+from testgen.pipeline.verdict import status_of, values_of, with_findings
 from testgen.project.options import Options
 from testgen.runner import Runner
 
@@ -33,10 +37,15 @@ def _replay(report: Path, job: Job) -> Result:
     record = report_file.read(report)
     report_file.unpack_tensors(record, report, job.folder)
     outcome = job.runner.replay(ReplayRequest(str(job.folder), record.comparisons, record.cases), job.options)
-    findings = distinct([*outcome.findings, *record.observations])
+    gate = Gate(Severity.LIMIT, record.accepted)
+    recomputed = (replace(finding, is_acceptable=True) for finding in outcome.findings)
+    mismatches = gate.marked(identified(recomputed, record.operator.path))
+    findings = [*(each for each in mismatches if not each.accepted), *record.observations]
+    notices = [*(each for each in mismatches if each.accepted), *record.notices]
     if not findings and (shortfall := _shortfall(record, outcome)):
-        findings = (shortfall,)
-    cases = with_findings(outcome.cases, findings)
+        findings = [shortfall]
+    cases = with_findings(outcome.cases, findings, notices)
+    values = values_of(cases, [*findings, *(each for each in notices if each.severity)])
     return Result(
         record.operator.path,
         worst([status_of(cases, findings), Status.PASSED if record.independent else Status.UNVERIFIED]),
@@ -45,7 +54,9 @@ def _replay(report: Path, job: Job) -> Result:
         oracle=record.oracle,
         backend=record.backend,
         cases=cases,
-        findings=findings,
+        findings=by_cause(identified(findings, record.operator.path)),
+        notices=by_cause(identified(notices, record.operator.path)),
+        values=ValueCheck.UNCHECKED if values is ValueCheck.MATCHED and not record.independent else values,
         assumptions=record.assumptions,
         coverage=(f"replayed {counted(len(record.comparisons), 'comparison')} from {report}; no operator ran",),
         gaps=(*_differences(record, outcome), *record.gaps),

@@ -71,6 +71,9 @@ class Code(StrEnum):
     # The test's fault.
     WEAK_TEST = "weak-test", Status.FAILED, "Add the survivors' witnesses as cases; `testgen gen --strengthen` does."
 
+    # Nobody's fault, and only ever a notice.
+    NO_LONGER_OCCURS = "no-longer-occurs", Status.OK, "Delete it from the file, or run `testgen accept`, which does."
+
     STALE = "stale", Status.STALE, "Run `testgen gen` without --check, and commit the test."
 
     # The input's fault.
@@ -122,9 +125,10 @@ class Code(StrEnum):
 
 
 REJECTION = "the operator rejects this input: "  # how the message of an input-rejected finding opens
+STRAYS = (Code.OUT_OF_BOUNDS_WRITE, Code.OUT_OF_BOUNDS_ATOMIC, Code.OUT_OF_BOUNDS_READ)
 MEMORY = (
-    *(Code.OUT_OF_BOUNDS_READ, Code.OUT_OF_BOUNDS_WRITE, Code.OUT_OF_BOUNDS_ATOMIC, Code.WRITE_RACE, Code.READ_RACE),
-    *(Code.OUTPUT_UNWRITTEN, Code.UNINITIALISED_READ, Code.MASKED_LANE_USED),
+    *(*STRAYS, Code.WRITE_RACE, Code.READ_RACE),
+    *(Code.UNINITIALISED_READ, Code.OUTPUT_UNWRITTEN, Code.MASKED_LANE_USED),
 )
 
 
@@ -137,8 +141,24 @@ class ErrorMap:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What a fault is and which statement has it, but not its line number, folder or case."""
+
+    code: Code
+    argument: str = ""
+    output: str = ""
+    file: str = ""  # its name, unless it is the operator's
+    function: str = ""  # for a layout, the kernels that the call launches
+    statement: str = ""
+    repeat: int = 0  # how many equal statements come before it in the function
+
+
+@dataclass(frozen=True)
 class Finding:
-    """`message`, `location` and `next` are for people. Decisions read the other fields."""
+    """`message`, `location`, `also` and `next` are for people. Decisions read the other fields.
+
+    A run gives one for each occurrence: each case, output or layout. A result has one for each cause.
+    """
 
     code: Code
     message: str
@@ -155,6 +175,12 @@ class Finding:
     accepted: str | None = None  # the reason with which it was accepted
     difference: Difference | None = field(default=None, metadata=INTERNAL, repr=False)
     complaint: Complaint = field(default=Complaint(), metadata=INTERNAL, repr=False)
+    layout: str = field(default="", metadata=INTERNAL, repr=False)
+    kernels: tuple[str, ...] = field(default=(), metadata=INTERNAL, repr=False)  # of the call that had the layout
+    extent: tuple[float, ...] = field(default=(), metadata=INTERNAL, repr=False)  # elements, and their total error
+    identity: Identity | None = field(default=None, metadata=INTERNAL, repr=False)
+    is_acceptable: bool = field(default=False, metadata=INTERNAL, repr=False)
+    occurrences: tuple["Finding", ...] = field(default=(), metadata=INTERNAL, repr=False)  # of a cause
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "severity", self.code.severity)
@@ -167,13 +193,8 @@ class Finding:
         return replace(self, case_id=case_id)
 
 
-def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One fault shows in many cases, and the first is enough. Mismatches differ, so each is kept."""
-    kept: dict[object, Finding] = {}
-    for finding in findings:
-        key = finding.code, finding.where, finding.argument
-        kept.setdefault(finding if finding.code is Code.MISMATCH else key, finding)
-    return tuple(kept.values())
+def occurrences_of(findings: Iterable[Finding]) -> list[Finding]:
+    return [occurrence for finding in findings for occurrence in finding.occurrences or (finding,)]
 
 
 class FindingError(Exception):

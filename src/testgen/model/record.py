@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
+from testgen.model.acceptance import Acceptance
 from testgen.model.findings import Finding
 from testgen.model.launch import Launch
 from testgen.model.result import OracleInfo
 from testgen.model.run import BackendInfo, Policy, RecordedComparison
 
 FORMAT = "testgen-report"
-VERSION = 1
+VERSION = 2  # a report with no notices is still written as version 1
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Record:
     comparisons: tuple[RecordedComparison, ...]
     tensor_file: str | None
     tensors: dict[str, StoredTensor]  # by the SHA-256 of their bytes
+    notices: tuple[Finding, ...] = ()  # those that don't follow from the tensors
+    accepted: tuple[Acceptance, ...] = ()  # the mismatches that are notices
 
 
 @dataclass(frozen=True)

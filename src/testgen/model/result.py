@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from testgen.model.acceptance import Acceptance
 from testgen.model.compat import StrEnum
 from testgen.model.environment import Environment, SkillCopy
 from testgen.model.findings import Finding
 from testgen.model.operator import ApiKind, ComputeKind, Considered, SkippedStatement
 from testgen.model.run import BackendInfo, CaseResult
+from testgen.model.serial import INTERNAL
 from testgen.model.status import Status
 
 
@@ -81,6 +83,7 @@ class Result:
     skipped_statements: tuple[SkippedStatement, ...] = ()  # from `inspect`
     notices: tuple[Finding, ...] = ()  # findings that don't decide the status: accepted, or milder than --fail-on
     values: ValueCheck = ValueCheck.UNCHECKED
+    outdated: tuple[Acceptance, ...] = field(default=(), metadata=INTERNAL, repr=False)  # what no longer occurs
 
     @classmethod
     def of(cls, finding: Finding, operator: str | None = None) -> "Result":

@@ -5,7 +5,7 @@ from typing import Any
 
 from testgen.model.case import Case
 from testgen.model.compat import StrEnum
-from testgen.model.findings import Finding
+from testgen.model.findings import Finding, Severity
 from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
@@ -52,6 +52,8 @@ class RunOptions:
     memory: float | None = None  # GiB for a worker; by default most of what is free
     place: Place = Place()
     slot: int = 0  # workers in different slots take different devices, where there are several
+    fail_on: Severity = Severity.HAZARD
+    checks_past_faults: bool = False  # a call that has gone wrong still gets the other checks
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class RunRequest:
     digests: dict[str, str] = field(default_factory=dict)  # of what an archive is made from
     reuse: str | None = None  # an archive that spares the run, if it was made from the same
     stops_at_first_fault: bool = False
+    known_faults: tuple[Finding, ...] = ()  # the unmutated operator has them too, so they stop nothing
     is_search: bool = False  # for a mutant's witness, among the test's CASES
 
 

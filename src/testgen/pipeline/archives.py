@@ -9,6 +9,7 @@ from testgen.model.result import Result
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.status import Status
 from testgen.pipeline.existing import operator_in
+from testgen.pipeline.gate import failing_part
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import finding_for, noted
 from testgen.project import files
@@ -66,8 +67,8 @@ def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
         outcome = job.run(request, archives=True)
     except Exception as error:
         outcome = RunResult(findings=(finding_for(error, str(ref)),))
-    if outcome.findings:
-        raise FindingError.of(_about_the_reference(outcome.findings[0], ref))
+    if failing := failing_part(request, outcome):
+        raise FindingError.of(_about_the_reference(failing[0], ref))
     if outcome.reused:
         return ReferenceRun(archive, is_reused=True)
     if outcome.archive is None:

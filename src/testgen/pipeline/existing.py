@@ -64,7 +64,7 @@ class ExistingTest:
         return replace(result, api_name=header.api_name, api_kind=api_kind, compute_kind=header.compute_kind)
 
     def concluded(self, result: Result, outcome: RunResult) -> Result:
-        return conclude(result, self.request.header, outcome, self.request.operator, self.text)
+        return conclude(result, self.request, outcome, self.text)
 
 
 def open_test(test: Path, job: Job) -> ExistingTest:

@@ -164,7 +164,7 @@ def _result(mutant: Mutant, fate: Fate, evidence: str) -> MutantResult:
 def set_up(
     job: Job, subject: Subject, request: RunRequest, clean: RunResult, model: Callable[[], SearchModel]
 ) -> Experiment:
-    """`clean` is the unmutated operator's run of `request`."""
+    """`clean` is the unmutated operator's run of `request`, in which nothing was found that fails it."""
     assumptions = []
     gaps = []
     if clean.archive and any(case.status is not Status.PASSED for case in clean.cases):
@@ -175,7 +175,7 @@ def set_up(
         job.options = replace(job.options, place=replace(job.options.place, preload=("tilelang",)))
         request = replace(request, options=job.options)
     workspace = Workspace(job, job.runner)
-    request = workspace.limited(request)
+    request = workspace.limited(replace(request, known_faults=clean.findings))
     mutants = mutants_of(subject.graph, subject.entry)
     for path in dict.fromkeys(mutant.path for mutant in mutants):
         if not workspace.is_felt(path, request):

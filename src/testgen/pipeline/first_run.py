@@ -6,6 +6,7 @@ from testgen.model.findings import Code
 from testgen.model.progress import Progress
 from testgen.model.result import Result
 from testgen.model.status import Status
+from testgen.pipeline.gate import failing_part
 from testgen.pipeline.job import Job
 from testgen.pipeline.problem_sizes import measured
 from testgen.pipeline.reference_trials import choose_reference
@@ -62,14 +63,14 @@ def _concluded(validator: Validator, trial: Trial, result: Result) -> tuple[Tria
     test, operator = trial.test, validator.setup.subject.operator
     result = with_summary(result, validator.setup, trial.reference, test)
     outcome = doubt.excuse(test.contract, test.plan, trial.outcome)
-    if minimal := shrink(validator.attempt(test, outcome)):
+    if minimal := shrink(validator.attempt(test, outcome), failing_part(validator.request(test), outcome)):
         test = replace(test, plan=minimal.plan)
         outcome = minimal.outcome
         result = replace(result, minimal_case=minimal.description)
     if test.header.oracle_kind == "catalogue":
         findings = (replace(f, next=_ANOTHER_REFERENCE) if f.code is Code.MISMATCH else f for f in outcome.findings)
         outcome = replace(outcome, findings=tuple(findings))
-    result = conclude(result, test.header, outcome, operator, test.text)
+    result = conclude(result, validator.request(test), outcome, test.text)
     if result.status is Status.REFUSED and test.contract.arguments:
         result = replace(result, spec=spec_text(operator.api_name, test.contract))
     return Trial(trial.reference, test, outcome), result

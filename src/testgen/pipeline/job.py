@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from testgen.model.case import Case
+from testgen.model.findings import Severity
 from testgen.model.header import Header
 from testgen.model.operator import Operator
 from testgen.model.run import RunOptions, RunRequest, RunResult
 from testgen.model.words import counted
+from testgen.pipeline.gate import failing_part
+from testgen.project.accepted import accepted_for
 from testgen.runner import Runner
 from testgen.source.imports import digest_with_imports, local_files
 
@@ -64,8 +67,11 @@ class Job:
     def request(self, test: Path, header: Header, operator: Operator | None, text: str | None = None) -> RunRequest:
         """With `text`, that runs as if it were the file, and nothing is written."""
         evidence = str(self.tensors) if self.report else None
+        options = self.options
+        if any(each.identity.code.severity is Severity.WRONG for each in accepted_for(self.operator, header.api_name)):
+            options = replace(options, checks_past_faults=True)  # or the accepted fault would hide any other
         return RunRequest(
-            str(test), str(self.operator), header, operator, self.options, test_text=text, evidence_to=evidence
+            str(test), str(self.operator), header, operator, options, test_text=text, evidence_to=evidence
         )
 
     def run(self, request: RunRequest, *, archives: bool = False) -> RunResult:
@@ -79,7 +85,7 @@ class Job:
         if request.operator and (lines := request.operator.demo_lines):
             skipped = f"module-level demo code isn't run: {counted(len(lines), 'statement')}, from line {lines[0]}"
             outcome = replace(outcome, assumptions=(skipped, *outcome.assumptions))
-        is_clean = archive and archive.is_file() and outcome.is_complete and not outcome.findings
+        is_clean = archive and archive.is_file() and outcome.is_complete and not failing_part(request, outcome)
         return replace(outcome, archive=str(archive)) if is_clean else outcome
 
     def prober(self, request: RunRequest) -> "Prober":

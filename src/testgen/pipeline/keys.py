@@ -1,72 +1,92 @@
-"""Each finding's key: what the fault is and which statement has it, but not its line number, folder or case."""
+"""Each finding's identity, and its key: a digest of that."""
 
 import ast
 import hashlib
 import os
 import tokenize
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple, dataclass, replace
 from functools import cache
 
 from testgen.model.compat import without_warnings
-from testgen.model.findings import Finding
+from testgen.model.findings import Finding, Identity
 from testgen.model.result import Result
 
 _LENGTH = 12
 
 
 @dataclass(frozen=True)
-class _Outline:
-    lines: list[str]  # without their spaces
-    scopes: list[tuple[int, int, str]]  # the first line, last line and name of each function and class, outermost first
+class _Statement:
+    function: str  # with the classes and functions around it
+    node: ast.stmt
+
+    @property
+    def text(self) -> str:
+        """Without comments or formatting; and of a block, only its opening."""
+        if isinstance(self.node, ast.FunctionDef | ast.ClassDef):
+            return ""
+        return ast.unparse(self.node).partition("\n")[0]
+
+    def holds(self, line: int) -> bool:
+        first = min(each.lineno for each in (self.node, *getattr(self.node, "decorator_list", ())))
+        return first <= line <= (self.node.end_lineno or first)
 
 
 def with_keys(results: list[Result]) -> list[Result]:
-    outline = cache(_outline)
+    def keyed(result: Result) -> Result:
+        findings, notices = (identified(each, result.operator) for each in (result.findings, result.notices))
+        return replace(result, findings=findings, notices=notices)
+
+    return [keyed(each) if each.findings or each.notices else each for each in results]
+
+
+def identified(findings: Iterable[Finding], operator: str | None) -> tuple[Finding, ...]:
+    statements = cache(_statements)
 
     def keyed(finding: Finding) -> Finding:
-        return finding if finding.key else replace(finding, key=_key(finding, outline))
+        identity = finding.identity or _identity(finding, operator, statements)
+        digest = hashlib.sha256(ascii(list(map(str, astuple(identity)))).encode()).hexdigest()
+        return replace(finding, identity=identity, key=digest[:_LENGTH])
 
-    return [replace(each, findings=tuple(map(keyed, each.findings))) if each.findings else each for each in results]
-
-
-def _key(finding: Finding, outline: Callable[[str], _Outline]) -> str:
-    parts: list[object] = [finding.code.value, finding.argument, finding.difference and finding.difference.output]
-    if where := finding.where:
-        parts.append(os.path.basename(where.path))
-        if where.line:
-            parts += _anchor(outline(where.path), where.line)
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:_LENGTH]
+    return tuple(map(keyed, findings))
 
 
-def _anchor(outline: _Outline, line: int) -> list[object]:
-    """The enclosing definitions, the line's text, and how many equal lines come before it in the innermost."""
-    if not 1 <= line <= len(outline.lines):
-        return []
-    around = [scope for scope in outline.scopes if scope[0] <= line <= scope[1]]
-    start = around[-1][0] if around else 1
-    text = outline.lines[line - 1]
-    return [*(name for _, _, name in around), text, outline.lines[start - 1 : line - 1].count(text)]
+def _identity(finding: Finding, operator: str | None, statements: Callable[[str], list[_Statement]]) -> Identity:
+    identity = Identity(finding.code, finding.argument or "")
+    # The line of a wrong value or layout is only where it happened to show.
+    if finding.difference:
+        return replace(identity, output=finding.difference.output)
+    if finding.layout:
+        return replace(identity, function=", ".join(finding.kernels))
+    if not (where := finding.where):
+        return identity
+    if operator is None or where.path != os.path.abspath(operator):
+        identity = replace(identity, file=os.path.basename(where.path))
+    around = [each for each in statements(where.path) if each.holds(where.line)] if where.line else []
+    if not around:
+        return identity
+    own = around[-1]
+    equal = [each for each in statements(where.path) if each.function == own.function and each.text == own.text]
+    return replace(identity, function=own.function, statement=own.text, repeat=equal.index(own))
 
 
-def _outline(path: str) -> _Outline:
-    """As much as can be read, since the finding may be that the file can't."""
+def _statements(path: str) -> list[_Statement]:
+    """In order, and outer before inner. None where the finding may be that the file can't be read."""
     if not os.path.isfile(path):
-        return _Outline([], [])
+        return []
     try:
-        with tokenize.open(path) as file:
-            text = file.read()
-    except (OSError, SyntaxError, ValueError, LookupError):
-        return _Outline([], [])
-    lines = ["".join(line.split()) for line in text.split("\n")]
-    try:
-        with without_warnings():
-            nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return _Outline(lines, [])
-    definitions = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)]
-    return _Outline(lines, [(_first_line(node), node.end_lineno or 0, node.name) for node in definitions])
+        with tokenize.open(path) as file, without_warnings():
+            return list(_walk(ast.parse(file.read()), ""))
+    except (OSError, SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
+        return []
 
 
-def _first_line(node: ast.FunctionDef | ast.ClassDef) -> int:
-    return min(each.lineno for each in (node, *node.decorator_list))
+def _walk(parent: ast.AST, function: str) -> Iterator[_Statement]:
+    for node in ast.iter_child_nodes(parent):
+        inner = function
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            inner = f"{function}.{node.name}" if function else node.name
+        if isinstance(node, ast.stmt):
+            yield _Statement(inner, node)
+        if not isinstance(node, ast.expr):
+            yield from _walk(node, inner)

@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from testgen.analysis.passthrough import torch_operator
-from testgen.model.findings import Code, Finding, distinct
+from testgen.model.findings import Code, Finding
 from testgen.model.location import Location
-from testgen.model.result import Result
+from testgen.model.result import Result, ValueCheck
 from testgen.model.status import Status, worst
 from testgen.model.words import counted, listing
+from testgen.pipeline.causes import by_cause
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import noted
 from testgen.pipeline.setup import Setup
@@ -44,12 +45,13 @@ def under_pytest(result: Result, setup: Setup, test: GeneratedTest, text: str, j
     if strict:
         gap = f"the file's own bound is too tight for {listing(f.case_id for f in strict)}, which will fail"
         result = noted(result, gaps=[gap])
-    findings = distinct(_moved(each, path, setup.recipe.output) for each in outcome.findings if each not in strict)
+    findings = by_cause(_moved(each, path, setup.recipe.output) for each in outcome.findings if each not in strict)
     samples = tuple(case for case in outcome.cases if "opinfo" in case.id)
     return replace(
         result,
         status=worst([result.status, *(finding.code.status for finding in findings)]),
         findings=findings,
+        values=ValueCheck.WRONG if any(each.code is Code.MISMATCH for each in findings) else result.values,
         cases=result.cases + samples,
         coverage=(*result.coverage, f"under pytest: {counted(len(outcome.cases), 'test')}, {len(samples)} from OpInfo"),
     )

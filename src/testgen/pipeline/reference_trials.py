@@ -72,13 +72,13 @@ def _fits(trial: Trial) -> bool:
 
 def _has_other_convention(trial: Trial) -> bool:
     """Another shape in a few ordinary cases is a bug like any other. With a flag or a dtype, it is a convention."""
-    reshaped = [f for f in trial.outcome.findings if f.difference and f.difference.aspect is not Aspect.VALUES]
+    reshaped = {f.case_id for f in trial.outcome.findings if f.difference and f.difference.aspect is not Aspect.VALUES}
     if not reshaped:
         return False
     usual = trial.test.contract.dtypes[0]
     cases = trial.test.plan.planned
     special = {case.id for case in cases if case.options.keys() - {"dim", "axis"} or case.dtype != usual}
-    return 2 * len(reshaped) >= len(trial.outcome.cases) or any(finding.case_id in special for finding in reshaped)
+    return 2 * len(reshaped) >= len(trial.outcome.cases) or bool(reshaped & special)
 
 
 def _confirms_hint(trial: Trial) -> bool:

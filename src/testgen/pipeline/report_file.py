@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from testgen.model import header
-from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.acceptance import Acceptance
+from testgen.model.findings import Code, Finding, FindingError, occurrences_of
 from testgen.model.location import Location
 from testgen.model.record import FORMAT, VERSION, FileDigest, Record, RecordedCase, StoredTensor
 from testgen.model.result import Result
@@ -59,9 +61,10 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
     def follows_from_tensors(finding: Finding) -> bool:
         return finding.difference is not None and any(each.case_id == finding.case_id for each in comparisons)
 
+    findings, notices = occurrences_of(result.findings), occurrences_of(result.notices)
     record = Record(
         format=FORMAT,
-        schema_version=VERSION,
+        schema_version=VERSION if notices else 1,
         status=result.status,
         reason=next((f"{f.code}: {f.message}" for f in result.findings), None)
         or next(iter(result.coverage), "the run didn't finish"),
@@ -89,21 +92,35 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
             )
             for case in result.cases
         ),
-        observations=tuple(finding for finding in result.findings if not follows_from_tensors(finding)),
+        observations=tuple(finding for finding in findings if not follows_from_tensors(finding)),
         assumptions=result.assumptions,
         gaps=result.gaps,
         comparisons=comparisons,
         tensor_file=beside,
         tensors=stored,
+        notices=tuple(finding for finding in notices if not follows_from_tensors(finding)),
+        accepted=tuple(
+            Acceptance(each.identity, each.accepted, case_id=each.case_id, extent=each.extent)
+            for each in notices
+            if follows_from_tensors(each) and each.identity and each.accepted
+        ),
     )
-    document = to_json(record, public=True)
-    for observation in document["observations"]:  # the format has only `location`, from which a reader gets both
-        for name in "where", "key", "severity", "also", "accepted":
-            del observation[name]
-    files.write_atomically(path, json.dumps(document, indent=1) + "\n")
+    files.write_atomically(path, json.dumps(_document(record), indent=1) + "\n")
     if beside is None:
         with suppress(OSError):
             _beside(path).unlink()
+
+
+def _document(record: Record) -> Any:
+    document = to_json(record, public=True)
+    for finding in *document["observations"], *document["notices"]:
+        for name in "where", "key", "severity", "also":  # a reader works these out
+            del finding[name]
+    for finding in document["observations"]:
+        del finding["accepted"]
+    if record.schema_version == 1:
+        del document["notices"], document["accepted"]
+    return document
 
 
 def _beside(path: Path) -> Path:
@@ -165,7 +182,9 @@ def read(path: Path) -> Record:
     record = from_json(Record, document)
     paths = [Path(file.path) for file in (record.operator, record.test) if file and file.path.endswith(".py")]
     sources = [file for each in paths if each.is_file() for file in local_files(each)]
-    return replace(record, observations=tuple(_located(finding, sources) for finding in record.observations))
+    observations = tuple(_located(finding, sources) for finding in record.observations)
+    notices = tuple(_located(finding, sources) for finding in record.notices)
+    return replace(record, observations=observations, notices=notices)
 
 
 def _located(finding: Finding, sources: list[Path]) -> Finding:

@@ -14,6 +14,7 @@ from testgen.model.plan import Plan
 from testgen.model.repair import Change, Repair, narrowing_of
 from testgen.model.run import RunRequest, RunResult
 from testgen.pipeline.build import build
+from testgen.pipeline.gate import failing_part
 from testgen.pipeline.job import Job
 from testgen.pipeline.problem_sizes import measured
 from testgen.pipeline.setup import Setup, prepare
@@ -69,7 +70,7 @@ class Repairer:
         first = Round(self._original, self._run(self._original))
         last = settle(first, self._improve, self._run, rounds=_ROUNDS)
         result = Repaired(last.test, last.outcome, (self._obstacle,) if self._obstacle else ())
-        if not any(finding.code in (Code.MISMATCH, *MEMORY) for finding in last.outcome.findings):
+        if not any(finding.code in (Code.MISMATCH, *MEMORY) for finding in failing_part(self._request, last.outcome)):
             return result
         result = replace(result, reasons=(*result.reasons, "wrong values and bad accesses are the operator's to fix"))
         try:
@@ -189,7 +190,7 @@ class Repairer:
         if not self._has_plan(last.revision):
             raise Unrepairable("the test has no table of CASES, so its failure can't be shrunk")
         stored = last.revision.stored
-        minimal = shrink(self._attempt(stored, last.outcome))
+        minimal = shrink(self._attempt(stored, last.outcome), failing_part(self._request, last.outcome))
         if minimal is None:
             return last
         text = stored.text if minimal.plan == stored.plan else self._with_plan(stored, minimal.plan)

@@ -12,6 +12,7 @@ from testgen.mutation.fates import Fate, tally
 from testgen.mutation.mutants import Mutant
 from testgen.pipeline.build import build
 from testgen.pipeline.experiment import Experiment, Judgement, Workspace, default_jobs, set_up
+from testgen.pipeline.gate import failing_part
 from testgen.pipeline.reference_trials import choose_reference
 from testgen.pipeline.validation import Trial, Validator
 from testgen.pipeline.witnesses import SearchModel
@@ -26,7 +27,7 @@ class Strengthened:
 
 def strengthen(validator: Validator, trial: Trial, progress: Progress) -> Strengthened:
     """The same trial if the operator has a fault already, or no case helps."""
-    if trial.outcome.findings or not trial.outcome.is_complete:
+    if failing_part(validator.request(trial.test), trial.outcome) or not trial.outcome.is_complete:
         return Strengthened(trial)
     job, setup = validator.job, validator.setup
     request = replace(validator.request(trial.test), evidence_to=None)
@@ -62,7 +63,7 @@ def _killing_cases(
     for _ in range(2):  # once more without any that the operator itself fails
         test = build(_having_had(validator, trial, cases).setup, trial.reference, trial.test.plan.repairs)
         clean = job.run(replace(validator.request(test), evidence_to=None), archives=True)
-        failing = {finding.case_id for finding in clean.findings}
+        failing = {finding.case_id for finding in failing_part(validator.request(test), clean)}
         cases = [case for case in cases if case.id not in failing]
         if not failing:
             break

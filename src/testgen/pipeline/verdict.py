@@ -1,17 +1,23 @@
 """From a run to its status: `passed` needs a whole run in which every case was compared and nothing was found."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from testgen.model.findings import Code, Finding, distinct
-from testgen.model.header import Header
+from testgen.model.case import Case
+from testgen.model.findings import Code, Finding
 from testgen.model.operator import Operator
-from testgen.model.result import OracleInfo, Result
-from testgen.model.run import CaseResult, RunResult
+from testgen.model.result import OracleInfo, Result, ValueCheck
+from testgen.model.run import CaseResult, RunRequest, RunResult
 from testgen.model.status import Status, worst
 from testgen.model.words import counted, listing
+from testgen.pipeline.causes import by_cause
+from testgen.pipeline.gate import Gate, notices_of, outdated, prepared
+from testgen.testfile.loader import load
 
+_WRONG_VALUES = (Code.MISMATCH, Code.OUTPUT_UNWRITTEN, Code.UNINITIALISED_READ)
 # How devices' messages spell the dtypes that a wrapper may bring in by itself.
 _SPELLINGS = {
     "float64": r"DT_DOUBLE|'Double'|float64|fp64",
@@ -29,13 +35,18 @@ class Verdict:
     is_independent: bool = True  # false where the operator was its own baseline
 
 
-def conclude(result: Result, header: Header, outcome: RunResult, operator: Operator | None, test_text: str) -> Result:
-    findings = tuple(
-        _placed(_attributed(each, result.oracle, test_text), outcome, operator) for each in outcome.findings
-    )
-    if not findings and not outcome.is_complete:
-        findings = (Finding(Code.WORKER_LOST, "the worker stopped before the run was over"),)
-    cases = with_findings(outcome.cases, findings)
+def conclude(result: Result, request: RunRequest, outcome: RunResult, test_text: str) -> Result:
+    header = request.header
+    gate = Gate.of(request)
+    found = [_attributed(each, result.oracle, test_text) for each in outcome.findings]
+    found = gate.marked(_placed(each, outcome, request.operator) for each in prepared(found, request, outcome))
+    failing = [each for each in found if not gate.lets_through(each)]
+    if not failing and not outcome.is_complete:
+        failing = [Finding(Code.WORKER_LOST, "the worker stopped before the run was over")]
+    noticed = [each for each in found if gate.lets_through(each)]
+    gone = outdated(gate, found, request, outcome)
+    order = _simplest_first(test_text) if found and header.format else []
+    cases = with_findings(outcome.cases, failing, noticed)
     oracle = result.oracle
     compared = any(case.status is Status.PASSED or case.error_ratio is not None for case in outcome.cases)
     if oracle.kind == "none" and (compared or header.oracle_kind not in (None, "none")):
@@ -45,29 +56,60 @@ def conclude(result: Result, header: Header, outcome: RunResult, operator: Opera
         gaps.insert(0, "nothing checked the values: compare with --ref or --ref-result")
     return replace(
         result,
-        status=status_of(cases, findings),
+        status=status_of(cases, failing),
+        values=values_of(cases, found),
         oracle=oracle,
         backend=outcome.backend,
         cases=cases,
-        findings=distinct(findings),
+        findings=by_cause(failing, order),
+        notices=(*by_cause(noticed, order), *notices_of(gone, found, Path(request.operator_path))),
+        outdated=tuple(gone),
         assumptions=tuple(dict.fromkeys([*result.assumptions, *outcome.assumptions])),
-        coverage=(*_coverage(cases), *result.coverage, *outcome.coverage),
+        coverage=(*_coverage(with_findings(outcome.cases, found)), *result.coverage, *outcome.coverage),
         gaps=tuple(dict.fromkeys([*result.gaps, *gaps])),
         output=outcome.output,
     )
 
 
-def with_findings(cases: Sequence[CaseResult], findings: Sequence[Finding]) -> tuple[CaseResult, ...]:
-    """The extra checks come after a case has been given its status."""
-    return tuple(
-        replace(case, status=worst([case.status, *(f.code.status for f in findings if f.case_id == case.id)]))
-        for case in cases
-    )
+def with_findings(
+    cases: Sequence[CaseResult], failing: Sequence[Finding], noticed: Sequence[Finding] = ()
+) -> tuple[CaseResult, ...]:
+    """The worker gave each case its status before the extra checks, and knew of nothing that is only a notice."""
+
+    def status(case: CaseResult) -> Status:
+        own = case.status
+        if own is Status.FAILED and any(finding.case_id == case.id for finding in noticed):
+            own = Status.PASSED if case.values else Status.UNVERIFIED
+        return worst([own, *(finding.code.status for finding in failing if finding.case_id == case.id)])
+
+    return tuple(replace(case, status=status(case)) for case in cases)
 
 
 def status_of(cases: Sequence[CaseResult], findings: Sequence[Finding]) -> Status:
     statuses = [finding.code.status for finding in findings] or [case.status for case in cases]
     return worst(statuses or [Status.UNVERIFIED])
+
+
+def values_of(cases: Sequence[CaseResult], found: Sequence[Finding]) -> ValueCheck:
+    """Whatever is accepted. Inputs or a test that are in doubt, or a run that stopped short, vouch for nothing."""
+    if any(finding.code in _WRONG_VALUES for finding in found):
+        return ValueCheck.WRONG
+    is_compared = any(case.values or case.status is Status.PASSED for case in cases)
+    is_sound = all(finding.severity and finding.code not in (Code.CRASH, Code.TIMEOUT) for finding in found)
+    return ValueCheck.MATCHED if is_compared and is_sound else ValueCheck.UNCHECKED
+
+
+def _simplest_first(test_text: str) -> list[str]:
+    """Ordinary values, default options and the usual dtype come first, and then small sizes."""
+    try:
+        cases = load(test_text).plan.cases
+    except (SyntaxError, ValueError, RecursionError):  # that is the finding
+        return []
+
+    def intricacy(case: Case) -> tuple[int, int]:
+        return len(case.settings) + (case.dtype != cases[0].dtype), math.prod(case.totals.values())
+
+    return [case.id for case in sorted(cases, key=intricacy)]
 
 
 def _coverage(cases: Sequence[CaseResult]) -> list[str]:
@@ -94,6 +136,8 @@ def _attributed(finding: Finding, oracle: OracleInfo, test_text: str) -> Finding
 
 def _placed(finding: Finding, outcome: RunResult, operator: Operator | None) -> Finding:
     """Wrong values have no line of their own, but where one kernel ran they have that kernel's."""
+    if finding.layout and not finding.where and operator:
+        return replace(finding, where=operator.location)
     if finding.code is not Code.MISMATCH or finding.where or operator is None:
         return finding
     launched = {launch.kernel for case in outcome.cases if case.id == finding.case_id for launch in case.launches}

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from testgen.model.findings import Code, FindingError
+from testgen.model.findings import Code, FindingError, Severity
 from testgen.model.header import MODES
 from testgen.model.run import Place, Policy, RunOptions
 
@@ -85,7 +85,13 @@ class Options:
     @property
     def run(self) -> RunOptions:
         given = {name: value for name in _FOR_THE_WORKER if (value := getattr(self, name))}
-        return RunOptions(Policy(self.policy or Policy.CALIBRATED), place=self.place, **given)
+        return RunOptions(
+            Policy(self.policy or Policy.CALIBRATED),
+            place=self.place,
+            fail_on=Severity(self.fail_on or Severity.HAZARD),
+            checks_past_faults=self.writes_nothing,
+            **given,
+        )
 
     def over(self, weaker: dict[str, object]) -> "Options":
         """With those of the other values for which it has none of its own."""
@@ -114,6 +120,8 @@ def check_flags(flags: Options, command: str, prefix: str = "--") -> None:
 def _bad_value(flags: Options) -> str | None:
     if flags.mode not in (None, *MODES):
         return f"Invalid value for '--mode': {flags.mode!r} is not one of {', '.join(map(repr, MODES))}."
+    if flags.fail_on not in (None, *Severity):
+        return f"Invalid value for '--fail-on': {flags.fail_on!r} is not one of {', '.join(Severity)}."
     for name, unit in _UNITS.items():
         if getattr(flags, name) is not None and not is_positive(getattr(flags, name)):
             return f"Invalid value for '{flag(name)}': must be a positive number of {unit}"

@@ -8,7 +8,7 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
-from testgen.model.findings import Code, FindingError
+from testgen.model.findings import Code, FindingError, Severity
 from testgen.model.header import MODES
 from testgen.model.location import Location
 from testgen.model.run import Policy
@@ -41,6 +41,7 @@ _PER_PATH: Keys = {
     "device-module": (_is_text, "a module's name"),
     "dtypes": (_list_of(_FLOATS.__contains__), f"a list of some of {', '.join(_FLOATS)}"),
     "policy": (lambda value: value in tuple(Policy), " or ".join(Policy)),
+    "fail-on": (lambda value: value in tuple(Severity), " or ".join(Severity)),
     "timeout": _SECONDS,
     "budget": _SECONDS,
     "memory": (is_positive, "a positive number of GiB"),

@@ -48,14 +48,14 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     if not doubtful or any(_MISSPELT.search(fault.complaint.text) for fault in doubtful):
         return None
     # A reference that accepts the inputs vouches for them, as long as the kernel stays inside them.
-    only_values = all(fault.code is Code.MISMATCH for fault in doubtful)
+    others = [fault for fault in doubtful if fault.code is not Code.MISMATCH]
     # A tensor's masked lanes don't depend on another tensor's guessed shape, as long as that one is large enough.
     shapes = [tensor.name for tensor in contract.tensors if tensor.values is Values.NORMAL]
     only_lanes = set(contract.guessed) <= set(shapes) and all(
-        fault.code is Code.MASKED_LANE_USED and fault.argument not in (None, *contract.guessed) for fault in doubtful
+        fault.code is Code.MASKED_LANE_USED and fault.argument not in (None, *contract.guessed) for fault in others
     )
     is_confirmed = set(contract.guessed) <= set(shapes) and _only_on_other_values(plan, outcome, doubtful)
-    if contract.guessed and not only_values and not only_lanes and not is_confirmed:
+    if contract.guessed and others and not only_lanes and not is_confirmed:
         return f"the source doesn't settle what {listing(contract.guessed)} should be"
     if not plan.reaches_every_branch and any(fault.code is Code.NEVER_LAUNCHED for fault in doubtful):
         return "no small case takes every path through the wrapper"

@@ -1,17 +1,17 @@
 """The smallest case that shows the same wrong values or the same bad access."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from testgen.model.case import MINIMAL, Case
-from testgen.model.findings import MEMORY, Code, Finding
+from testgen.model.findings import MEMORY, Code, Finding, Severity
 from testgen.model.plan import Plan
 from testgen.model.run import RunResult
 from testgen.repair.attempt import Attempt, OutOfProbes
 from testgen.repair.loop import proven_faults
 
-_NEED_CHECKS = (Code.OUTPUT_UNWRITTEN, Code.UNINITIALISED_READ, Code.MASKED_LANE_USED)
+_NEED_CHECKS = (Code.OUTPUT_UNWRITTEN, Code.UNINITIALISED_READ)
 _CONFIRMATIONS = 3
 
 
@@ -26,9 +26,10 @@ class MinimalCase:
         return f"{self.case.id}: {self.case.summary}"
 
 
-def shrink(attempt: Attempt) -> MinimalCase | None:
-    faults = [fault for fault in proven_faults(attempt.outcome) if fault.code in (Code.MISMATCH, *MEMORY)]
-    shown = list(attempt.showing(faults.__contains__))
+def shrink(attempt: Attempt, failing: Sequence[Finding]) -> MinimalCase | None:
+    """`failing` are those of the run's findings that aren't mere notices."""
+    wrong = [fault for fault in proven_faults(attempt.outcome) if fault in failing and fault.severity is Severity.WRONG]
+    shown = list(attempt.showing(lambda finding: finding in wrong and finding.code in (Code.MISMATCH, *MEMORY)))
     if not shown:
         return None
     fault = shown[0][1]

@@ -10,6 +10,8 @@ import torch
 
 from testgen.model.findings import Finding
 from testgen.model.launch import Launch
+from testgen.model.location import Location
+from testgen.runtime.machine.poison import HARMLESS
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,9 @@ class Variation:
 
     config: int = 0  # which autotune config, modulo each autotuner's count
     reverse_programs: bool = False  # only an emulator can honour this
-    poison: int = 0  # what undefined memory and lanes hold, below POISONS
+    poison: int = 0  # what undefined memory holds, below POISONS
+    lanes: int = HARMLESS  # the same for masked-off lanes with no `other`. GPUs leave zeros there, but needn't
+    loads: frozenset[Location | None] | None = None  # those whose lanes are varied, if not all
 
 
 class Watch(Protocol):
@@ -26,6 +30,7 @@ class Watch(Protocol):
 
     launches: list[Launch]
     findings: list[Finding]  # faults that need no second run, one for each code and line
+    masked_loads: dict[Location | None, Finding]  # those that left lanes undefined, with what to say if that matters
     config_count: int  # the most configs that any autotuner had to choose from; 1 without one
     tf32: bool  # a `tl.dot` took float32 operands at TF32 precision
 
@@ -36,7 +41,7 @@ class Watch(Protocol):
     def fallback(self, outputs: list[torch.Tensor], *, returns: bool) -> Finding | None:
         """Whether a real device left the work to the CPU. `outputs` are the tensors returned or written."""
 
-    def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> Finding:
+    def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> list[Finding]:
         """Say where poison got into these outputs. Asked only once they are known to change with the poison."""
 
 

@@ -37,6 +37,8 @@ class Comparison:
     values: int = 0  # how many numbers were compared; NaN doesn't count
     miss: Miss | None = None
     overlooked: bool = False  # the reference is undefined in places
+    extent: tuple[float, ...] = ()  # how many elements are wrong, and the sum of their finite errors
+    faults: tuple["Comparison", ...] = ()  # of a whole comparison: one for each output that differs
 
     @property
     def passed(self) -> bool:
@@ -50,8 +52,10 @@ class Comparison:
 def compare(actual: Any, golden: Any, standard: Standard, path: str = "output") -> Comparison:
     parts = list(_walk(trees.snapshot(actual), trees.snapshot(golden), standard, path))
     ratios = [part.error_ratio for part in parts if part.error_ratio is not None]
-    first = next((part for part in parts if not part.passed), Comparison())
-    return Comparison(first.difference, max(ratios, default=None), sum(part.values for part in parts), first.miss)
+    faults = tuple(part for part in parts if not part.passed)
+    first = next(iter(faults), Comparison())
+    values = sum(part.values for part in parts)
+    return Comparison(first.difference, max(ratios, default=None), values, first.miss, faults=faults)
 
 
 def _kind(value: Any) -> str:
@@ -88,7 +92,8 @@ def _walk(actual: Any, golden: Any, standard: Standard, path: str) -> Iterator[C
         )
     elif golden is not None:
         difference = None if actual == golden else Difference(path, Aspect.VALUES, repr(actual), repr(golden))
-        yield Comparison(difference, values=1)
+        is_number = difference and isinstance(golden, int)
+        yield Comparison(difference, values=1, extent=(1, abs(actual - golden)) if is_number else ())
 
 
 def _tensors(
@@ -194,7 +199,9 @@ def _verdict(
         rule=rule,
     )
     difference = Difference(path, Aspect.VALUES, _number(got), _number(wanted), element)
-    return Comparison(difference, ratio.max().item(), values, Miss(actual, expected, ratio))
+    total_error = _distance(_real(actual), _real(expected))[ratio > 1].nan_to_num(0, 0).sum().item()
+    miss = Miss(actual, expected, ratio)
+    return Comparison(difference, ratio.max().item(), values, miss, extent=(wrong, total_error))
 
 
 def _hexadecimal(element: torch.Tensor) -> str:

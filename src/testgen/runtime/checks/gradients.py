@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 
 from testgen.model.findings import Finding
 from testgen.runtime import trees
-from testgen.runtime.checks import layouts, variations
-from testgen.runtime.checks.probe import Probe
+from testgen.runtime.checks import layouts, undefined, variations
+from testgen.runtime.checks.probe import Check, Probe
 from testgen.runtime.harness.calls import Arguments, Outcome, detached_copy
 
 _UPSTREAM = "the upstream gradient"
@@ -54,9 +54,14 @@ def _differentiated(result: Any) -> torch.Tensor | None:
 
 
 def check_backward(probe: Probe) -> Iterator[Finding]:
-    findings = list(probe.baseline.watch.findings)
-    for check in variations.check_undefined, variations.check_program_order, layouts.check_layouts:
-        findings = findings or list(check(probe))
-    for index in range(1, probe.baseline.watch.config_count):
-        findings = findings or list(variations.check_config(probe, index))
-    yield from (replace(finding, message=f"in the backward pass, {finding.message}") for finding in findings)
+    watch = probe.baseline.watch
+    checks: list[Check] = [undefined.check_undefined, variations.check_program_order, layouts.check_layouts]
+    checks += [partial(variations.check_config, index=index) for index in range(1, watch.config_count)]
+    yield from map(_in_backward, watch.findings)
+    for check in checks:
+        if not probe.is_spent:
+            yield from map(_in_backward, check(probe))
+
+
+def _in_backward(finding: Finding) -> Finding:
+    return replace(finding, message=f"in the backward pass, {finding.message}")

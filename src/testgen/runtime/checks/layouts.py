@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -40,22 +40,27 @@ def _swapped(shape: Shape, pair: slice, least: int) -> list[int] | None:
 
 @dataclass(frozen=True)
 class Layout:
+    name: str  # as the file of accepted findings has it
     description: str
     strides: Callable[[Shape], list[int] | None]  # None where it doesn't apply
     offset: int = 0
 
 
-_EXPANDED = Layout("expanded along its first dimension", lambda s: [0, *_packed(s)[1:]] if s[0] > 1 else None)
-_CONTIGUOUS = Layout("contiguous", _packed)
+_EXPANDED = Layout(
+    "expanded", "expanded along its first dimension", lambda s: [0, *_packed(s)[1:]] if s[0] > 1 else None
+)
+_CONTIGUOUS = Layout("contiguous", "contiguous", _packed)
 _LAYOUTS = (
     _CONTIGUOUS,
-    Layout("transposed", lambda s: _swapped(s, slice(-2, None), 2)),
-    Layout("transposed in its leading dimensions", lambda s: _swapped(s, slice(-3, -1), 3)),
+    Layout("transposed", "transposed", lambda s: _swapped(s, slice(-2, None), 2)),
+    Layout("permuted", "transposed in its leading dimensions", lambda s: _swapped(s, slice(-3, -1), 3)),
     Layout(
-        "sliced from wider rows", lambda s: _packed((*s[:-1], s[-1] + _ROW_PADDING)) if math.prod(s[:-1]) > 1 else None
+        "sliced",
+        "sliced from wider rows",
+        lambda s: _packed((*s[:-1], s[-1] + _ROW_PADDING)) if math.prod(s[:-1]) > 1 else None,
     ),
-    Layout("sliced with a step of 2", lambda s: [2 * stride for stride in _packed(s)]),
-    Layout("offset by one element in its storage", _packed, offset=1),
+    Layout("stepped", "sliced with a step of 2", lambda s: [2 * stride for stride in _packed(s)]),
+    Layout("offset", "offset by one element in its storage", _packed, offset=1),
     _EXPANDED,
 )
 
@@ -78,7 +83,8 @@ def check_layouts(probe: Probe) -> Iterator[Finding]:
             # A wrapper that turns one tensor away may want only that their strides agree.
             if finding := _first_accepted(probe, [(name,), alike], layout, tried):
                 yield finding
-                break
+                if probe.is_spent:
+                    return
 
 
 def _first_accepted(
@@ -120,8 +126,8 @@ def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None
             return None  # equal indices or overlapping outputs are another input, not another layout
         values = {name: tensor[:1].expand_as(tensor).contiguous() for name, tensor in values.items()}
         expected = _run(probe, {name: tensor.to(given[name].device, copy=True) for name, tensor in values.items()})
-    if expected.watch.findings:
-        return None
+        if expected.watch.findings:
+            return None
     try:
         placed = {name: _placed(tensor, given[name].device, strides, layout.offset) for name, tensor in values.items()}
     except Exception:
@@ -149,7 +155,11 @@ def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None
     code = Code.OUT_OF_BOUNDS_WRITE if only_guarded else Code.LAYOUT_DEPENDENT
     if not problem and faults[0].code is Code.CPU_FALLBACK:
         code = Code.CPU_FALLBACK
-    return Finding(code, message, where=faults[0].where if faults else None, argument=names[0])
+    finding = Finding(code, message, where=faults[0].where if faults else None, argument=names[0])
+    if code is not Code.LAYOUT_DEPENDENT:
+        return finding
+    kernels = tuple(dict.fromkeys(launch.kernel for launch in probe.baseline.watch.launches))
+    return replace(finding, layout=layout.name, kernels=kernels)
 
 
 def relaid(tensor: torch.Tensor, choice: int) -> torch.Tensor:

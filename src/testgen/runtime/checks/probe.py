@@ -1,14 +1,15 @@
 """What the checks share: making a recorded call again, and telling whether two outcomes differ."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeGuard
 
 import torch
 
-from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.findings import Code, Finding, FindingError, Severity
+from testgen.model.location import Location
 from testgen.model.run import Phase
 from testgen.runtime import trees
 from testgen.runtime.accuracy import Standard, compare
@@ -40,12 +41,22 @@ class Bench:
     is_generated: bool
     is_random: bool
     uses_atomics: bool
+    checks_past_faults: bool
+    used_loads: set[Location | None] = field(default_factory=set)  # whose masked lanes have been seen to matter
 
 
 class Probe:
     def __init__(self, bench: Bench, call: Call) -> None:
         self.bench, self.call = bench, call
         self.is_random = bench.is_random or call.is_random
+        self.shown = list(call.findings)
+
+    @property
+    def is_spent(self) -> bool:
+        """After one fault, further checks mostly repeat it in other words. A hazard leaves the ordinary call right."""
+        if any(finding.code is Code.NOT_REPEATABLE for finding in self.shown):
+            return True
+        return not self.bench.checks_past_faults and any(each.severity is not Severity.HAZARD for each in self.shown)
 
     def run(
         self,
@@ -53,7 +64,10 @@ class Probe:
         arguments: Arguments | None = None,
         target: Callable[..., Any] | None = None,
     ) -> Outcome:
-        """The recorded call again, on new copies of its arguments unless others are given."""
+        """The recorded call again, on new copies of its arguments unless others are given.
+
+        Its findings are only those that the call hasn't shown before.
+        """
         if time.monotonic() > self.bench.deadline:
             raise OutOfTime
         target = target or detached_copy(self.call.target)
@@ -61,7 +75,10 @@ class Probe:
         self.call.random_state.restore()
         self.bench.channel.case_id = self.call.case_id
         with self.bench.channel.phase(Phase.CHECK), torch.no_grad():
-            return execute(self.bench.backend, target, arguments, variation or Variation())
+            outcome = execute(self.bench.backend, target, arguments, variation or Variation())
+        known = {(finding.code, finding.where) for finding in self.shown}
+        outcome.watch.findings = [each for each in outcome.watch.findings if (each.code, each.where) not in known]
+        return outcome
 
     @cached_property
     def baseline(self) -> Outcome:
@@ -98,6 +115,9 @@ class Probe:
 
     def at_case(self, finding: Finding) -> Finding:
         return replace(finding, case_id=self.call.case_id)
+
+
+Check = Callable[[Probe], Iterator[Finding]]
 
 
 def _identical(a: Any, b: Any) -> bool:

@@ -1,45 +1,42 @@
 """Which calls get which checks, the cheapest and most telling first, until the budget is spent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import torch
 
-from testgen.model.findings import Code, Finding
+from testgen.model.findings import Code
 from testgen.model.status import Status
 from testgen.model.words import counted, listing
 from testgen.runtime import trees
-from testgen.runtime.checks import gradients, layouts, state, variations
-from testgen.runtime.checks.probe import Bench, OutOfTime, Probe, is_device_broken
+from testgen.runtime.checks import gradients, layouts, state, undefined, variations
+from testgen.runtime.checks.probe import Bench, Check, OutOfTime, Probe, is_device_broken
 from testgen.runtime.harness.calls import Call
 from testgen.runtime.harness.recorder import note_gaps
 
 _MAX_LAYOUT_CALLS = 4
-
-Check = Callable[[Probe], Iterator[Finding]]
 
 
 @dataclass(frozen=True)
 class _CheckStage:
     name: str | None  # None for an autotune config: those are counted, not named
     check: Check
-    select: Callable[[], list[Probe]]  # asked late, since a call that shows a fault drops out
+    select: Callable[[], list[Probe]]  # asked late, since a call that is spent drops out
 
 
 def run_checks(bench: Bench, calls: list[Call]) -> None:
-    """A call that has shown a fault is left alone, since the others would only repeat it in other words."""
     repeatable = [call for call in calls if _is_plain(call)]
     if len(repeatable) < len(calls):
         bench.channel.note("gaps", "calls that take objects besides tensors and plain values get no extra checks")
-    probes = [Probe(bench, call) for call in repeatable if not call.findings]
+    probes = _unspent([Probe(bench, call) for call in repeatable])
     configs = max((probe.call.outcome.watch.config_count for probe in probes), default=1)
     left = _stages(bench, probes, configs)
     checked: list[str] = []
     try:
         while left:
             stage = left[0]
-            ran = [_apply(stage.check, probe, probes) for probe in stage.select()]
+            ran = [_apply(stage.check, probe) for probe in stage.select()]
             if stage.name and any(ran):
                 checked.append(stage.name)
             left.pop(0)
@@ -65,7 +62,7 @@ def _stages(bench: Bench, probes: list[Probe], configs: int) -> list[_CheckStage
 
     stages = [
         _CheckStage("repeated calls", state.check_repeat, lambda: _distinct(probes)),
-        _CheckStage("undefined memory", variations.check_undefined, probes.copy),
+        _CheckStage("undefined memory", undefined.check_undefined, lambda: _unspent(probes)),
         _CheckStage("cached results", state.check_kept_results, lambda: _distinct(probes)),
         _CheckStage("program order", variations.check_program_order, if_emulated),
         _CheckStage("input layouts", layouts.check_layouts, lambda: _for_layouts(probes)),
@@ -81,20 +78,35 @@ def _with_config(probes: list[Probe], index: int) -> list[Probe]:
     return [probe for probe in _distinct(probes) if probe.call.outcome.watch.config_count > index]
 
 
+def _unspent(probes: list[Probe]) -> list[Probe]:
+    return [probe for probe in probes if not probe.is_spent]
+
+
 def _distinct(probes: list[Probe]) -> list[Probe]:
     """One of each set of calls that differ only in their tensors' values."""
     chosen: dict[str, Probe] = {}
-    for probe in probes:
+    for probe in _unspent(probes):
         form = trees.mapped(probe.call.arguments.by_name, lambda tensor: (tensor.shape, tensor.stride(), tensor.dtype))
         chosen.setdefault(repr(form), probe)
     return list(chosen.values())
 
 
-def _apply(check: Check, probe: Probe, probes: list[Probe]) -> bool:
+def _apply(check: Check, probe: Probe) -> bool:
     """Whether the check could be made."""
     channel = probe.bench.channel
     try:
-        findings = list(check(probe))
+        for finding in check(probe):  # one by one, so that running out of time loses none
+            if finding.code.status is not Status.FAILED:
+                channel.note("gaps", f"an extra check was given up: {finding.message}")
+                return False
+            probe.shown.append(finding)
+            if finding.code is Code.NOT_REPEATABLE and probe.is_random:
+                gap = "the operator draws random numbers that can't be seeded, so it gets no extra checks"
+                channel.note("gaps", gap)
+                continue
+            if finding.code is Code.NOT_REPEATABLE and probe.bench.checks_past_faults:
+                channel.note("gaps", "a call that isn't repeatable gets no further checks")
+            channel.report(probe.at_case(finding))
     except OutOfTime:
         raise
     except Exception as error:
@@ -104,16 +116,6 @@ def _apply(check: Check, probe: Probe, probes: list[Probe]) -> bool:
         reason = diagnosis.message if diagnosis else f"{type(error).__name__}: {error}"[:200]
         channel.note("gaps", f"an extra check was given up, since a repeated call raised {reason}")
         return False
-    for finding in findings:
-        if finding.code is Code.NOT_REPEATABLE and probe.is_random:
-            channel.note("gaps", "the operator draws random numbers that can't be seeded, so it gets no extra checks")
-        elif finding.code.status is Status.FAILED:
-            channel.report(probe.at_case(finding))
-        else:
-            channel.note("gaps", f"an extra check was given up: {finding.message}")
-            return False
-    if findings and probe in probes:
-        probes.remove(probe)
     return True
 
 
@@ -130,7 +132,7 @@ def _for_layouts(probes: list[Probe]) -> list[Probe]:
         return sum(size == 1 for shape in shapes for size in shape), sum(shape.numel() for shape in shapes)
 
     chosen: dict[object, Probe] = {}
-    for probe in sorted(probes, key=awkwardness):
+    for probe in sorted(_unspent(probes), key=awkwardness):
         ranks = [(name, tensor.dim()) for name, tensor in probe.call.arguments.tensors.items()]
         chosen.setdefault((*ranks, *(launch.kernel for launch in probe.call.outcome.watch.launches)), probe)
     return list(chosen.values())[:_MAX_LAYOUT_CALLS]

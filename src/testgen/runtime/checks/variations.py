@@ -1,53 +1,14 @@
-"""What hardware is free to choose: the contents of undefined memory, the order of programs, the autotune config."""
+"""What hardware is free to choose: the order of programs, and the autotune config."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-import torch
-
 from testgen.model.findings import Code, Finding
 from testgen.model.launch import Launch
-from testgen.runtime import trees
 from testgen.runtime.backend import Variation
 from testgen.runtime.checks.cancellation import difference_beyond_rounding
 from testgen.runtime.checks.probe import OutOfTime, Probe
 from testgen.runtime.harness import blame
-from testgen.runtime.harness.calls import Arguments
-from testgen.runtime.machine.poison import POISONS
-
-
-def check_undefined(probe: Probe) -> Iterator[Finding]:
-    for poison in range(1, POISONS):
-        if probe.difference(probe.run(Variation(poison=poison)), probe.baseline, any_order=True):
-            yield probe.baseline.watch.explain_undefined(
-                trees.tensors(probe.baseline.result, "output") | probe.baseline.written
-            )
-            return
-    if probe.bench.is_generated:
-        yield from _check_blanks(probe)
-
-
-def _check_blanks(probe: Probe) -> Iterator[Finding]:
-    """A generated test fills an output argument with NaN only where the operator is to write all of it."""
-    arguments = probe.call.arguments.replica()
-    blanks = [name for name in _blanks(arguments) if probe.baseline.inputs[name].double().isnan().any()]
-    for name in blanks:
-        blank = arguments.tensors[name]
-        blank.copy_(torch.ones(blank.shape, device="cpu").to(blank.dtype))
-    outcome = probe.run(arguments=arguments) if blanks else probe.baseline
-    for name in blanks:
-        left = probe.baseline.inputs[name].double().isnan() & (outcome.inputs[name].double() == 1.0)
-        if left.any():
-            first = ", ".join(map(str, left.nonzero()[0].tolist()))
-            message = (
-                f"{int(left.sum())} of {left.numel()} elements of {name} are never written, the first at [{first}]"
-            )
-            yield Finding(Code.OUTPUT_UNWRITTEN, message, argument=name)
-
-
-def _blanks(arguments: Arguments) -> list[str]:
-    floats = {name: tensor for name, tensor in arguments.tensors.items() if tensor.is_floating_point()}
-    return [name for name, tensor in floats.items() if torch.isnan(trees.snapshot(tensor).float()).all()]
 
 
 def check_program_order(probe: Probe) -> Iterator[Finding]:

@@ -64,13 +64,13 @@ class Differential:
             with session.case(case_id):
                 records.append(self._run_case(cases[case_id], expected.get(case_id)))
         report_caught_errors(session)
-        if session.has_findings:
+        if session.has_stopped_case and not records:
             return
         if callable(api) and not session.recorder.count and not session.launched:
             raise FindingError(Code.NOTHING_COMPARED, "the test never calls the operator")
-        if not self.has_values:
+        if not self.has_values and not session.has_stopped_case:
             raise FindingError(Code.NOTHING_COMPARED, "no case returns a value or changes an input")
-        if request.archive_to:
+        if request.archive_to and not session.has_stopped_case:
             further = {"operator_sha256": self.digest, "made_from": self.made_from, "parameters": self.parameters}
             archive.save(request.archive_to, session.compute, records, **archive.storable(further))
         if self.baseline is None:
@@ -154,7 +154,8 @@ class Differential:
         standard = replace(standard, tf32=standard.tf32 or bool(expected.get("tf32")))
         if doubts and not (comparison := compare(result, expected["result"], standard)).passed:
             raise FindingError(Code.BAD_ARCHIVE, f"{comparison.message}; but the baseline may be why: {doubts[0]}")
-        if not session.hold(result, expected["result"], standard, "baseline").passed or "changed" not in expected:
+        session.hold(result, expected["result"], standard, "baseline")
+        if "changed" not in expected:
             return
         for path in now:
             if path in expected["changed"]:

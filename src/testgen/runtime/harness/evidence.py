@@ -13,7 +13,11 @@ from testgen.runtime import trees
 from testgen.runtime.accuracy import Comparison, Standard, pattern
 
 
-def mismatch(comparison: Comparison, against: str, launches: list[Launch]) -> Finding:
+def mismatches(comparison: Comparison, against: str, launches: list[Launch]) -> list[Finding]:
+    return [_mismatch(fault, against, launches) for fault in comparison.faults]
+
+
+def _mismatch(comparison: Comparison, against: str, launches: list[Launch]) -> Finding:
     message = comparison.message
     error_map = None
     if against == "baseline":
@@ -22,7 +26,9 @@ def mismatch(comparison: Comparison, against: str, launches: list[Launch]) -> Fi
         error_map = pattern.error_map(comparison.miss)
         if common := pattern.describe(comparison.miss, launches):
             message += f"\nwhere: {common}"
-    return Finding(Code.MISMATCH, message, error_map=error_map, difference=comparison.difference)
+    return Finding(
+        Code.MISMATCH, message, error_map=error_map, difference=comparison.difference, extent=comparison.extent
+    )
 
 
 def capture(

@@ -56,6 +56,8 @@ class Session:
         self.answers: Mapping[str, Any] = {}  # a generated test's known answers, by case
         self._constant: torch.Tensor | None = None
         self.has_findings = False
+        self.has_stopped_case = False  # something raised before a case was through
+        self.has_mismatch = False
         self.saw_changed_inputs = False
         self.tf32 = False
 
@@ -107,6 +109,7 @@ class Session:
                 yield
         except FindingError as error:
             self.tally.findings.append(error.finding)
+            self.has_stopped_case = True
         self.tally.findings += watch.findings
         self.tally.launches += watch.launches
         self.end_case(case_id)
@@ -136,6 +139,7 @@ class Session:
 
     def report(self, finding: Finding) -> None:
         self.has_findings = True
+        self.has_mismatch |= finding.code is Code.MISMATCH
         self.channel.report(finding)
 
     def standard(self, inputs: Any, *, compute: bool | None = None) -> Standard:
@@ -185,7 +189,7 @@ class Session:
         calls = self.recorder.pending or self.recorder.kept[-1:]
         if not comparison.passed:
             launches = [launch for call in calls for launch in call.outcome.watch.launches]
-            self.tally.findings.append(evidence.mismatch(comparison, against, launches))
+            self.tally.findings += evidence.mismatches(comparison, against, launches)
         self.saw_changed_inputs |= any(call.outcome.changed for call in calls)
         if not self.discriminates:
             self._try_a_constant(trees.snapshot(golden), standard, path)

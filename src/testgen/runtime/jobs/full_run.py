@@ -28,7 +28,7 @@ def run_job(request: RunRequest, backend: Backend, channel: Channel) -> None:
     if request.is_search:
         WitnessSearch(Session(request, backend, channel)).run()
     elif request.stops_at_first_fault:
-        with until_first_fault(channel) as stopping:
+        with until_first_fault(channel, request.known_faults) as stopping:
             _run_test(request, backend, stopping)
     else:
         _run_test(request, backend, channel)
@@ -82,17 +82,26 @@ def _check(session: Session, test: Standalone | Differential, deadline: float) -
         reload=lambda anew: import_again() if anew else shared(),
         is_generated=request.header.format is not None,
         is_random=bool(request.operator and request.operator.random),
+        checks_past_faults=request.options.checks_past_faults,
         uses_atomics=request.operator is None or request.operator.uses_atomics,
     )
     run_checks(bench, session.recorder.kept)
 
 
 def _judge_whole_run(session: Session) -> None:
-    request, channel = session.request, session.channel
+    request = session.request
     if request.options.require and session.backend.emulated:
         session.report(Finding(Code.DEVICE_ABSENT, f"--require {request.options.require}, but kernels were emulated"))
-    if session.has_findings:
         return
+    if not session.has_stopped_case and not session.has_mismatch:
+        _judge_comparisons(session)
+    # A fault that might be accepted mustn't hide that no kernel ran.
+    if not session.has_findings or (request.options.checks_past_faults and session.recorder.kept) or session.launched:
+        _judge_launches(session)
+
+
+def _judge_comparisons(session: Session) -> None:
+    request = session.request
     expects_values = request.header.mode == "standalone" and request.header.oracle_kind != "none"
     fills = re.search(r"(?i)zero|fill|ones|clear|reset|memset|init", request.header.api_name or "")
     is_by_hand = expects_values and not request.header.format and not fills
@@ -110,9 +119,13 @@ def _judge_whole_run(session: Session) -> None:
     elif session.saw_changed_inputs and session.values_compared and not session.discriminates and is_by_hand:
         message = "the operator changes its inputs, and every expected value is the same: it may have made them so"
         session.report(Finding(Code.NOTHING_COMPARED, message, next="Compute the reference first, on copies."))
+
+
+def _judge_launches(session: Session) -> None:
+    request, channel = session.request, session.channel
     kernels = [k for k in (request.operator.kernels if request.operator else ()) if k.language]
     forward = [kernel for kernel in kernels if not kernel.backward_only]
-    if forward and not session.launched and not session.has_findings and request.case_id is None:
+    if forward and not session.launched and request.case_id is None:
         message = f"no case launched {listing((k.name for k in forward), 'or')}: the results come from somewhere else"
         session.report(Finding(Code.NEVER_LAUNCHED, message, where=forward[0].location))
     elif idle := [kernel.name for kernel in kernels if kernel.name not in session.launched]:

@@ -7,7 +7,7 @@ from testgen.model.record import ReplayRequest
 from testgen.model.run import CaseResult, RecordedComparison
 from testgen.model.status import Status
 from testgen.runtime.accuracy import Calibration, Comparison, Standard, judgement
-from testgen.runtime.harness.evidence import decode, mismatch
+from testgen.runtime.harness.evidence import decode, mismatches
 from testgen.runtime.process.channel import Channel
 
 
@@ -18,7 +18,8 @@ def replay(request: ReplayRequest, channel: Channel) -> None:
         wrong = [(evidence, comparison) for evidence, comparison in judged if not comparison.passed]
         channel.case_id = case.id
         for evidence, comparison in wrong:
-            channel.report(mismatch(comparison, evidence.against, list(case.launches)).at(case.id))
+            for finding in mismatches(comparison, evidence.against, list(case.launches)):
+                channel.report(finding.at(case.id))
         ratios = [comparison.error_ratio for _, comparison in judged if comparison.error_ratio is not None]
         status = Status.UNVERIFIED
         if judged:

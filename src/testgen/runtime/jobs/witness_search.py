@@ -89,6 +89,7 @@ class WitnessSearch:
             seed_everything()
         draw = random.Random(f"{case.id} hardware")
         variation = Variation(draw.randrange(_CONFIGS), draw.random() < 0.5, draw.randrange(POISONS))
+        variation = replace(variation, lanes=variation.poison)
         with self.session.blaming(Code.BAD_TEST):
             inputs = self.test.make_inputs(case)
             if _is_relaid(case):

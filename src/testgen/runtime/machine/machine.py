@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from testgen.model.findings import Code
+from testgen.model.location import Location
 from testgen.runtime.machine.accesses import PoisonSource
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.memory import CheckedMemory
 from testgen.runtime.machine.numbers import Array
+from testgen.runtime.machine.poison import HARMLESS
 from testgen.runtime.machine.regions import Region
 from testgen.runtime.machine.state import LaunchState
 from testgen.runtime.machine.watcher import Watcher
@@ -27,8 +29,17 @@ class MachineSettings:
     reverse: bool = False
     poison: int = 0
     source_poisons: Mapping[PoisonSource, int] = field(default_factory=dict)  # in place of `poison`
+    lanes: int = HARMLESS  # in place of `poison`, for masked loads
+    loads: frozenset[Location | None] | None = None  # those that get `lanes`, if not all
     progress: Callable[[], None] = lambda: None
     quiet: bool = False
+
+    def poison_of(self, source: PoisonSource) -> int:
+        if source in self.source_poisons:
+            return self.source_poisons[source]
+        if source.buffer_name is not None:
+            return self.poison
+        return self.lanes if self.loads is None or source.location in self.loads else HARMLESS
 
 
 class Machine:
@@ -82,7 +93,7 @@ class Machine:
         """The stored form of what this source's undefined values hold. `pointers` are a masked load's."""
         if source not in self.poison_sources:
             self.poison_sources[source] = None if pointers is None else self.memory.region_of(pointers)
-        return source.kind.poison(self.settings.source_poisons.get(source, self.settings.poison))
+        return source.kind.poison(self.settings.poison_of(source))
 
     def _enter(self, serial: int) -> None:
         self.state.program = serial

@@ -20,7 +20,7 @@ _BITS = {
     "i1": (1, 1, 0),
 }
 POISONS = 3  # NaN, large positive, large negative: between them they get past max, min and comparisons
-HARMLESS = -1  # zeros in place of a poison, to look at one source of it while the others hide nothing
+HARMLESS = -1  # zeros in place of a poison
 
 
 def poison_bytes(element: str, size: int, poison: int) -> bytes:

@@ -45,7 +45,7 @@ class Channel:
 
     def report(self, finding: Finding) -> None:
         """Once for each case. Without a case, only if it is news."""
-        fault = finding.code, finding.where, finding.argument
+        fault = finding.code, finding.where, finding.argument, finding.layout, finding.kernels
         is_news = self._is_new(fault)
         is_news_of_case = self._is_new((*fault, finding.case_id))
         if finding.code is Code.MISMATCH or (is_news_of_case and (finding.case_id or is_news)):

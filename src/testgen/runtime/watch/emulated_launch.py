@@ -12,7 +12,7 @@ from testgen.runtime.machine.machine import Machine, MachineSettings
 from testgen.runtime.machine.memory import FindBuffer
 from testgen.runtime.machine.strays import StrayReporter
 from testgen.runtime.machine.watcher import Watcher
-from testgen.runtime.watch.masked_lanes import blame_strays
+from testgen.runtime.watch.masked_lanes import masked_loads
 from testgen.runtime.watch.observation import Observation
 from testgen.runtime.watch.tensors import buffer_of, start_of
 
@@ -27,7 +27,9 @@ def watchers_for(execution: Execution) -> list[Watcher]:
 
 def settings_for(watch: Observation | None, progress: Callable[[], None]) -> MachineSettings:
     variation = watch.variation if watch else Variation()
-    return MachineSettings(variation.reverse_programs, variation.poison, progress=progress)
+    return MachineSettings(
+        variation.reverse_programs, variation.poison, lanes=variation.lanes, loads=variation.loads, progress=progress
+    )
 
 
 def run(
@@ -45,7 +47,7 @@ def run(
     finally:
         if watch:
             watch.tf32 |= machine.tf32
-            findings = races.confirmed(execution, machine)
-            watch.report(blame_strays(execution, machine, findings))
+            watch.report(races.confirmed(execution, machine))
+            watch.masked_loads = masked_loads(execution, machine) | watch.masked_loads
             watch.remember(execution)
     return machine

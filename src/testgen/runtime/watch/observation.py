@@ -6,6 +6,7 @@ import torch
 
 from testgen.model.findings import Code, Finding
 from testgen.model.launch import Launch
+from testgen.model.location import Location
 from testgen.runtime.backend import Variation
 from testgen.runtime.machine.execution import Execution
 from testgen.runtime.machine.regions import View
@@ -22,6 +23,7 @@ class Observation:
         self.variation = variation
         self.launches: list[Launch] = []
         self.findings: list[Finding] = []
+        self.masked_loads: dict[Location | None, Finding] = {}
         self.config_count = 1
         self.tf32 = False
         self.allocations: dict[int, Allocation] = {}  # by address
@@ -71,9 +73,9 @@ class Observation:
         found = self.residence and self.residence.fallback(outputs, returns=returns, launched=bool(self.launches))
         return Finding(Code.CPU_FALLBACK, f"the operator {found[0]}", where=found[1]) if found else None
 
-    def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> Finding:
+    def explain_undefined(self, outputs: Mapping[str, torch.Tensor]) -> list[Finding]:
         if self.copied_poison:
-            return left_poisoned(self.copied_poison, outputs)
+            return [left_poisoned(self.copied_poison, outputs)]
         poisoned = {
             at: each for at, each in self.allocations.items() if each.poisoned and each.storage.data_ptr() == at
         }

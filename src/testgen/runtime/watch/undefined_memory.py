@@ -17,7 +17,6 @@ from testgen.runtime.machine.regions import Buffer, Region
 from testgen.runtime.machine.state import LaunchState
 from testgen.runtime.machine.watcher import Watcher
 from testgen.runtime.watch.allocations import Allocation, CopiedPoison
-from testgen.runtime.watch.masked_lanes import poison_used
 from testgen.runtime.watch.tensors import bytes_of, is_addressable, start_of, view_of
 
 _OTHER_FILLS = (0x00, 0x7B, 0xFB)  # as floats of any width: zero, large and positive, large and negative
@@ -79,19 +78,17 @@ class Inquiry:
         self._writers: dict[int, tuple[str, AccessSite, Region]] = {}  # with the kernel's name
         self._runs = [run for execution in history if (run := self._trace(execution))]
 
-    def explain(self) -> Finding:
-        if finding := self._unwritten_output():
-            return finding
-        # A source that changes an output's own memory beats one that changes only what lies between launches.
+    def explain(self) -> list[Finding]:
+        direct = list(self._unwritten_outputs())
+        indirect = []
         outputs = set(map(start_of, self._outputs.values()))
-        indirect = None
         for tracer, machine in self._runs:
             for finding, changed in self._sources(tracer, machine):
                 if changed & outputs:
-                    return finding
-                if changed and indirect is None:
-                    indirect = finding
-        return indirect or self._unwritten_intermediate() or self._unknown()
+                    direct.append(finding)
+                elif changed:  # only what lies between launches, which may not matter
+                    indirect.append(finding)
+        return direct or indirect[:1] or [self._unwritten_intermediate() or self._unknown()]
 
     def _undefined(self, start: int, data: Array) -> Array:
         """The bytes that still hold the poison, and that no kernel wrote: torch's writes show only in the values."""
@@ -117,7 +114,7 @@ class Inquiry:
     def _sources(self, tracer: _UndefinedTracer, machine: Machine) -> Iterator[tuple[Finding, set[int]]]:
         """Each source of poison in a launch, with the buffers whose contents depend on it."""
         execution = tracer.execution
-        sources = machine.poison_sources
+        sources = [source for source in machine.poison_sources if source.buffer_name is not None]
         harmless = dict.fromkeys(sources, HARMLESS)
         settings = replace(execution.settings, source_poisons=harmless)
         if sources:
@@ -141,12 +138,14 @@ class Inquiry:
             message = f"{execution.name} {verb} {region.label}, which was allocated empty at {made} and not yet written"
             finding = Finding(Code.UNINITIALISED_READ, message, where=site.location, argument=region.argument)
             yield finding, changed([execution.replay(settings, {start: refill}) for refill in refills])
-        for source, loaded in sources.items():
+        for source in sources:
             others = [replace(settings, source_poisons={**harmless, source: poison}) for poison in range(POISONS)]
-            finding = poison_used(execution, source, loaded, "the result")
+            unwritten = f"elements of {source.buffer_name} that were never written"
+            message = f"{execution.name}: the result depends on {unwritten}"
+            finding = Finding(Code.UNINITIALISED_READ, message, where=source.location)
             yield finding, changed([execution.replay(other) for other in others])
 
-    def _unwritten_output(self) -> Finding | None:
+    def _unwritten_outputs(self) -> Iterator[Finding]:
         for name, tensor in self._outputs.items():
             if (start := start_of(tensor)) in self._allocations:
                 places = np.argwhere(view_of(tensor).over(self._undefined_now(start)).all(-1))
@@ -155,8 +154,7 @@ class Inquiry:
                     if len(places) > 1:
                         where += f" to {places[-1].tolist()}"
                     amount = f"{len(places)} of the {tensor.numel()} elements of {name}"
-                    return self._unwritten(start, f"{amount} (index {where})")
-        return None
+                    yield replace(self._unwritten(start, f"{amount} (index {where})"), extent=(len(places),))
 
     def _unwritten_intermediate(self) -> Finding | None:
         """Poison that torch, not a kernel, carried into the outputs."""

@@ -1,0 +1,97 @@
+"""From a run's occurrences to one finding for each cause: the worst first, and each on its simplest case."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from testgen.model.findings import MEMORY, STRAYS, Code, Finding, Severity
+from testgen.model.words import listing
+
+# What a bad access or undefined memory brings with it.
+_EFFECTS = (Code.MISMATCH, Code.ORDER_DEPENDENT, Code.CONFIG_DEPENDENT, Code.NOT_REPEATABLE)
+_MOST_NAMED = 4
+
+Group = list[Finding]
+
+
+def by_cause(occurrences: Iterable[Finding], simplest_first: Sequence[str] = ()) -> tuple[Finding, ...]:
+    """`simplest_first` orders the cases. Without it, the first to show a fault stands for it."""
+    places = {case_id: place for place, case_id in enumerate(simplest_first)}
+    alike: dict[object, Group] = defaultdict(list)
+    for finding in occurrences:
+        alike[_kind(finding)].append(finding)
+    groups = [sorted(group, key=lambda each: places.get(each.case_id or "", len(places))) for group in alike.values()]
+    causes: list[list[Group]] = []
+    for group in sorted(groups, key=_precedence):
+        if cause := next((cause for cause in causes if _explains(cause[0], group)), None):
+            cause.append(group)
+        else:
+            causes.append([group])
+    return tuple(map(_as_one, causes))
+
+
+def _kind(finding: Finding) -> object:
+    if finding.severity is None:
+        return finding.code, finding.where, finding.argument
+    has_own_line = not finding.difference and finding.code is not Code.LAYOUT_DEPENDENT
+    return finding.code, finding.where if has_own_line else None, finding.accepted
+
+
+def _precedence(group: Group) -> tuple[int, int]:
+    """The operator's faults by severity, and then the rest. A cause comes before its effects."""
+    first = group[0]
+    if first.severity is None:
+        return len(Severity), 0
+    return first.severity.rank, MEMORY.index(first.code) if first.code in MEMORY else len(MEMORY)
+
+
+def _explains(cause: Group, effect: Group) -> bool:
+    """One bad mask or offset takes several accesses astray, and spoils the values, all in the same cases."""
+    ours, theirs = cause[0], effect[0]
+    if ours.code not in MEMORY or (ours.severity, ours.accepted) != (theirs.severity, theirs.accepted):
+        return False
+    is_in_same_kernel = ours.identity and theirs.identity and ours.identity.function == theirs.identity.function
+    is_fellow_stray = ours.code in STRAYS and theirs.code in STRAYS and is_in_same_kernel
+    if theirs.code not in _EFFECTS and not is_fellow_stray:
+        return False
+    return {each.case_id for each in effect} <= {each.case_id for each in cause}
+
+
+def _as_one(cause: list[Group]) -> Finding:
+    own, *effects = cause
+    also = [*_elsewhere(own), *(_in_brief(effect[0]) for effect in effects)]
+    return replace(own[0], also=tuple(also), occurrences=tuple(each for group in cause for each in group))
+
+
+def _elsewhere(group: Group) -> Iterator[str]:
+    first = group[0]
+    if first.layout:
+        layouts: dict[str | None, dict[str, None]] = defaultdict(dict)
+        for each in group:
+            if (each.argument, each.layout) != (first.argument, first.layout):
+                layouts[each.argument][each.layout] = None
+        yield from (f"with {argument} {listing(names, 'or')}" for argument, names in layouts.items())
+        return
+    if arguments := _others(each.argument for each in group):
+        yield f"with {_some(arguments)}"
+    if outputs := _others(each.difference.output for each in group if each.difference):
+        yield f"in {_some(outputs)}"
+    if cases := _others(each.case_id for each in group):
+        yield f"in {'cases' if cases[1:] else 'case'} {_some(cases)}"
+
+
+def _others(names: Iterable[str | None]) -> list[str]:
+    """Than the first."""
+    return [name for name in list(dict.fromkeys(names))[1:] if name]
+
+
+def _some(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED + 1:
+        names = [*names[:_MOST_NAMED], f"{len(names) - _MOST_NAMED} more"]
+    return listing(names)
+
+
+def _in_brief(effect: Finding) -> str:
+    if effect.code in STRAYS and effect.where:
+        return f"{effect.code} at line {effect.where.line}"
+    return f"{effect.code}: {effect.message.splitlines()[0]}"
