@@ -56,7 +56,8 @@ def test_unwritten_elements_are_found_from_their_bits_alone():
     out[:6], out[6] = 1, float("nan")
     watch = Observation({}, Variation())
     watch.allocations[out.data_ptr()] = allocation
-    assert "3 of the 10 elements of out (index [7] to [9])" in watch.explain_undefined({"out": out}).message
+    (finding,) = watch.explain_undefined({"out": out})
+    assert "3 of the 10 elements of out (index [7] to [9])" in finding.message
 
 
 @triton.jit

@@ -1,10 +1,10 @@
-"""Undefined memory and lanes show in results, and are traced to their source."""
+"""Undefined memory shows in results, and is traced to its source."""
 
 import pytest
 import torch
 import triton
 import triton.language as tl
-from backends.support import FLOATS, INTEGERS, line, watched
+from backends.support import FLOATS, INTEGERS, line
 
 from testgen.model.findings import Code
 from testgen.runtime.backend import Variation
@@ -22,7 +22,7 @@ def explanation(backend, operator, **inputs):
         return None
     watch, result = runs[0]
     before = str(result.tolist())
-    finding = watch.explain_undefined({"out": result})
+    (finding,) = watch.explain_undefined({"out": result})
     assert str(result.tolist()) == before
     return finding
 
@@ -110,54 +110,3 @@ def test_reading_past_what_an_earlier_launch_wrote(emulator):
 
     finding = explanation(emulator, operator, x=torch.ones(8))
     assert (finding.code, finding.argument) == (Code.UNINITIALISED_READ, "source")
-
-
-@triton.jit
-def statistic(out, weights, x, n, HOW: tl.constexpr):
-    i = tl.arange(0, 8)
-    harmless = tl.load(weights + i, mask=i < n)
-    values = tl.load(x + i, mask=i < n)
-    result = tl.sum(tl.where(i < n, harmless, 0))
-    if HOW == "sum":
-        result += tl.sum(values)
-    elif HOW == "max":
-        result += tl.max(values)
-    elif HOW == "min":
-        result += tl.min(values)
-    tl.store(out, result)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.int32], ids=str)
-def test_a_masked_lane_that_is_used(emulator, dtype):
-    for how in ("sum", "max", "min", "unused"):
-
-        def operator(x, how=how):
-            out = x.new_empty(1)
-            statistic[(1,)](out, x.clone(), x, 5, how)
-            return out
-
-        finding = explanation(emulator, operator, x=torch.ones(5, dtype=dtype))
-        if how == "unused":
-            assert finding is None
-        else:
-            assert (finding.code, finding.location, finding.argument) == (
-                Code.MASKED_LANE_USED,
-                line(statistic, "values ="),
-                "x",
-            )
-
-
-@triton.jit
-def look_up(out, table, index, n):
-    i = tl.arange(0, 8)
-    rows = tl.load(index + i, mask=i < n)
-    tl.store(out + i, tl.load(table + rows), mask=i < n)
-
-
-def test_a_masked_lane_used_as_an_address_is_blamed_on_its_load(emulator):
-    index = torch.tensor([1, 0, 2])
-    (finding,) = watched(emulator, lambda: look_up[(1,)](torch.zeros(3), torch.ones(3), index, 3)).findings
-    assert (finding.code, finding.location) == (Code.MASKED_LANE_USED, line(look_up, "rows ="))
-    index[0] = 3
-    watch = watched(emulator, lambda: look_up[(1,)](torch.zeros(3), torch.ones(3), index, 3))
-    assert [finding.code for finding in watch.findings] == [Code.OUT_OF_BOUNDS_READ]

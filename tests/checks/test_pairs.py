@@ -34,7 +34,7 @@ def test_pair(tmp_path, index, name):
     if name in WITH_REFERENCE:
         operator.write_text(edited(operator.read_text(), *WITH_REFERENCE[name]))
         broken = run(good.result["test_file"], operator)
-        assert (broken.status, "mismatch" in broken.codes) == ("failed", True), broken
+        assert (broken.status, broken.result["values"]) == ("failed", "wrong"), broken
     if name in CODES:
         bad = gen(copy_of_pair(name, "bad", tmp_path / "b"), mode=mode)
         assert (bad.status, CODES[name] in bad.codes) == ("failed", True), bad

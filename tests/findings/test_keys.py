@@ -30,7 +30,8 @@ def test_equal_lines_are_different_faults(tmp_path):
 
 
 def test_the_mismatches_of_one_output_share_a_key(tmp_path):
-    found = keys(gen(write(tmp_path / "op.py", WRONG)), "mismatch")
+    operator = write(tmp_path / "op.py", WRONG)
+    found = keys(gen(operator), "mismatch") + keys(run(tmp_path / "test_op.py", operator, "--case", "tied"), "mismatch")
     assert len(found) > 1 and len(set(found)) == 1
 
 

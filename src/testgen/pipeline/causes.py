@@ -51,7 +51,8 @@ def _explains(cause: Group, effect: Group) -> bool:
     if ours.code not in MEMORY or (ours.severity, ours.accepted) != (theirs.severity, theirs.accepted):
         return False
     is_in_same_kernel = ours.identity and theirs.identity and ours.identity.function == theirs.identity.function
-    is_fellow_stray = ours.code in STRAYS and theirs.code in STRAYS and is_in_same_kernel
+    is_other_tensor = (ours.code, ours.argument) != (theirs.code, theirs.argument)
+    is_fellow_stray = ours.code in STRAYS and theirs.code in STRAYS and is_in_same_kernel and is_other_tensor
     if theirs.code not in _EFFECTS and not is_fellow_stray:
         return False
     return {each.case_id for each in effect} <= {each.case_id for each in cause}
