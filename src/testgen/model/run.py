@@ -5,7 +5,7 @@ from typing import Any
 
 from testgen.model.case import Case
 from testgen.model.compat import StrEnum
-from testgen.model.findings import Finding
+from testgen.model.findings import Finding, Severity
 from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
@@ -52,6 +52,8 @@ class RunOptions:
     memory: float | None = None  # GiB for a worker; by default most of what is free
     place: Place = Place()
     slot: int = 0  # workers in different slots take different devices, where there are several
+    fail_on: Severity = Severity.HAZARD
+    checks_past_faults: bool = False  # a call that has gone wrong still gets the other checks
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class RunRequest:
     reuse: str | None = None  # an archive that spares the run, if it was made from the same
     replaces: str | None = None  # the file in the place where the archive would be kept
     stops_at_first_fault: bool = False
+    known_faults: tuple[Finding, ...] = ()  # the unmutated operator has them too, so they stop nothing
     is_search: bool = False  # for a mutant's witness, among the test's CASES
 
 

@@ -10,6 +10,7 @@ from testgen.model.run import ArchiveChange, RunRequest, RunResult
 from testgen.model.status import Status
 from testgen.model.words import counted
 from testgen.pipeline.existing import operator_in
+from testgen.pipeline.gate import failing_part
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import finding_for, noted
 from testgen.project import files
@@ -93,8 +94,8 @@ def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
         outcome = job.run(replacing(request, archive), archives=True)
     except Exception as error:
         outcome = RunResult(findings=(finding_for(error, str(ref)),))
-    if outcome.findings:
-        raise FindingError.of(_about_the_reference(outcome.findings[0], ref))
+    if failing := failing_part(request, outcome):
+        raise FindingError.of(_about_the_reference(failing[0], ref))
     if outcome.reused:
         return ReferenceRun(archive, is_reused=True)
     if outcome.archive is None:
