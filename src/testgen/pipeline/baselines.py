@@ -6,15 +6,16 @@ from pathlib import Path
 from testgen.model.findings import Code, Finding
 from testgen.model.header import Header
 from testgen.model.location import Location
-from testgen.model.result import OracleInfo, Result
+from testgen.model.result import OracleInfo, Result, ValueCheck
 from testgen.model.run import ArchiveChange, RunResult
 from testgen.model.status import Status, worst
 from testgen.model.words import counted
 from testgen.pipeline.archives import with_archive
+from testgen.pipeline.causes import by_cause
 from testgen.pipeline.execution import RunChoices, run_test
 from testgen.pipeline.job import Job
 from testgen.pipeline.predecessor import Predecessor
-from testgen.pipeline.regression import IF_MEANT, kept, run_again, unwritten
+from testgen.pipeline.regression import IF_MEANT, held_to, kept, run_again, unwritten
 from testgen.pipeline.results import with_finding
 from testgen.pipeline.validation import Trial
 from testgen.pipeline.verdict import Verdict, with_findings
@@ -39,7 +40,7 @@ def against_baseline(
     verdict = Verdict(new, trial.outcome)
     if old and old.header.mode == "differential":  # it has the baseline's cases, whatever has become of them since
         held = run_again(old, archive, job)
-        codes = {finding.code for finding in (held.outcome or held.result).findings}
+        codes = _codes(held)
         if Code.MISMATCH in codes:
             return kept(held, "replace a baseline that differs", _UPDATE)
         if new.findings and old.dropped_cases(trial.test) and not options.force:  # and so there is no new baseline
@@ -59,12 +60,23 @@ def run_as_it_is(target: Target, job: Job) -> Verdict:
     if verdict.outcome is None:
         return verdict
     is_held = verdict.result.oracle.kind in ("none", "answers") and not options.update_baseline
+    change = verdict.outcome.archive_change
+    # An accepted error leaves no archive to compare; and only a run's own findings can have been accepted.
+    if is_held and archive.is_file() and (change.differing if change else verdict.result.notices):
+        held = held_to(archive, target.test, job)
+        if Code.MISMATCH in _codes(held):
+            return held
     if is_held and (objection := _objection(verdict, archive, options)):
         return objection
     # A hand-written test's baseline is its author's to make.
     if options.writes_nothing or (target.is_handwritten and not options.update_baseline):
         return verdict
     return replace(verdict, result=with_archive(verdict.result, verdict.outcome, archive))
+
+
+def _codes(verdict: Verdict) -> set[Code]:
+    """Accepted or not: a difference that is accepted still mustn't become the baseline."""
+    return {finding.code for finding in (verdict.outcome or verdict.result).findings}
 
 
 def _objection(verdict: Verdict, archive: Path, options: Options) -> Verdict | None:
@@ -83,7 +95,8 @@ def _objection(verdict: Verdict, archive: Path, options: Options) -> Verdict | N
             status=worst([result.status, Status.FAILED]),
             oracle=OracleInfo("archive", str(archive)),
             cases=with_findings(result.cases, findings),
-            findings=(findings[0], *result.findings),
+            values=ValueCheck.WRONG,
+            findings=(*by_cause(findings), *result.findings),
             coverage=(summary, *result.coverage[1:]),
         )
         return Verdict(result, outcome)

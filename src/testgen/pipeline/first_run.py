@@ -38,11 +38,11 @@ def validate(
             result = replace(result, gaps=setup.gaps)  # without those that say why it has no reference
         if options.strengthen:
             trial, result = _strengthened(validator, trial, result, progress)
-        trial, result = _concluded(validator, trial, result)
         # Choosing a reference and searching for repairs both stop when the budget is spent.
-        is_partial = trial.outcome.is_partial or job.is_late or any(r.is_provisional for r in trial.test.plan.repairs)
-        outcome = replace(trial.outcome, is_partial=is_partial)
-        return Trial(trial.reference, with_further_gaps(trial.test, gaps), outcome), result
+        if job.is_late or any(repair.is_provisional for repair in trial.test.plan.repairs):
+            trial = replace(trial, outcome=replace(trial.outcome, is_partial=True))
+        trial, result = _concluded(validator, trial, result)
+        return replace(trial, test=with_further_gaps(trial.test, gaps)), result
     except Exception as error:
         return None, stopped(result, error)
 

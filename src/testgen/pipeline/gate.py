@@ -70,7 +70,7 @@ def _hides_nothing(finding: Finding, header: Header, outcome: RunResult) -> bool
 
 def outdated(gate: Gate, occurrences: Sequence[Finding], request: RunRequest, outcome: RunResult) -> list[Acceptance]:
     """The accepted faults that this run looked for, and didn't find."""
-    is_whole = outcome.is_complete and request.case_id is None and not request.header.style
+    is_whole = outcome.is_complete and not outcome.is_partial and request.case_id is None and not request.header.style
     if not is_whole or not all(each.is_acceptable for each in occurrences):
         return []
     unseen = () if request.options.compile_for else (Code.COMPILE_ERROR, Code.SHARED_MEMORY)

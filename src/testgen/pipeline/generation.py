@@ -77,11 +77,15 @@ def _validated(
             return _refused(Verdict(result, trial.outcome), recipe, options, job)
         if old and not options.force:
             baseline = baselines.binding(old.header, recipe.archive, options)
-            if kept := regression.in_place_of(old, Validator(setup, job), trial, result, text, baseline):
-                return kept
+            decided = regression.in_place_of(old, Validator(setup, job), trial, result, text, baseline)
+            if isinstance(decided, Verdict):
+                return decided
+            result = decided
         baseline = baselines.binding(trial.test.header, recipe.archive, options)
-        if baseline and (kept := baselines.against_baseline(old, trial, result, baseline, options, job)):
-            return kept
+        if baseline and (held := baselines.against_baseline(old, trial, result, baseline, options, job)):
+            if previous or held.result.status is not Status.FAILED:
+                return held
+            result = held.result  # no test is lost by writing one, and a failed run keeps no archive
         if not options.writes_nothing:
             result = with_archive(_saved(result, recipe, previous, text), trial.outcome, recipe.archive)
     except Exception as error:

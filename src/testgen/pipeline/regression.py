@@ -1,22 +1,21 @@
 """An operator mustn't be rid of its test by going wrong. Where a new test would be weaker, the old one is run."""
 
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
-from testgen.model.case import Case
-from testgen.model.contract import Narrowing
-from testgen.model.findings import Code, Finding
-from testgen.model.result import Result
+from testgen.model.findings import Code, Finding, occurrences_of
+from testgen.model.result import Result, ValueCheck
 from testgen.model.run import RunResult
 from testgen.model.status import Status
 from testgen.model.words import listing
+from testgen.pipeline import lapses
 from testgen.pipeline.execution import RunChoices, run_test
 from testgen.pipeline.job import Job
 from testgen.pipeline.predecessor import AFRESH, Predecessor
-from testgen.pipeline.setup import Setup
+from testgen.pipeline.results import noted
 from testgen.pipeline.validation import Trial, Validator
 from testgen.pipeline.verdict import Verdict
-from testgen.planning.resizing import Resizer
 
 IF_MEANT = "Fix the operator. If the change is meant, `testgen gen --update-baseline` makes this the baseline."
 # Refusals that a change to the operator can bring about. Any other is about the command, and the user's to mend.
@@ -41,24 +40,46 @@ def after_refusal(old: Predecessor, refused: Result, baseline: Path | None, job:
 
 def in_place_of(
     old: Predecessor, validator: Validator, trial: Trial, new: Result, text: str, baseline: Path | None
-) -> Verdict | None:
-    """The verdict, if the old test has to stay."""
-    if loss := old.loss(validator.setup, trial.test):
-        verdict = run_again(old, baseline, validator.job)
-        if new.status is Status.FAILED and verdict.result.status is not Status.FAILED:
-            return unwritten(Verdict(new, trial.outcome), old, loss)
-        return kept(verdict, loss)
+) -> Verdict | Result:
+    """The verdict, if the old test has to stay. Or else the new test's result, which says what it lets go."""
+    loss = old.loss(validator.setup, trial.test)
+    if new.status is Status.NOT_RUN:  # so nothing will show whether the narrowing hides a fault
+        loss = loss or old.narrowing(trial.test)
+    if loss:
+        return _worse_of(run_again(old, baseline, validator.job), Verdict(new, trial.outcome), old, loss)
     is_repaired = {r.essence for r in trial.test.plan.repairs} - {r.essence for r in old.plan.repairs}
     if old.says_the_same(text) or (old.has_same_sources and is_repaired):  # repairs never hide a fault that was seen
-        return None
-    verdict = run_again(old, None, validator.job)
-    faults = _unseen_faults(verdict, trial, new)
+        return new
+    before = run_again(old, None, validator.job)
+    unseen = lapses.unseen(old, before.result, trial, new)
+    failing = occurrences_of(before.result.findings)
+    faults = [fault for fault in unseen if fault in failing and fault.code.status is Status.FAILED]
     if old.is_restated(trial.test):
-        faults = [fault for fault in faults if _still_shows(fault, old, validator, trial)]
-    if not faults:
-        return None
-    where = f" in the case {faults[0].case_id}" if faults[0].case_id else ""
-    return kept(verdict, f"miss the {listing(dict.fromkeys(fault.code for fault in faults))} that it finds{where}")
+        faults = list(islice((each for each in faults if lapses.still_shows(each, old, validator, trial)), 1))
+    if faults:
+        return _worse_of(before, Verdict(new, trial.outcome), old, f"miss the {_described(faults)}")
+    new = lapses.mindful_of(new, before.result)
+    if unseen := [each for each in unseen if each.severity or each.code is Code.INPUT_REJECTED]:
+        return noted(new, gaps=[f"the new test lacks the earlier one's {_described(unseen)}"])
+    return new
+
+
+def _described(faults: list[Finding]) -> str:
+    codes = listing(dict.fromkeys(fault.code for fault in faults))
+    cases = list(dict.fromkeys(fault.case_id for fault in faults if fault.case_id))
+    others = f" and {len(cases) - 1} more" if cases[1:] else ""
+    return f"{codes} in case {cases[0]}{others}" if cases else codes
+
+
+def _worse_of(before: Verdict, new: Verdict, old: Predecessor, loss: str) -> Verdict:
+    """The old test stays, but mustn't hide a fault that only the new one shows."""
+    ours, theirs = lapses.mindful_of(before.result, new.result), lapses.mindful_of(new.result, before.result)
+    if theirs.status is Status.FAILED and ours.status is not Status.FAILED:
+        return unwritten(replace(new, result=theirs), old, loss)
+    known = {each.code for each in lapses.shown_by(ours)}
+    if more := [each for each in theirs.findings if each.severity and each.code not in known]:
+        ours = noted(ours, gaps=[f"the new test, which isn't written, also shows {_described(more)}"])
+    return kept(replace(before, result=ours), loss)
 
 
 def kept(verdict: Verdict, loss: str, way_on: str = AFRESH) -> Verdict:
@@ -81,44 +102,20 @@ def unwritten(new: Verdict, old: Predecessor, loss: str, way_on: str = AFRESH) -
 
 
 def run_again(old: Predecessor, baseline: Path | None, job: Job) -> Verdict:
-    """It writes nothing. To agree with one's own baseline is no pass."""
-    verdict = run_test(old.recipe.output, job, RunChoices(ref_result=baseline, archives=False))
-    if baseline is None:
-        return verdict
+    """It writes nothing."""
+    if baseline:
+        return held_to(baseline, old.recipe.output, job)
+    return run_test(old.recipe.output, job, RunChoices(archives=False))
+
+
+def held_to(baseline: Path, test: Path, job: Job) -> Verdict:
+    """To agree with one's own baseline is no pass."""
+    verdict = run_test(test, job, RunChoices(ref_result=baseline, archives=False))
     result = verdict.result
-    findings = tuple(replace(f, next=IF_MEANT) if f.code is Code.MISMATCH else f for f in result.findings)
-    status = Status.UNVERIFIED if result.status is Status.PASSED and old.header.needs_baseline else result.status
-    return Verdict(replace(result, status=status, findings=findings), verdict.outcome, not old.header.needs_baseline)
-
-
-def _unseen_faults(old: Verdict, trial: Trial, new: Result) -> list[Finding]:
-    """What fails the old test, and is of a kind that doesn't fail the new one."""
-    unseen = {f.code for f in old.result.findings if f.code.status is Status.FAILED} - {f.code for f in new.findings}
-    if trial.reference:  # then it takes a sign of intent for a write to be allowed
-        unseen -= {Code.INPUT_MUTATED}
-    in_each_case = old.outcome.findings if old.outcome else ()
-    return [fault for fault in dict.fromkeys([*old.result.findings, *in_each_case]) if fault.code in unseen]
-
-
-def _still_shows(fault: Finding, old: Predecessor, validator: Validator, trial: Trial) -> bool:
-    """Whether its case is still a valid input, and fails by the new test's own reference too."""
-    case = old.plan.by_id.get(fault.case_id or "")
-    if case is None or case.id not in old.dropped_cases(trial.test) or not _is_valid(case, validator.setup, trial):
-        return False
-    outcome = validator.job.prober(validator.request(trial.test))(case, checks=True, alone=True)
-    return any(finding.code is fault.code for finding in outcome.findings)
-
-
-def _is_valid(case: Case, setup: Setup, trial: Trial) -> bool:
-    contract = setup.inputs.contract(trial.reference, Narrowing())
-    return (
-        list(case.sizes) == [dimension.name for dimension in contract.dimensions]
-        and case.dtype in contract.dtypes
-        and any(_form(case) == _form(other) for other in trial.test.plan.cases)
-        and Resizer(contract).is_valid(case.sizes)
+    result = replace(
+        result,
+        status=Status.UNVERIFIED if result.status is Status.PASSED else result.status,
+        values=ValueCheck.UNCHECKED if result.values is ValueCheck.MATCHED else result.values,
+        findings=tuple(replace(f, next=IF_MEANT) if f.code is Code.MISMATCH else f for f in result.findings),
     )
-
-
-def _form(case: Case) -> object:
-    """Its options, values and ranks."""
-    return case.settings, [len(size) for size in case.sizes.values() if isinstance(size, tuple)]
+    return Verdict(result, verdict.outcome, is_independent=False)

@@ -12,10 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from testgen.model.digests import digest_of_file
+from testgen.model.findings import FindingError
 from testgen.model.resources import cache_folder
 from testgen.model.result import Result
 from testgen.model.run import RunResult
 from testgen.model.status import Status
+from testgen.project.accepted import accepted_for
 from testgen.project.targets import Target
 from testgen.source.imports import digest_with_imports
 
@@ -24,7 +26,10 @@ _FORMAT = 2
 
 def last_clean_run(target: Target) -> Result | None:
     """An `ok` that repeats what that run left open, if nothing has changed that it rested on."""
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # there is none, or it is damaged
+    # There may be none, or a damaged one. A bad file of accepted findings is for the run to report.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, FindingError):
+        if target.existing and accepted_for(target.file.path, target.existing.api_name):
+            return None  # each would be a notice, whether or not it still occurs
         entry = json.loads(_entry_of(target.test).read_bytes())
         if entry["for"] == _identity(target) and all(digest_of_file(p) == then for p, then in entry["read"].items()):
             result = target.unchanged(Status(entry["status"]))
