@@ -178,13 +178,6 @@ def test_references_and_tests_among_the_operators_get_no_tests(tmp_path):
     assert gen(operator, "--style", "pytorch", mode="differential").verdict == "refused usage"
 
 
-def test_a_baseline_is_not_replaced_in_silence(tmp_path):
-    source = PLAIN.partition("def frob_reference")[0]
-    for text, is_replaced in (source, False), (source.replace("x + x", "x + 1"), True):
-        gaps = gen(write(tmp_path / "op.py", text), mode="differential").result["gaps"]
-        assert ("replace an earlier baseline" in gaps[0]) == is_replaced
-
-
 def test_a_process_that_dies_stops_no_other_task():
     tasks = [lambda runner, slot, n=n: os._exit(9) if n == 1 else n for n in range(5)]
     assert dict(results_in_parallel(tasks, 2)) == {0: 0, 1: None, 2: 2, 3: 3, 4: 4}

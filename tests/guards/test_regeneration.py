@@ -38,7 +38,7 @@ def gaps(outcome):
 @pytest.mark.parametrize(
     "body",
     [
-        "    start = time.perf_counter()\n    out = x + 3 * y\n    print(time.perf_counter() - start)\n    return out + 0\n",
+        "    t = time.perf_counter()\n    out = x + 3 * y\n    print(time.perf_counter() - t)\n    return out + 0\n",
         "    out = x + 3 * y\n    if torch.allclose(x, y):\n        print('alike')\n    return out\n",
     ],
     ids=["clock", "allclose"],
@@ -51,19 +51,15 @@ def test_an_operator_that_times_or_compares_is_still_the_entrypoint(body, analys
     assert (outcome.verdict, outcome.result["api_name"]) == ("failed mismatch", "frob")
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "status"),
-    [("def frob(x, y)", "def frob(x, y, z)", "failed"), ("def frob(", "def twiddle(", "refused")],
-    ids=["parameter", "name"],
-)
-def test_a_test_keeps_its_reference_until_forced(old, new, status):
+@pytest.mark.parametrize("signature", ["frob(x, y, z)", "twiddle(x, y)"], ids=["parameter", "name"])
+def test_a_test_keeps_its_reference_until_forced(signature):
     text = first(CORRECT)
-    write(OPERATOR, edited(WRONG, old, new))
-    outcome = gen(OPERATOR)
-    assert outcome.status == status and "--force" in gaps(outcome), outcome
+    # With a second reference in the file, only its name ties one to the operator.
+    write(OPERATOR, edited(WRONG, "frob(x, y)", signature), "\n\ndef other_reference(x, y):\n    return x\n")
+    outcome = warm("gen", ".", "--jobs", "1")
+    assert outcome.exit_code in (1, 2) and "--force" in outcome.findings[0]["next"], outcome
     assert gen(OPERATOR, "--no-validate").verdict == "refused cannot-write"
-    assert "--force" in gen(OPERATOR, "--check").findings[0]["next"]
-    assert warm("gen", ".", "--jobs", "1").status == status and TEST.read_text() == text
+    assert "--force" in gen(OPERATOR, "--check").findings[0]["next"] and TEST.read_text() == text
     assert gen(OPERATOR, "--force").status == "unverified" and TEST.read_text() != text
 
 

@@ -1,4 +1,4 @@
-"""With no reference, a baseline is all that knows the right values. So `gen` holds results to it before replacing it."""
+"""With no reference, a baseline is all that knows the right values. So `gen` holds results to it."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -87,6 +87,8 @@ def kept(verdict: Verdict, loss: str, way_on: str = AFRESH) -> Verdict:
     result = verdict.result
     advice = f"The test is kept as it was, since a new one would {loss}. If that is meant, {way_on}."
     findings = tuple(replace(f, next=advice) if f.code.status is Status.REFUSED else f for f in result.findings)
+    if findings and findings[0].next not in (advice, IF_MEANT):
+        findings = (replace(findings[0], next=f"{findings[0].next} {advice}"), *findings[1:])
     summary = ": ".join(["kept the earlier test", *result.coverage[:1]])
     gap = f"the test is kept as it was, since a new one would {loss}: {way_on}"
     result = replace(result, findings=findings, coverage=(summary, *result.coverage[1:]), gaps=(gap, *result.gaps))
