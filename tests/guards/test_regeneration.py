@@ -51,6 +51,24 @@ def test_an_operator_that_times_or_compares_is_still_the_entrypoint(body, analys
     assert (outcome.verdict, outcome.result["api_name"]) == ("failed mismatch", "frob")
 
 
+def test_a_function_that_times_or_compares_the_operator_is_still_no_candidate(analyse):
+    others = """
+    def reference(x, y):
+        return x + 2 * y
+
+    def confirm(x, y):
+        out = frob(x, y)
+        assert torch.allclose(out, x + 2 * y)
+        return out
+
+    def speed(x, y):
+        start = time.time()
+        frob(x, y)
+        return time.time() - start
+    """
+    assert analyse(TORCH, others).api_name == "frob"
+
+
 @pytest.mark.parametrize("signature", ["frob(x, y, z)", "twiddle(x, y)"], ids=["parameter", "name"])
 def test_a_test_keeps_its_reference_until_forced(signature):
     text = first(CORRECT)

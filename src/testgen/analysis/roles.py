@@ -90,12 +90,17 @@ def _reads_a_clock(call: cst.Call, definition: Definition) -> bool:
 
 def _hands_on_a_result(definition: Definition) -> bool:
     """What it returns or writes comes from its arguments: not from a clock, a comparison or inputs of its own."""
+    if _calls_a_public_one(definition):
+        return False
     changes = list(_changes(definition))
     parameters = set(_parameters(definition))
     flow = [node.value for node in definition.body if isinstance(node, cst.Return) and node.value]
     flow = flow or [value for name, value, is_write in changes if is_write and name in parameters]
     names: set[str] = set()
     for value in flow:
+        if isinstance(value, cst.IfExp):  # a comparison may choose the result
+            flow += [value.body, value.orelse]
+            continue
         for node in syntax.walk(value):
             if isinstance(node, cst.Call):
                 is_a_tests = definition.external(node.func).startswith((*_COMPARISONS, *_MAKES_INPUTS))
@@ -105,6 +110,12 @@ def _hands_on_a_result(definition: Definition) -> bool:
                 names.add(node.value)
                 flow += [source for name, source, _ in changes if name == node.value]
     return bool(names & parameters)
+
+
+def _calls_a_public_one(definition: Definition) -> bool:
+    """Of its own file, as a test does."""
+    called = (other for call in definition.calls for other in definition.resolve(call.func))
+    return any(other in definition.module.definitions and not other.name.startswith("_") for other in called)
 
 
 def _changes(definition: Definition) -> Iterator[tuple[str, cst.BaseExpression, bool]]:
@@ -135,9 +146,8 @@ def _has_reference(definition: Definition) -> bool:
         rest = [word for word in theirs if word not in REFERENCE_WORDS]
         if rest == theirs or other is definition or not isinstance(other.node, cst.FunctionDef):
             continue
-        is_called = any(other in definition.resolve(call.func) for call in definition.calls)
         takes_the_same = _parameters(other) == _parameters(definition) and _returns_value(definition)
-        if rest == name or (not rest and takes_the_same and not is_called):
+        if rest == name or (not rest and takes_the_same and not _calls_a_public_one(definition)):
             return True
     return False
 
