@@ -19,7 +19,7 @@ def test_a_key_survives_moved_lines_another_folder_and_another_case(tmp_path):
     (first,) = gen(operator).findings
     assert first["where"] == {"path": str(operator), "line": 11} and first["location"] == "op.py:11"
     moved = write(tmp_path / "b/op.py", "# a comment\n\n" + edited(STRAY, "    x = tl", "    # another\n    x = tl"))
-    (second,) = run(tmp_path / "a/test_op.py", moved, "--case", "size-1").findings
+    (second,) = run(tmp_path / "a/test_op.py", moved, "--case", "rank-1").findings
     assert second["where"] == {"path": str(moved), "line": 14} and second["case_id"] != first["case_id"]
     assert second["key"] == first["key"] and len(first["key"]) == 12
 

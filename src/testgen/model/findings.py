@@ -175,6 +175,7 @@ class Finding:
     accepted: str | None = None  # the reason with which it was accepted
     difference: Difference | None = field(default=None, metadata=INTERNAL, repr=False)
     complaint: Complaint = field(default=Complaint(), metadata=INTERNAL, repr=False)
+    unwritten: str = field(default="", metadata=INTERNAL, repr=False)  # the output that is left so
     layout: str = field(default="", metadata=INTERNAL, repr=False)
     kernels: tuple[str, ...] = field(default=(), metadata=INTERNAL, repr=False)  # of the call that had the layout
     extent: tuple[float, ...] = field(default=(), metadata=INTERNAL, repr=False)  # elements, and their total error

@@ -20,7 +20,12 @@ def by_cause(occurrences: Iterable[Finding], simplest_first: Sequence[str] = ())
     alike: dict[object, Group] = defaultdict(list)
     for finding in occurrences:
         alike[_kind(finding)].append(finding)
-    groups = [sorted(group, key=lambda each: places.get(each.case_id or "", len(places))) for group in alike.values()]
+
+    def obscurity(finding: Finding) -> tuple[bool, int]:
+        has_no_store = bool(finding.unwritten) and not finding.argument  # so it points only at the allocation
+        return has_no_store, places.get(finding.case_id or "", len(places))
+
+    groups = [sorted(group, key=obscurity) for group in alike.values()]
     causes: list[list[Group]] = []
     for group in sorted(groups, key=_precedence):
         if cause := next((cause for cause in causes if _explains(cause[0], group)), None):
@@ -33,6 +38,8 @@ def by_cause(occurrences: Iterable[Finding], simplest_first: Sequence[str] = ())
 def _kind(finding: Finding) -> object:
     if finding.severity is None:
         return finding.code, finding.where, finding.argument
+    if finding.unwritten:
+        return finding.code, finding.unwritten, finding.accepted
     has_own_line = not finding.difference and finding.code is not Code.LAYOUT_DEPENDENT
     return finding.code, finding.where if has_own_line else None, finding.accepted
 

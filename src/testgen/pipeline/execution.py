@@ -5,7 +5,7 @@ from pathlib import Path
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
-from testgen.model.result import OracleInfo, Result
+from testgen.model.result import OracleInfo, Result, ValueCheck
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.status import Status
 from testgen.pipeline.archives import archived_operator, run_reference, with_archive
@@ -31,8 +31,9 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
     result = Result(str(job.operator), Status.OK, test_file=str(test))
     try:
         existing = open_test(test, job)
+        existing = replace(existing, request=replace(existing.request, case_id=choices.case_id))
         result = existing.described_in(result)
-        request, result = _with_baseline(replace(existing.request, case_id=choices.case_id), result, job, choices)
+        request, result = _with_baseline(existing.request, result, job, choices)
         baseline = request.compare_with
         is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive_of(job.operator))
         outcome = job.run(request, archives=choices.archives and choices.case_id is None and not is_own_archive)
@@ -41,7 +42,7 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         return Verdict(stopped(result, error))
     has_reference = request.header.oracle_kind not in (None, "none")
     if result.status is Status.PASSED and not has_reference and _is_own_oracle(job, choices, is_own_archive, outcome):
-        result = replace(result, status=Status.UNVERIFIED, gaps=(_OWN_ORACLE, *result.gaps))
+        result = replace(result, status=Status.UNVERIFIED, values=ValueCheck.UNCHECKED, gaps=(_OWN_ORACLE, *result.gaps))
         return Verdict(result, outcome, is_independent=False)
     return Verdict(result, outcome)
 

@@ -154,7 +154,8 @@ class Inquiry:
                     if len(places) > 1:
                         where += f" to {places[-1].tolist()}"
                     amount = f"{len(places)} of the {tensor.numel()} elements of {name}"
-                    yield replace(self._unwritten(start, f"{amount} (index {where})"), extent=(len(places),))
+                    finding = self._unwritten(start, f"{amount} (index {where})")
+                    yield replace(finding, unwritten=name, extent=(len(places),))
 
     def _unwritten_intermediate(self) -> Finding | None:
         """Poison that torch, not a kernel, carried into the outputs."""
