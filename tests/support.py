@@ -87,6 +87,10 @@ class Outcome:
         return {finding["code"] for finding in self.findings}
 
     @property
+    def failed_cases(self):
+        return [case["id"] for case in self.result["cases"] if case["status"] == "failed"]
+
+    @property
     def verdict(self):
         """The status and then the findings' codes, to compare with a string such as "failed mismatch"."""
         return " ".join([self.status, *sorted(self.codes)])

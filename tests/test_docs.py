@@ -70,7 +70,8 @@ def test_the_guides_commands_give_the_statuses_that_it_shows(tmp_path, monkeypat
 
 
 def test_every_code_is_listed():
-    listed = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
+    codes = (ROOT / "docs/findings.md").read_text().partition("\n## Codes\n")[2]
+    listed = re.findall(r"^\| `([\w-]+)` \|", codes, re.MULTILINE)
     assert sorted(listed) == sorted(Code)
 
 

@@ -7,6 +7,7 @@ import triton.language as tl
 from backends.support import evaluate, failure, jitted, line, same, since, watched
 
 from testgen.model.findings import Code
+from testgen.runtime.backend import Variation
 
 pytestmark = since(3, 4)
 on_ascend = pytest.mark.on_device("npu")
@@ -79,9 +80,9 @@ def test_defaults_and_host_code(emulator):
 
     x, out = torch.ones(4, device="npu"), torch.zeros(1).npu()
     kernel = libentry()(triton.autotune([triton.Config({}, multibuffer=True)], key=[], hints={})(jitted(PADDED)))
-    kernel[(1,)](out, x, True)
+    watched(emulator, lambda: kernel[(1,)](out, x, True), Variation(lanes=0))
     assert out.item() == 4
-    kernel[(1,)](out, x, False)
+    watched(emulator, lambda: kernel[(1,)](out, x, False), Variation(lanes=0))
     assert out.isnan()
     half = x.half()
     same(evaluate("tl.exp(a)", half.dtype, half), half.exp())

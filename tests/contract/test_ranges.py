@@ -33,7 +33,7 @@ def test_gates_near_one_show_a_forgotten_past(tmp_path):
         return (gates.flip(0).cumprod(0) * x.flip(0)).sum()
     """
     write(tmp_path / "op.testgen.yaml", "dtypes: [fp32]\nargs: {gates: {shape: [T], range: [0, 1]}, x: [T]}")
-    assert "near-high" in [f["case_id"] for f in gen(write(tmp_path / "op.py", "import torch\n", source)).findings]
+    assert "near-high" in gen(write(tmp_path / "op.py", "import torch\n", source)).failed_cases
     assert (
         gen(
             write(tmp_path / "op.py", "import torch\n", edited(source, "gates[-32:]", "gates").replace("[-32:]", ""))

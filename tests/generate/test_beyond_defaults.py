@@ -260,7 +260,7 @@ PLANTED = {
 def test_the_right_one_passes_and_the_wrong_one_is_caught_unaided(tmp_path, planted):
     wrong = write(tmp_path / "wrong/op.py", IMPORTS, edited(planted.source, planted.right, planted.wrong))
     caught = gen(wrong)
-    assert (caught.status, caught.result["findings"][0]["case_id"]) == ("failed", planted.case)
+    assert (caught.status, caught.failed_cases[0]) == ("failed", planted.case)
     right = write(tmp_path / "op.py", IMPORTS, planted.source)
     assert run(tmp_path / "wrong/test_op.py", right).verdict == "passed"
 

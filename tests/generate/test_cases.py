@@ -28,7 +28,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_each_bug_shows_in_the_case_meant_for_it(tmp_path, pair, case):
     assert gen(copy_of_pair(pair, "good", tmp_path / "a")).verdict == "passed"
     bad = gen(copy_of_pair(pair, "bad", tmp_path / "b"))
-    assert bad.status == "failed" and case in [finding["case_id"] for finding in bad.findings], bad
+    assert bad.status == "failed" and case in bad.failed_cases, bad
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_each_bug_shows_in_the_case_meant_for_it(tmp_path, pair, case):
 def test_a_subtle_mutant_shows_in_the_case_meant_for_it(tmp_path, pair, old, new, case):
     operator = copy_of_pair(pair, "good", tmp_path)
     outcome = gen(write(operator, edited(operator.read_text(), old, new)))
-    assert outcome.status == "failed" and case in [finding["case_id"] for finding in outcome.findings], outcome
+    assert outcome.status == "failed" and case in outcome.failed_cases, outcome
 
 
 @pytest.mark.parametrize("mode", ["standalone", "differential"])
@@ -152,10 +152,10 @@ def test_a_bound_name_is_a_claim(tmp_path):
     assert outcome.result["oracle"]["kind"] == "catalogue"
 
 
-def test_of_two_loads_without_other_one_is_named(tmp_path):
+def test_of_two_loads_without_other_each_is_named(tmp_path):
     source = edited(BARE, "x + 2 * y", "x + tl.sum(x + y)")
-    (finding,) = gen(write(tmp_path / "op.py", source)).findings
-    assert finding["code"] == "masked-lane-used" and finding["location"] in ("op.py:9", "op.py:10")
+    found = [(finding["code"], finding["where"]["line"]) for finding in gen(write(tmp_path / "op.py", source)).findings]
+    assert found == [("masked-lane-used", 9), ("masked-lane-used", 10)]
 
 
 def test_an_infinity_that_the_reference_means_is_no_excuse(tmp_path):

@@ -57,7 +57,7 @@ DAMAGE = {
     "unknown field `extra`": lambda r: r.update(extra=1),
     "unknown field `cases[0].note`": lambda r: r["cases"][0].update(note=1),
     "missing field `comparisons`": lambda r: r.pop("comparisons"),
-    "none newer than 1": lambda r: r.update(schema_version=2, from_the_future=1),
+    "none newer than 2": lambda r: r.update(schema_version=3, from_the_future=1),
     "`complete` can't be 'yes'": lambda r: r.update(complete="yes"),
     "of its 1 comparisons": lambda r: r["comparisons"].pop(),
     "truncated: it has": lambda r: r["cases"].pop(),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from testgen.model.case import Case
+from testgen.model.case import MINIMAL, Case
 from testgen.model.findings import Code, Finding
 from testgen.model.operator import Operator
 from testgen.model.result import OracleInfo, Result, ValueCheck
@@ -100,14 +100,18 @@ def values_of(cases: Sequence[CaseResult], found: Sequence[Finding]) -> ValueChe
 
 
 def _simplest_first(test_text: str) -> list[str]:
-    """Ordinary values, default options and the usual dtype come first, and then small sizes."""
+    """Ordinary values, default options and the usual dtype come first, and then small sizes.
+
+    A shrunk case comes last: it is reported apart, and neither its id nor its few elements say what sets the fault off.
+    """
     try:
         cases = load(test_text).plan.cases
     except (SyntaxError, ValueError, RecursionError):  # that is the finding
         return []
 
-    def intricacy(case: Case) -> tuple[int, int]:
-        return len(case.settings) + (case.dtype != cases[0].dtype), math.prod(case.totals.values())
+    def intricacy(case: Case) -> tuple[bool, int, int]:
+        peculiarities = len(case.settings) + (case.dtype != cases[0].dtype)
+        return case.id.startswith(MINIMAL), peculiarities, math.prod(case.totals.values())
 
     return [case.id for case in sorted(cases, key=intricacy)]
 

@@ -29,7 +29,7 @@ class Line(Identity):
 
 
 @dataclass(frozen=True)
-class Block:
+class AcceptedTable:
     operator: str  # the path to it from the file
     api: str
     reason: str
@@ -47,7 +47,7 @@ class Block:
 @dataclass(frozen=True)
 class _Document:
     version: int
-    accepted: tuple[Block, ...] = ()
+    accepted: tuple[AcceptedTable, ...] = ()
 
 
 def _nearest(operator: Path) -> Path | None:
@@ -87,7 +87,7 @@ def text_of(file: Path) -> str:
 
 
 @lru_cache(maxsize=4)  # every run of a batch asks
-def blocks_of(text: str, file: Path) -> tuple[Block, ...]:
+def blocks_of(text: str, file: Path) -> tuple[AcceptedTable, ...]:
     try:
         document: dict[str, Any] = tomllib.loads(text) or {"version": VERSION}
     except (tomllib.TOMLDecodeError, RecursionError) as error:

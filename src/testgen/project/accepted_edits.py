@@ -49,6 +49,8 @@ def store(file: Path, operator: Path, api: str, acceptances: Sequence[Acceptance
         # In order, so that two branches seldom add at the same place.
         tables.insert(bisect.bisect(tables, subject, key=lambda each: (each["operator"], each["api"])), table)
         is_changed = True
+    if not tables:
+        del document["accepted"]  # or it is written as an empty array, to which no table can be added
     if is_changed:
         ending = "\r\n" if "\r\n" in text else "\n"
         files.write_atomically(file, tomlkit.dumps(document).replace("\n", ending))
