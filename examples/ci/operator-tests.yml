@@ -4,6 +4,7 @@ on: [push, pull_request]
 
 permissions:
   contents: read
+  security-events: write  # to upload the SARIF file
 
 jobs:
   operators:
@@ -22,7 +23,15 @@ jobs:
       - name: Fail if a committed test is missing or out of date
         run: testgen gen ops --check --shard ${{ matrix.shard }}/4
       - name: Validate every operator
-        run: testgen gen ops --validate-all --shard ${{ matrix.shard }}/4 --junit-xml results.xml --html results.html
+        run: >-
+          testgen gen ops --validate-all --shard ${{ matrix.shard }}/4
+          --junit-xml results.xml --html results.html --sarif results.sarif
+      - name: Show the findings in code scanning
+        if: ${{ !cancelled() && hashFiles('results.sarif') != '' }}
+        uses: github/codeql-action/upload-sarif@v4
+        with:
+          sarif_file: results.sarif
+          category: testgen-${{ matrix.shard }}
       - uses: actions/upload-artifact@v4
         if: always()
         with:

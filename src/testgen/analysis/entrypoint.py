@@ -40,7 +40,7 @@ def resolve(graph: CallGraph, api: str | None = None, *, init_inputs: bool = Fal
     except FindingError as error:
         refusal = error.finding
     in_order = sorted(verdicts, key=lambda candidate: candidate.definition.location.line or 0)
-    considered = [Considered(c.name, str(c.definition.location), verdicts[c]) for c in in_order]
+    considered = [Considered(c.name, c.definition.location.shown, verdicts[c]) for c in in_order]
     return Resolution(chosen, refusal, tuple(candidate.name for candidate in best), tuple(considered))
 
 

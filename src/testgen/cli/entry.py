@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from testgen import report
-from testgen.cli import progress
+from testgen.cli import flags, progress
 from testgen.cli.group import testgen
 from testgen.commands.guard import refusal
 from testgen.model.findings import Code, FindingError
@@ -38,14 +38,18 @@ def main() -> NoReturn:
         exit_code = _INTERRUPTED
     progress.erase_line()
     with contextlib.suppress(BrokenPipeError):
-        _print(results, as_json="--json" in sys.argv[1:])
+        _print(results, as_json=flags.asks_for_json())
     gc.freeze()  # or exiting spends longer on collecting than a quick command did on its work
     sys.exit(exit_code or report.overall_status(results).exit_code)
 
 
 def _print(results: list[Result], *, as_json: bool) -> None:
     were_inspected = any(result.considered and result.status is Status.OK for result in results)
-    if as_json:
+    if flags.asks_for_brief():
+        from testgen.report.brief import as_brief
+
+        text = as_brief(results)
+    elif as_json:
         text = report.as_json(results)
     elif len(results) > 1 and not were_inspected:
         text = report.summarised(results, colour=True)

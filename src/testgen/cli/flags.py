@@ -1,6 +1,7 @@
 """The flags that several commands have. Each is a field of `Options`, where its value is checked."""
 
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -38,7 +39,20 @@ def _together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
     return apply
 
 
-json = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON document.")
+def asks_for_json() -> bool:
+    """From the words as they were typed, since the answer is needed even where they can't be parsed."""
+    return "--json" in sys.argv[1:] or asks_for_brief()
+
+
+def asks_for_brief() -> bool:
+    return "--brief" in sys.argv[1:]
+
+
+json = _together(
+    click.option("--json", is_flag=True, expose_value=False, help="Print one JSON document."),
+    click.option("--brief", is_flag=True, expose_value=False, help="Like --json, but only what decides the next step."),
+)
+sarif = click.option("--sarif", type=PATH, metavar="FILE", help="Write the findings as SARIF, for code scanning.")
 html = click.option("--html", type=PATH, metavar="FILE", help="Write a page with the cases and maps of the errors.")
 shard = click.option("--shard", callback=_shard, metavar="K/N", help="Take the Kth of N shares of the files.")
 choosing = _together(
@@ -65,4 +79,5 @@ executing = _together(
     click.option("--report", type=PATH, metavar="FILE", help="Write a record of the run for `testgen replay`."),
     html,
     click.option("--junit-xml", type=PATH, metavar="FILE", help="Write the results in JUnit's format."),
+    sarif,
 )

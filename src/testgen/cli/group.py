@@ -3,7 +3,6 @@
 A command's function is imported only when it is called, so that a worker can load torch while libcst is loaded here.
 """
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,7 @@ def inspect(paths: tuple[Path, ...], print_spec: bool, **given: Any) -> list[Res
 
     results = inspect(paths, Options(**given))
     specs = [result.spec or "" for result in results if result.status is not Status.SKIPPED]
-    if print_spec and specs and all(specs) and "--json" not in sys.argv:
+    if print_spec and specs and all(specs) and not flags.asks_for_json():
         click.echo("---\n".join(specs), nl=False)
         return 0
     return results
@@ -136,6 +135,7 @@ def score(runner: Runner, /, test: Path, operator: Path, **given: Any) -> list[R
 @testgen.command()
 @click.argument("record", metavar="REPORT", type=PATH)
 @flags.html
+@flags.sarif
 @flags.json
 @click.pass_obj
 def replay(runner: Runner, /, record: Path, **given: Any) -> list[Result]:
@@ -195,7 +195,7 @@ def completion(context: click.Context, shell: str) -> list[Result] | int:
     kind = get_completion_class(shell)
     assert kind is not None
     script = kind(context.find_root().command, {}, "testgen", "_TESTGEN_COMPLETE").source()
-    if "--json" in sys.argv:
+    if flags.asks_for_json():
         return [Result(None, Status.OK, output=script)]
     click.echo(script)
     return 0

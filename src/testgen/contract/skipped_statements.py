@@ -22,7 +22,7 @@ def skipped_statements(trace: CallTrace, reference: Reference | None) -> tuple[S
         scope, node = skip.place
         if scope.module is not ours:
             location = scope.module.locate(node)
-            found.add((location.path, location.line or 0, str(location), _quoted(node, scope), skip.reason))
+            found.add((location.path, location.line or 0, location.shown, _quoted(node, scope), skip.reason))
     return tuple(SkippedStatement(label, statement, reason) for _, _, label, statement, reason in sorted(found))
 
 

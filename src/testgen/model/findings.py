@@ -143,7 +143,7 @@ class Finding:
     code: Code
     message: str
     case_id: str | None = None
-    location: str | None = None  # "op.py:31", made from `where`
+    location: str | None = None  # "ops/op.py:31", made from `where`
     argument: str | None = None  # the entrypoint's argument where known, else the kernel's
     next: str = ""
     diagnosis: str | None = None  # for an error or a crash: the rule that knows its message, or "unknown"
@@ -160,8 +160,8 @@ class Finding:
         object.__setattr__(self, "severity", self.code.severity)
         if not self.next:
             object.__setattr__(self, "next", self.code.advice)
-        if self.where and self.where.label:
-            object.__setattr__(self, "location", str(self.where))
+        if self.where:  # again in each process that it reaches, so it holds for the folder in which it is read
+            object.__setattr__(self, "location", self.where.shown)
 
     def at(self, case_id: str | None) -> "Finding":
         return replace(self, case_id=case_id)

@@ -31,7 +31,7 @@ class Considered:
 class SkippedStatement:
     """A statement that inference didn't follow, or not wholly, so that what it asks of the inputs may be missing."""
 
-    location: str  # as in `op.py:31`
+    location: str  # as in `ops/op.py:31`
     statement: str  # its source on one line, shortened
     reason: str
 

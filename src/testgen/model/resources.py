@@ -1,4 +1,4 @@
-"""Where the templates, references, skills and the cache are."""
+"""Where the templates, references, skills and the cache are, and which testgen this is."""
 
 import os
 from pathlib import Path
@@ -14,3 +14,12 @@ def resource_folder(name: str) -> Path:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "testgen")
+
+
+def installed_version() -> str:
+    from importlib import metadata  # slow to import, and seldom needed
+
+    try:
+        return metadata.version("kernel-testgen")
+    except metadata.PackageNotFoundError:
+        return "unknown"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import libcst as cst
 
+from testgen.model.location import Location
 from testgen.mutation.rules import RULES
 from testgen.mutation.rules.changes import Change
 from testgen.mutation.sites import Site, sites_of
@@ -29,7 +30,7 @@ class Mutant:
 
     @property
     def location(self) -> str:
-        return f"{self.path.name}:{self.line}"
+        return Location.of(self.path, self.line).shown
 
 
 def mutants_of(graph: CallGraph, entry: Definition) -> list[Mutant]:

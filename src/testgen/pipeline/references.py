@@ -95,6 +95,6 @@ def without_running(references: Sequence[Reference]) -> tuple[Reference | None, 
 def describe_reference(reference: Reference | None) -> OracleInfo:
     if reference is None:
         return OracleInfo()
-    origin = "from the catalogue" if reference.kind == "catalogue" else f"at {reference.definition.location}"
+    origin = "from the catalogue" if reference.kind == "catalogue" else f"at {reference.definition.location.shown}"
     hint = ", hinted at by a name and then found to agree" if reference.is_hint else ""
     return OracleInfo(reference.kind, f"{reference.label} {origin}{hint}")

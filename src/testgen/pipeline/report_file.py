@@ -15,6 +15,7 @@ from testgen.model import header
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.location import Location
 from testgen.model.record import FORMAT, VERSION, FileDigest, Record, RecordedCase, StoredTensor
+from testgen.model.resources import installed_version
 from testgen.model.result import Result
 from testgen.model.run import RunOptions, RunResult
 from testgen.model.serial import from_json, misfit, to_json
@@ -66,7 +67,7 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
         reason=next((f"{f.code}: {f.message}" for f in result.findings), None)
         or next(iter(result.coverage), "the run didn't finish"),
         complete=outcome.is_complete,
-        testgen=_version(),
+        testgen=installed_version(),
         operator=digest_of(Path(result.operator or "")),
         test=digest_of(test) if test else None,
         api_name=result.api_name,
@@ -126,15 +127,6 @@ def _store(path: Path, tensors: list[Path]) -> tuple[dict[str, StoredTensor], st
     return stored, _beside(path).name if large else None
 
 
-def _version() -> str:
-    from importlib import metadata  # slow to import, and seldom needed
-
-    try:
-        return metadata.version("kernel-testgen")
-    except metadata.PackageNotFoundError:
-        return "unknown"
-
-
 def digest_of(path: Path) -> FileDigest:
     with suppress(OSError):
         return FileDigest(str(path), hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None)
@@ -169,11 +161,12 @@ def read(path: Path) -> Record:
 
 
 def _located(finding: Finding, sources: list[Path]) -> Finding:
-    """A stored location is text, such as `op.py:31`. It leads to no file but those of the operator and the test."""
+    """A stored location is text, such as `ops/op.py:31`. It leads to no file but the operator's and the test's."""
     label, _, line = (finding.location or "").rpartition(":")
-    source = next((each for each in sources if each.name == Path(label).name), None)
+    named = [each for each in sources if each.name == Path(label).name]
+    source = max(named, key=lambda each: str(each).endswith(f"/{label.lstrip('/')}"), default=None)
     is_line = line.isdecimal() and len(line) < 10
-    return replace(finding, where=Location(str(source), int(line), label) if source and is_line else None, key="")
+    return replace(finding, where=Location(str(source), int(line)) if source and is_line else None, key="")
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -34,7 +34,7 @@ class OperatorTest(pytest.File):
     def collect(self) -> list[pytest.Item]:
         try:
             text = checked_text(self.path)
-            self.header = parse_header(text, self.path.name)
+            self.header = parse_header(text, str(self.path))
             self.operator = _operator_of(self.path, self.header)
             option = self.config.getoption
             self.flags = Options(require=option("testgen_require"), python=option("testgen_python"))

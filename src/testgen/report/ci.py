@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from testgen.model.findings import Finding
 from testgen.model.result import Result
 from testgen.model.status import Status
-from testgen.report import score
+from testgen.report import score, wording
 
 _OUTCOMES = {
     **dict.fromkeys((Status.FAILED, Status.STALE), "failure"),
@@ -20,7 +20,9 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 def _described(finding: Finding) -> str:
     case = f" in case {finding.case_id}" if finding.case_id else ""
-    return f"{finding.code}{case}: {finding.message}\nnext: {finding.next}"
+    place = f" at {finding.location}" if finding.location else ""
+    severity = f"[{finding.severity}] " if finding.severity else ""
+    return f"{severity}{finding.code}{place}{case}: {wording.explanation(finding)}"
 
 
 def as_junit(results: Sequence[Result]) -> str:
@@ -32,24 +34,34 @@ def as_junit(results: Sequence[Result]) -> str:
     for result, kind in zip(results, kinds, strict=True):
         names = {"classname": result.operator or "testgen", "name": result.test_file or result.api_name or "testgen"}
         case = ElementTree.SubElement(suite, "testcase", names)
+        properties = ElementTree.SubElement(case, "properties")
+        ElementTree.SubElement(properties, "property", name="values", value=result.values)
         if kind:
             reason = result.findings[0].message if result.findings else result.status
             outcome = ElementTree.SubElement(case, kind, type=result.status, message=reason)
             outcome.text = "\n\n".join(map(_described, result.findings))
-        notes = (*score.summary(result.mutants), *result.coverage, *result.gaps)
-        ElementTree.SubElement(case, "system-out").text = "\n".join((result.status, *notes))
+        headline = ": ".join(filter(None, [result.status, wording.verdict(result)]))
+        notices = (f"notice: {_described(notice)}" for notice in result.notices)
+        notes = (headline, *notices, *score.summary(result.mutants), *result.coverage, *result.gaps)
+        ElementTree.SubElement(case, "system-out").text = "\n".join(notes)
     ElementTree.indent(root)
     return _NOT_XML.sub("?", ElementTree.tostring(root, "unicode")) + "\n"
 
 
 def annotations(results: Sequence[Result]) -> Iterator[str]:
+    """Only what decides a status is an error."""
     for result in results:
-        for finding in {(f.code, f.where): f for f in reversed(result.findings)}.values():
-            file, line = _place(result, finding)
-            fields = {"file": file, "line": line, "title": f"testgen: {finding.code}"}
-            given = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in fields.items() if value)
-            level = "warning" if finding.code.status is Status.NOT_RUN else "error"
-            yield f"::{level} {given}::{_escaped(_described(finding), '')}"
+        for finding in result.findings:
+            yield _annotation("warning" if finding.code.status is Status.NOT_RUN else "error", result, finding)
+        for notice in result.notices:
+            yield _annotation("warning" if notice.accepted is None else "notice", result, notice)
+
+
+def _annotation(level: str, result: Result, finding: Finding) -> str:
+    file, line = _place(result, finding)
+    fields = {"file": file, "line": line, "title": f"testgen: {finding.code}"}
+    given = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in fields.items() if value)
+    return f"::{level} {given}::{_escaped(_described(finding), '')}"
 
 
 def _escaped(text: str, also: str) -> str:

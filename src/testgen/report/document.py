@@ -15,10 +15,9 @@ def overall_status(results: Sequence[Result]) -> Status:
     return Status.REFUSED if status is Status.SKIPPED else status
 
 
+def document_of(results: Sequence[Result], entries: object) -> dict[str, object]:
+    return {"schema_version": SCHEMA_VERSION, "status": overall_status(results), "results": entries}
+
+
 def as_json(results: Sequence[Result]) -> str:
-    document = {
-        "schema_version": SCHEMA_VERSION,
-        "status": overall_status(results),
-        "results": to_json(results, public=True),
-    }
-    return json.dumps(document, indent=2)
+    return json.dumps(document_of(results, to_json(results, public=True)), indent=2)

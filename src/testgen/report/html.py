@@ -2,17 +2,21 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import jinja2
 
+from testgen.model.compat import without_warnings
 from testgen.model.findings import Code, ErrorMap, Finding, FindingError
 from testgen.model.resources import resource_folder
-from testgen.model.result import Result
-from testgen.report import score
-from testgen.report.terminal import how_telling, where_it_ran
+from testgen.model.result import Result, ValueCheck
+from testgen.model.status import Status
+from testgen.report import score, wording
+from testgen.report.document import overall_status
 from testgen.source.files import checked_text
 
 _CONTEXT = 30  # lines on either side
@@ -25,27 +29,61 @@ class Line:
     is_marked: bool
 
 
+@dataclass(frozen=True)
+class PageRow:
+    """A result in a batch's list."""
+
+    result: Result
+    name: str
+    traits: dict[str, list[str]]  # for each filter, the choices under which it shows
+
+
 def as_html(results: Sequence[Result]) -> str:
     loader = jinja2.FileSystemLoader(resource_folder("templates"))
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    helpers = {
-        "excerpt": _excerpt,
-        "runs": _runs,
-        "grouped": _grouped,
-        "where_it_ran": where_it_ran,
-        "mutants": score,
+    named = zip(results, wording.names(results), strict=True)
+    rows = sorted((PageRow(result, name, _traits(result)) for result, name in named), key=_urgency)
+    return environment.get_template("report.html.jinja").render(
+        results=results,
+        status=overall_status(results),
+        rows=rows,
+        filters=_filters(rows),
+        excerpt=partial(_excerpt, cache(_source)),
+        runs=_runs,
+        wording=wording,
+        mutants=score,
+    )
+
+
+def _traits(result: Result) -> dict[str, list[str]]:
+    everything = (*result.findings, *result.notices)
+    return {
+        "status": [result.status],
+        "severity": [kind for kind in wording.KINDS if kind in wording.kinds(result)],
+        "values": [result.values] if result.cases else [],
+        "code": wording.codes(everything),
     }
-    return environment.get_template("report.html.jinja").render(results=results, **helpers)
 
 
-def _grouped(findings: Sequence[Finding]) -> list[list[Finding]]:
-    """Mismatches at one place belong together, the most telling first."""
-    groups: dict[object, list[Finding]] = {}
-    for number, finding in enumerate(findings):
-        groups.setdefault(finding.where if finding.code is Code.MISMATCH else number, []).append(finding)
-    return [sorted(group, key=how_telling, reverse=True) for group in groups.values()]
+def _urgency(row: PageRow) -> tuple[object, ...]:
+    """By status, then by the worst finding, with wrong values first."""
+    kinds = [wording.KINDS.index(kind) for kind in row.traits["severity"]]
+    worst = min(kinds, default=len(wording.KINDS))
+    return -list(Status).index(row.result.status), worst, row.result.values is not ValueCheck.WRONG, row.name
+
+
+def _filters(rows: Sequence[PageRow]) -> dict[str, dict[str, int]]:
+    """Each filter's choices, with how many rows have each. Codes go by that number, and the rest from the worst."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        for name, choices in row.traits.items():
+            counts[name].update(choices)
+    filters = {name: dict(choices) for name, choices in counts.items()}
+    filters["severity"] = {kind: counts["severity"][kind] for kind in wording.KINDS if counts["severity"][kind]}
+    filters["code"] = dict(counts["code"].most_common())
+    return {name: choices for name, choices in filters.items() if choices}
 
 
 def _runs(errors: ErrorMap) -> Iterator[tuple[int, int, int, str]]:
@@ -54,17 +92,25 @@ def _runs(errors: ErrorMap) -> Iterator[tuple[int, int, int, str]]:
         yield from ((run.start(), y, len(run[0]), run[1]) for run in re.finditer(r"([1-4])\1*", row))
 
 
-def _excerpt(finding: Finding) -> list[Line]:
+def _source(path: str) -> tuple[str, list[tuple[int, int]]]:
+    """A file's text, and the first and last line of each function in it."""
+    try:
+        text = checked_text(Path(path))
+    except FindingError:
+        return "", []
+    with without_warnings():
+        functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+    return text, [(node.lineno, node.end_lineno or 0) for node in functions]
+
+
+def _excerpt(source: Callable[[str], tuple[str, list[tuple[int, int]]]], finding: Finding) -> list[Line]:
     """The function around a finding's line. For wrong values, its stores are marked."""
     if finding.where is None or finding.where.line is None or not finding.where.path.endswith(".py"):
         return []
-    try:
-        text = checked_text(Path(finding.where.path))
-    except FindingError:
+    text, spans = source(finding.where.path)
+    if not text:
         return []
     number = finding.where.line
-    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
-    spans = [(node.lineno, node.end_lineno or 0) for node in functions]
     start, end = max((span for span in spans if span[0] <= number <= span[1]), default=(number, number))
     is_whole = finding.code is Code.MISMATCH and number == start
     if not is_whole:

@@ -1,60 +1,69 @@
 """A result for a person: the verdict, the findings, then the note."""
 
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from testgen.model.findings import Code, ErrorMap, Finding
+from testgen.model.findings import Code, ErrorMap
 from testgen.model.result import Result
 from testgen.model.status import Status
-from testgen.model.words import counted, listing
-from testgen.report import environment, score
+from testgen.model.words import counted
+from testgen.report import environment, score, wording
 
 _RED, _GREEN, _YELLOW = 31, 32, 33
 _COLOURS = {0: _GREEN, 1: _RED, 2: _YELLOW, 3: _YELLOW, 4: _RED}  # by exit code
 _MAX_FINDINGS = 6
 _MAP_ROWS = 6
 _LABEL_WIDTH = 14
+_STATUS_WIDTH = 11
 _WIDTH = 110
 _PATHS = ("test", "archive", "skills", "python")  # rows that are never wrapped
 _SHOWS_OUTPUT = (Code.CRASH, Code.TIMEOUT, Code.INTERNAL)
 
 
 def as_text(result: Result, *, colour: bool = False) -> str:
-    subject = " ".join(filter(None, [result.operator, result.api_name and f"({result.api_name})"]))
+    headline = ": ".join(filter(None, [wording.subject(result), wording.verdict(result)]))
     lines = [
-        *_findings(result.findings),
+        *_findings(result),
         *score.survivors(result.mutants),
         *_rows(result),
         *_spec(result),
         *(result.diff or "").splitlines(),
     ]
-    return "\n".join([_status(result.status, colour) + _plain(f"  {subject}".rstrip()), *map(_plain, lines)])
+    return "\n".join([_status(result.status, colour) + _plain(f"  {headline}".rstrip()), *map(_plain, lines)])
 
 
 def summarised(results: Sequence[Result], *, colour: bool = False) -> str:
-    """A batch: what needs attention in full, then a line for each operator, then the counts."""
+    """A batch: what needs attention in full, then a row for each operator, then the counts."""
     shown = [result for result in results if result.status is not Status.SKIPPED]
-    tests = Counter(result.operator for result in shown)
-    names = [_plain((r.test_file if tests[r.operator] > 1 else None) or r.operator or "") for r in shown]
+    names = [_plain(name) for name in wording.names(shown)]
     width = max(map(len, names), default=0)
-    rows = [
-        f"{_status(r.status, colour, 11)} {name:{width}}  {_plain(_gist(r))}".rstrip()
-        for r, name in zip(shown, names, strict=True)
-    ]
-    counts = Counter(result.status for result in results)
-    totals = ", ".join(f"{counts[status]} {status}" for status in reversed(Status) if counts[status])
-    if any(result.backend and result.backend.emulated for result in results):
-        totals += "; emulated on the CPU"
-        if any(result.backend and not result.backend.emulated for result in results):
-            totals += " in part"
+    rows = []
+    for result, name in zip(shown, names, strict=True):
+        rows.append(f"{_status(result.status, colour, _STATUS_WIDTH)} {name:{width}}  {_plain(_gist(result))}".rstrip())
+        rows += map(_plain, _under_row(result))
     details = [as_text(result, colour=colour) for result in results if result.status.exit_code]
-    return "\n\n".join(filter(None, [*details, "\n".join(rows), totals]))
+    return "\n\n".join(filter(None, [*details, "\n".join(rows), "\n".join(wording.totals(results))]))
 
 
 def _gist(result: Result) -> str:
-    codes = ", ".join(dict.fromkeys(finding.code for finding in result.findings))
-    return codes or "".join(result.coverage[:1])
+    if result.findings:
+        return "; ".join(filter(None, [wording.verdict(result), ", ".join(wording.codes(result.findings))]))
+    gaps = counted(len(result.gaps), "gap") if result.gaps and result.status is not Status.UNVERIFIED else ""
+    return "; ".join(filter(None, [wording.verdict(result), *result.coverage[:1], gaps]))
+
+
+def _under_row(result: Result) -> Iterator[str]:
+    """What a green result would otherwise hide. The others are printed in full."""
+    if result.status.exit_code:
+        return
+    margin = " " * (_STATUS_WIDTH + 3)
+    for notice in result.notices:
+        yield margin + wording.one_line(notice)
+        if notice.severity is None:
+            yield f"{margin}  next: {notice.next}"
+    if result.status is Status.UNVERIFIED:
+        for gap in result.gaps:
+            yield from _wrapped(gap, f"{margin}gap: ")
 
 
 def _status(status: Status, colour: bool, width: int = 0) -> str:
@@ -69,27 +78,19 @@ def _plain(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def _findings(findings: Sequence[Finding]) -> Iterator[str]:
-    mismatches = [finding for finding in findings if finding.code is Code.MISMATCH]
-    telling = max(mismatches, key=how_telling, default=None)
-    others = [finding for finding in mismatches if finding is not telling]
-    shown = [finding for finding in findings if finding not in others]
-    for finding in shown[:_MAX_FINDINGS]:
-        place = ", ".join(filter(None, [finding.location, finding.case_id and f"case {finding.case_id}"]))
-        yield f"  {finding.code}" + (f": {place}" if place else "")
+def _findings(result: Result) -> Iterator[str]:
+    """In the order that they come in. What is accepted takes one line."""
+    unaccepted = [finding for finding in (*result.findings, *result.notices) if finding.accepted is None]
+    for finding in unaccepted[:_MAX_FINDINGS]:
+        yield f"  {wording.heading(finding, is_notice=finding not in result.findings)}"
         yield from (f"    {line}" for line in finding.message.splitlines())
         yield from (f"    {line}" for line in _map(finding.error_map))
-        if finding.code is Code.MISMATCH and others:
-            yield f"    also in {listing(other.case_id for other in others)}"
+        if finding.also:
+            yield f"    also: {'; '.join(finding.also)}"
         yield f"    next: {finding.next}"
-    if shown[_MAX_FINDINGS:]:
-        yield f"  and {counted(len(shown) - _MAX_FINDINGS, 'more finding')}: see --json"
-
-
-def how_telling(finding: Finding) -> tuple[bool, int]:
-    """A mismatch says most where some elements are right, and its map isn't tiny."""
-    cells = "".join(finding.error_map.rows) if finding.error_map else ""
-    return "." in cells, min(len(cells), 64)
+    if rest := unaccepted[_MAX_FINDINGS:]:
+        yield f"  and {len(rest)} more ({', '.join(wording.codes(rest))}): see --json"
+    yield from (f"  {wording.one_line(notice)}" for notice in result.notices if notice.accepted is not None)
 
 
 def _map(errors: ErrorMap | None) -> Iterator[str]:
@@ -109,15 +110,6 @@ def _spec(result: Result) -> list[str]:
     return ["  a spec to start from:", *(f"    {line}" for line in result.spec.splitlines())]
 
 
-def where_it_ran(result: Result) -> list[str]:
-    backend = result.backend
-    if backend is None or not result.cases:
-        return []
-    if backend.emulated:
-        return [f"the CPU, emulated: nothing ran on {'a GPU' if backend.device == 'cpu' else backend.device}"]
-    return [backend.device]
-
-
 def _rows(result: Result) -> Iterator[str]:
     inspected = bool(result.considered)
     described = f"{result.api_kind}, {result.compute_kind}"
@@ -133,7 +125,7 @@ def _rows(result: Result) -> Iterator[str]:
         "test": [result.test_file],
         "archive": [result.archive],
         "reference": [result.oracle.source or ("none" if result.api_name and not result.findings else None)],
-        "ran on": where_it_ran(result),
+        "ran on": wording.where_it_ran(result),
         "score": score.summary(result.mutants),
         "shrunk to": [result.minimal_case],
         "repairs": result.repairs,
@@ -152,7 +144,7 @@ def _rows(result: Result) -> Iterator[str]:
 
 
 def _wrapped(text: str, opening: str) -> list[str]:
-    margin = " " * (_LABEL_WIDTH + 3)
+    margin = " " * (len(opening) + 2)
     return textwrap.wrap(
         text, _WIDTH, initial_indent=opening, subsequent_indent=margin, break_long_words=False, break_on_hyphens=False
     )
