@@ -1,10 +1,11 @@
 """Saying and showing where an output is wrong."""
 
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 import torch
-from support import CORRECT, edited, gen, write
+from support import CORRECT, edited, gen, run, write
 
 from testgen.model.launch import Launch
 from testgen.runtime.accuracy import Standard, compare, pattern
@@ -50,6 +51,16 @@ def test_places(shape, place, words):
 )
 def test_values(spoil, words):
     assert described((6, 6), ALL, spoil) == f"everywhere; {words}"
+
+
+def test_the_wrong_softmax_opens_with_its_simplest_case_and_blames_no_columns(tmp_path):
+    examples = Path(__file__).parents[2] / "examples/softmax"
+    test = tmp_path / "test_softmax.py"
+    gen(examples / "softmax.py", "-o", test, "--no-validate")
+    (finding,) = run(test, examples / "softmax_wrong.py").findings
+    assert finding["case_id"] == "n_rows-is-1" and "where: everywhere" in finding["message"]
+    (finding,) = run(test, examples / "softmax_wrong.py", "--case", "minus-inf").findings
+    assert "where: wherever the expected value isn't 0; each is" in finding["message"]
 
 
 def test_one_wrong_element_survives_the_scaling_of_the_map():

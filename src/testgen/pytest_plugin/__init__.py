@@ -78,6 +78,9 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     reports = [report for group in terminalreporter.stats.values() for report in group]
     noted = [dict(report.user_properties) for report in reports if getattr(report, "when", None) == "call"]
+    pairs = (pair for report in reports for pair in getattr(report, "user_properties", ()))
+    for notice in dict.fromkeys(value for name, value in pairs if name == "testgen_notice"):
+        terminalreporter.write_line(f"testgen: {notice}")
     if cases := [properties for properties in noted if "testgen_status" in properties]:
         statuses = Counter(case["testgen_status"] for case in cases)
         line = "testgen: " + ", ".join(f"{count} {status}" for status, count in sorted(statuses.items()))

@@ -89,6 +89,8 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         result = self.parent.result_of(self.case_id)
         self.user_properties.append(("testgen_status", result.status.value))
+        self.user_properties.append(("testgen_values", result.values.value))
+        self.user_properties += [("testgen_notice", _printable(line)) for line in verdicts.notices(result)]
         if result.backend and result.cases and result.status is not Status.NOT_RUN:
             ran_on = "emulator" if result.backend.emulated else result.backend.device
             self.user_properties.append(("testgen_ran_on", ran_on))

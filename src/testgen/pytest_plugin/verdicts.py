@@ -7,6 +7,7 @@ from testgen.model.findings import occurrences_of
 from testgen.model.result import Result
 from testgen.model.status import Status, worst
 from testgen.pipeline.causes import by_cause
+from testgen.report import wording
 
 
 def share_of(result: Result, case_id: str, items: Collection[str]) -> Result | None:
@@ -23,6 +24,11 @@ def share_of(result: Result, case_id: str, items: Collection[str]) -> Result | N
     if status.exit_code and not findings:  # one refusal stands for every case that it puts in doubt
         findings = [finding for finding in shown if finding.code.status is status]
     return replace(result, status=status, findings=by_cause(findings), cases=tuple(own))
+
+
+def notices(result: Result) -> list[str]:
+    """The whole file's, so that they show whichever of its items are chosen."""
+    return [f"{wording.subject(result)}: {wording.one_line(notice, is_notice=True)}" for notice in result.notices]
 
 
 def reason(result: Result) -> str:

@@ -62,13 +62,12 @@ def _offered(result: Result, widths: _Widths) -> dict[str, list[Any]]:
     """What may be left out, from the most useful. `spec` and `diff` are of use only whole."""
     later = _Widths(min(widths.sentence, _LATER_SENTENCE), widths.name)
     is_inspected = bool(result.considered)
-    notices = sorted(result.notices, key=lambda notice: notice.accepted is not None)
     return {
         "findings": [_finding(each, later if number else widths) for number, each in enumerate(result.findings)],
         "spec": [result.spec] if result.spec and result.status is Status.REFUSED else [],
         "diff": [result.diff] if result.diff else [],
         "inputs": [_sentence(each, later) for each in result.inputs if is_inspected],
-        "notices": [_finding(each, later) for each in notices],
+        "notices": [_finding(each, later) for each in result.notices],
         "gaps": [_sentence(each, later) for each in result.gaps if not result.findings],
     }
 

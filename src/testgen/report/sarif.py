@@ -30,7 +30,8 @@ def as_sarif(results: Sequence[Result]) -> str:
     for result in results:
         for finding in (*result.findings, *result.notices):
             if finding.code.status not in _NO_VERDICT:  # an operator's two tests show one fault twice
-                alerts.setdefault((_fingerprint(result, finding, root), finding.accepted), (result, finding))
+                fault = _fingerprint(result, finding, root), finding.where, finding.accepted
+                alerts.setdefault(fault, (result, finding))
     rules = list(dict.fromkeys(finding.code for _, finding in alerts.values()))
     entries = [_alert(result, finding, rules, root) for result, finding in alerts.values()]
     if any("suppressions" in entry for entry in entries):  # the standard wants it on all of them, or on none

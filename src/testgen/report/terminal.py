@@ -58,7 +58,7 @@ def _under_row(result: Result) -> Iterator[str]:
         return
     margin = " " * (_STATUS_WIDTH + 3)
     for notice in result.notices:
-        yield margin + wording.one_line(notice)
+        yield margin + wording.one_line(notice, is_notice=True)
         if notice.severity is None:
             yield f"{margin}  next: {notice.next}"
     if result.status is Status.UNVERIFIED:
@@ -79,18 +79,18 @@ def _plain(text: str) -> str:
 
 
 def _findings(result: Result) -> Iterator[str]:
-    """In the order that they come in. What is accepted takes one line."""
-    unaccepted = [finding for finding in (*result.findings, *result.notices) if finding.accepted is None]
-    for finding in unaccepted[:_MAX_FINDINGS]:
-        yield f"  {wording.heading(finding, is_notice=finding not in result.findings)}"
+    """In the order that they come in. What is accepted takes one line, as does each after the first few."""
+    for number, finding in enumerate((*result.findings, *result.notices)):
+        is_notice = number >= len(result.findings)
+        if finding.accepted is not None or number >= _MAX_FINDINGS:
+            yield f"  {wording.one_line(finding, is_notice=is_notice)}"
+            continue
+        yield f"  {wording.heading(finding, is_notice=is_notice)}"
         yield from (f"    {line}" for line in finding.message.splitlines())
         yield from (f"    {line}" for line in _map(finding.error_map))
         if finding.also:
             yield f"    also: {'; '.join(finding.also)}"
         yield f"    next: {finding.next}"
-    if rest := unaccepted[_MAX_FINDINGS:]:
-        yield f"  and {len(rest)} more ({', '.join(wording.codes(rest))}): see --json"
-    yield from (f"  {wording.one_line(notice)}" for notice in result.notices if notice.accepted is not None)
 
 
 def _map(errors: ErrorMap | None) -> Iterator[str]:

@@ -90,10 +90,10 @@ def heading(finding: Finding, *, is_notice: bool) -> str:
     return ": ".join(filter(None, [_named(finding, is_notice), place(finding)]))
 
 
-def one_line(notice: Finding) -> str:
+def one_line(finding: Finding, *, is_notice: bool) -> str:
     """With the reason for which it was accepted, or else the start of its message."""
-    why = notice.message.partition("\n")[0] if notice.accepted is None else " ".join(notice.accepted.split())
-    return ": ".join(filter(None, [_named(notice, True), notice.location, why]))
+    why = finding.message.partition("\n")[0] if finding.accepted is None else " ".join(finding.accepted.split())
+    return ": ".join(filter(None, [_named(finding, is_notice), finding.location, why]))
 
 
 def _named(finding: Finding, is_notice: bool) -> str:

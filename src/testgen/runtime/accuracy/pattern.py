@@ -47,7 +47,15 @@ def describe(miss: Miss, launches: Sequence[Launch]) -> str:
         if type(size) is int and size > 1 and re.search(r"(?i)block|tile|chunk|^B[A-Z]$", name)
     }
     places = _places(wrong, blocks) if wrong.size > 1 and wrong.any() else ""
+    if places and _spares_only_zeros(miss):
+        places = "wherever the expected value isn't 0"
     return "; ".join(filter(None, [places, _values(miss, torch.from_numpy(np.asarray(wrong)))]))
+
+
+def _spares_only_zeros(miss: Miss) -> bool:
+    """Then the places follow the inputs, and say nothing of the kernel: a wrong factor leaves a zero right."""
+    spared = miss.expected[miss.ratio <= 1]
+    return bool(spared.numel() and (spared == 0).all() and (miss.expected[miss.ratio > 1] != 0).all())
 
 
 def _places(wrong: np.ndarray, blocks: Mapping[str, int]) -> str:
