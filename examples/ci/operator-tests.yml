@@ -26,11 +26,14 @@ jobs:
         run: >-
           testgen gen ops --validate-all --shard ${{ matrix.shard }}/4
           --junit-xml results.xml --html results.html --sarif results.sarif
-      - name: Show the findings in code scanning
+      - name: Leave out accepted findings, since GitHub ignores suppressions
         if: ${{ !cancelled() && hashFiles('results.sarif') != '' }}
+        run: jq 'del(.runs[].results[] | select(.suppressions[0]))' results.sarif > open.sarif
+      - name: Show the findings in code scanning
+        if: ${{ !cancelled() && hashFiles('open.sarif') != '' }}
         uses: github/codeql-action/upload-sarif@v4
         with:
-          sarif_file: results.sarif
+          sarif_file: open.sarif
           category: testgen-${{ matrix.shard }}
       - uses: actions/upload-artifact@v4
         if: always()

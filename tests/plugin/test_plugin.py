@@ -107,6 +107,15 @@ def test_statuses_are_mapped_honestly_under_xdist(project):
     assert session.of("bare.test_frob")["ragged"].startswith("failure")
 
 
+def test_a_notice_shows_once_and_fails_nothing(tmp_path):
+    write(tmp_path / "pyproject.toml", '[tool.testgen]\nfail-on = "wrong"\n')
+    generated(tmp_path / "ops", CORRECT, edited(CORRECT, "x.contiguous(), y.contiguous()", "x.contiguous(), y"))
+    session = Session(tmp_path)
+    assert session.exit_code == 0 and session.output.count("[hazard, notice] layout-dependent: ops/frob.py:") == 1
+    properties = {each.get("name"): each.get("value") for each in session.cases[0].iter("property")}
+    assert properties["testgen_values"] == "matched" and "layout-dependent" in properties["testgen_notice"]
+
+
 def test_a_required_device_that_is_absent_fails(project):
     session = Session(project, "--testgen-require", "cuda:99", "good/test_frob.py")
     assert session.exit_code == 1

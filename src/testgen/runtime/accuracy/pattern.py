@@ -80,9 +80,10 @@ def _places(wrong: np.ndarray, blocks: Mapping[str, int]) -> str:
             parts.append("every row")
         if note and note not in notes:
             notes.append(note)
-    if not (is_clear and density > 0.97) and wrong.ndim > 1:
+    if wrong.ndim > 1:
         words, note = _along(wrong.ravel(), "element", blocks)
-        if words:
+        is_box = is_clear and density > 0.97
+        if words and (not is_box or (wrong.sum() == 1 and note and not notes)):  # one element is a box anywhere
             return f"{words}, counted flat; {note}" if note else f"{words}, counted flat"
     if not is_narrowed:
         return "nearly everywhere" if wrong.mean() >= _MOST else "scattered"
