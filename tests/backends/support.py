@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import linecache
-import os
 from contextlib import contextmanager
 
 import pytest
@@ -11,6 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
+from testgen.model.location import Location
 from testgen.runtime.backend import Variation
 from testgen.runtime.machine.watcher import Watcher
 from testgen.runtime.watch import emulated_launch
@@ -119,4 +119,4 @@ def line(function, text):
         function = function.fn
     lines, start = inspect.getsourcelines(function)
     number = start + next(i for i, each in enumerate(lines) if text in each)
-    return f"{os.path.basename(function.__code__.co_filename)}:{number}"
+    return Location.of(function.__code__.co_filename, number).shown

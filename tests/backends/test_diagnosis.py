@@ -150,7 +150,7 @@ def test_a_file_with_an_awkward_name_and_encoding(emulator, tmp_path):
     path.write_text(source + "\ttl.store(x + 1, 1.0)  # 写\r\n", encoding="utf-8-sig", newline="")
     kernel = runpy.run_path(str(path))["kernel"]
     (finding,) = watched(emulator, lambda: kernel[(1,)](torch.ones(1))).findings
-    assert finding.location == f"{path.name}:5"
+    assert finding.location == f"{path}:5"
 
 
 @pytest.mark.own_process(None)

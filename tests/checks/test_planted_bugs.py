@@ -37,7 +37,7 @@ def test_hand_written_tests_find_each_bug(tmp_path, mode):
     for finding in outcome.findings:
         if finding["code"].startswith("out-of-bounds"):
             call = {"read": "tl.load", "write": "tl.store", "atomic": "tl.atomic_add"}[finding["code"].split("-")[-1]]
-            assert call in lines[int(finding["location"].removeprefix("op.py:")) - 1]
+            assert call in lines[int(finding["location"].removeprefix(f"{operator}:")) - 1]
     assert not list(tmp_path.glob("*.pt"))
 
 

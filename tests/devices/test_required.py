@@ -119,7 +119,8 @@ def test_work_on_the_cpu_fails(tmp_path):
     outcome = by_case(tmp_path, OPERATORS, FALLBACKS, "--require", "toy")
     assert outcome.verdict == "failed cpu-fallback"
     assert statuses(outcome) == dict.fromkeys(FALLBACKS, "failed")
-    assert (outcome.findings[0]["case_id"], outcome.findings[0]["location"]) == ("there_and_back", "ops.py:14")
+    first = outcome.findings[0]
+    assert (first["case_id"], first["location"]) == ("there_and_back", f"{tmp_path}/ops.py:14")
 
 
 def test_bookkeeping_on_the_cpu_is_no_fallback(tmp_path):

@@ -17,7 +17,7 @@ def keys(outcome, code):
 def test_a_key_survives_moved_lines_another_folder_and_another_case(tmp_path):
     operator = write(tmp_path / "a/op.py", STRAY)
     (first,) = gen(operator).findings
-    assert first["where"] == {"path": str(operator), "line": 11} and first["location"] == "op.py:11"
+    assert first["where"] == {"path": str(operator), "line": 11} and first["location"] == f"{operator}:11"
     moved = write(tmp_path / "b/op.py", "# a comment\n\n" + edited(STRAY, "    x = tl", "    # another\n    x = tl"))
     (second,) = run(tmp_path / "a/test_op.py", moved, "--case", "rank-1").findings
     assert second["where"] == {"path": str(moved), "line": 14} and second["case_id"] != first["case_id"]

@@ -155,7 +155,7 @@ def test_a_bound_name_is_a_claim(tmp_path):
 def test_of_two_loads_without_other_one_is_named(tmp_path):
     source = edited(BARE, "x + 2 * y", "x + tl.sum(x + y)")
     (finding,) = gen(write(tmp_path / "op.py", source)).findings
-    assert finding["code"] == "masked-lane-used" and finding["location"] in ("op.py:9", "op.py:10")
+    assert finding["code"] == "masked-lane-used" and finding["location"].endswith(("/op.py:9", "/op.py:10"))
 
 
 def test_an_infinity_that_the_reference_means_is_no_excuse(tmp_path):

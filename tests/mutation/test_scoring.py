@@ -46,7 +46,7 @@ def test_a_weak_test_is_shown_its_survivors_in_a_sibling_module(tmp_path):
     test = write(tmp_path / "test_op.py", handwritten("standalone", ALIGNED))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     outcome = score(test, operator, "--min-score", 90, "--html", page := tmp_path / "page.html")
-    assert "survived: kernels.py:8, mask-dropped" in page.read_text()
+    assert f"survived: {tmp_path}/kernels.py:8, mask-dropped" in page.read_text()
     page.unlink()
     assert outcome.verdict == "failed weak-test"
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
@@ -57,7 +57,7 @@ def test_a_weak_test_is_shown_its_survivors_in_a_sibling_module(tmp_path):
     mutants = outcome.result["mutants"]
     assert mutants["witnessed"] - mutants["killed"] == 2 and mutants["killed"] == sum(mutants["causes"].values())
     text = report.as_text(from_json(Result, outcome.result))
-    assert "survived: kernels.py:8, mask-dropped" in text and "witness: float32, " in text
+    assert f"survived: {tmp_path}/kernels.py:8, mask-dropped" in text and "witness: float32, " in text
 
 
 LOOPING = """
