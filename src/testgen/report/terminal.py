@@ -47,7 +47,8 @@ def summarised(results: Sequence[Result], *, colour: bool = False) -> str:
 
 def _gist(result: Result) -> str:
     if result.findings:
-        return "; ".join(filter(None, [wording.verdict(result), ", ".join(wording.codes(result.findings))]))
+        verdict, codes = wording.verdict(result), ", ".join(wording.codes(result.findings))
+        return f"{verdict} ({codes})" if verdict else codes
     gaps = counted(len(result.gaps), "gap") if result.gaps and result.status is not Status.UNVERIFIED else ""
     return "; ".join(filter(None, [wording.verdict(result), *result.coverage[:1], gaps]))
 
