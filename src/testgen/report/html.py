@@ -93,18 +93,18 @@ def _runs(errors: ErrorMap) -> Iterator[tuple[int, int, int, str]]:
 
 
 def _source(path: str) -> tuple[str, list[tuple[int, int]]]:
-    """A file's text, and the first and last line of each function in it."""
+    """A file's text, and the first and last line of each function and class in it."""
     try:
         text = checked_text(Path(path))
     except FindingError:
         return "", []
     with without_warnings():
-        functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
-    return text, [(node.lineno, node.end_lineno or 0) for node in functions]
+        blocks = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return text, [(node.lineno, node.end_lineno or 0) for node in blocks]
 
 
 def _excerpt(source: Callable[[str], tuple[str, list[tuple[int, int]]]], finding: Finding) -> list[Line]:
-    """The function around a finding's line. For wrong values, its stores are marked."""
+    """The function around a finding's line. Wrong values have no line of their own, so none is marked."""
     if finding.where is None or finding.where.line is None or not finding.where.path.endswith(".py"):
         return []
     text, spans = source(finding.where.path)
@@ -115,6 +115,5 @@ def _excerpt(source: Callable[[str], tuple[str, list[tuple[int, int]]]], finding
     is_whole = finding.code is Code.MISMATCH and number == start
     if not is_whole:
         start, end = max(start, number - _CONTEXT), min(end, number + _CONTEXT)
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if start <= n <= end]
-    stores = {n for n, line in lines if is_whole and re.search(r"\.(store|atomic_\w+)\(", line)}
-    return [Line(n, line, n in (stores or {number})) for n, line in lines]
+    lines = enumerate(text.split("\n"), 1)
+    return [Line(n, line, n == number and not is_whole) for n, line in lines if start <= n <= end]
