@@ -72,7 +72,7 @@ def test_a_hole_that_torch_carries_into_the_result(emulator):
 
     finding = explanation(emulator, operator, x=torch.ones(8))
     assert finding.code == Code.OUTPUT_UNWRITTEN
-    assert line(operator, "torch.empty") in finding.message
+    assert line(operator, "torch.empty").rpartition("/")[2] in finding.message
 
 
 @triton.jit

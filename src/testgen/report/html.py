@@ -23,7 +23,7 @@ _CONTEXT = 30  # lines on either side
 
 
 @dataclass(frozen=True)
-class Line:
+class ExcerptLine:
     number: int
     text: str
     is_marked: bool
@@ -103,7 +103,7 @@ def _source(path: str) -> tuple[str, list[tuple[int, int]]]:
     return text, [(node.lineno, node.end_lineno or 0) for node in blocks]
 
 
-def _excerpt(source: Callable[[str], tuple[str, list[tuple[int, int]]]], finding: Finding) -> list[Line]:
+def _excerpt(source: Callable[[str], tuple[str, list[tuple[int, int]]]], finding: Finding) -> list[ExcerptLine]:
     """The function around a finding's line. Wrong values have no line of their own, so none is marked."""
     if finding.where is None or finding.where.line is None or not finding.where.path.endswith(".py"):
         return []
@@ -116,4 +116,4 @@ def _excerpt(source: Callable[[str], tuple[str, list[tuple[int, int]]]], finding
     if not is_whole:
         start, end = max(start, number - _CONTEXT), min(end, number + _CONTEXT)
     lines = enumerate(text.split("\n"), 1)
-    return [Line(n, line, n == number and not is_whole) for n, line in lines if start <= n <= end]
+    return [ExcerptLine(n, line, n == number and not is_whole) for n, line in lines if start <= n <= end]

@@ -16,7 +16,7 @@ _MAP_ROWS = 6
 _LABEL_WIDTH = 14
 _STATUS_WIDTH = 11
 _WIDTH = 110
-_PATHS = ("test", "archive", "skills", "python")  # rows that are never wrapped
+_PATHS = ("test", "archive", "skills", "python", "considered", "not followed")  # rows that are never wrapped
 _SHOWS_OUTPUT = (Code.CRASH, Code.TIMEOUT, Code.INTERNAL)
 
 
