@@ -47,7 +47,15 @@ def describe(miss: Miss, launches: Sequence[Launch]) -> str:
         if type(size) is int and size > 1 and re.search(r"(?i)block|tile|chunk|^B[A-Z]$", name)
     }
     places = _places(wrong, blocks) if wrong.size > 1 and wrong.any() else ""
+    if places and _spares_only_zeros(miss):
+        places = "wherever the expected value isn't 0"
     return "; ".join(filter(None, [places, _values(miss, torch.from_numpy(np.asarray(wrong)))]))
+
+
+def _spares_only_zeros(miss: Miss) -> bool:
+    """Then the places follow the inputs, and say nothing of the kernel: a wrong factor leaves a zero right."""
+    spared = miss.expected[miss.ratio <= 1]
+    return bool(spared.numel() and (spared == 0).all() and (miss.expected[miss.ratio > 1] != 0).all())
 
 
 def _places(wrong: np.ndarray, blocks: Mapping[str, int]) -> str:
@@ -72,9 +80,10 @@ def _places(wrong: np.ndarray, blocks: Mapping[str, int]) -> str:
             parts.append("every row")
         if note and note not in notes:
             notes.append(note)
-    if not (is_clear and density > 0.97) and wrong.ndim > 1:
+    if wrong.ndim > 1:
         words, note = _along(wrong.ravel(), "element", blocks)
-        if words:
+        is_box = is_clear and density > 0.97
+        if words and (not is_box or (wrong.sum() == 1 and note and not notes)):  # one element is a box anywhere
             return f"{words}, counted flat; {note}" if note else f"{words}, counted flat"
     if not is_narrowed:
         return "nearly everywhere" if wrong.mean() >= _MOST else "scattered"
