@@ -16,7 +16,7 @@ _LENGTH = 12
 
 
 @dataclass(frozen=True)
-class _Statement:
+class _ScopedStatement:
     function: str  # with the classes and functions around it
     node: ast.stmt
 
@@ -51,7 +51,7 @@ def identified(findings: Iterable[Finding], operator: str | None) -> tuple[Findi
     return tuple(map(keyed, findings))
 
 
-def _identity(finding: Finding, operator: str | None, statements: Callable[[str], list[_Statement]]) -> Identity:
+def _identity(finding: Finding, operator: str | None, statements: Callable[[str], list[_ScopedStatement]]) -> Identity:
     identity = Identity(finding.code, finding.argument or "")
     # The line of a wrong value or layout is only where it happened to show.
     if finding.difference:
@@ -70,7 +70,7 @@ def _identity(finding: Finding, operator: str | None, statements: Callable[[str]
     return replace(identity, function=own.function, statement=own.text, repeat=equal.index(own))
 
 
-def _statements(path: str) -> list[_Statement]:
+def _statements(path: str) -> list[_ScopedStatement]:
     """In order, and outer before inner. None where the finding may be that the file can't be read."""
     if not os.path.isfile(path):
         return []
@@ -81,12 +81,12 @@ def _statements(path: str) -> list[_Statement]:
         return []
 
 
-def _walk(parent: ast.AST, function: str) -> Iterator[_Statement]:
+def _walk(parent: ast.AST, function: str) -> Iterator[_ScopedStatement]:
     for node in ast.iter_child_nodes(parent):
         inner = function
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             inner = f"{function}.{node.name}" if function else node.name
         if isinstance(node, ast.stmt):
-            yield _Statement(inner, node)
+            yield _ScopedStatement(inner, node)
         if not isinstance(node, ast.expr):
             yield from _walk(node, inner)

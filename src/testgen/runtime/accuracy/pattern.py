@@ -83,7 +83,7 @@ def _places(wrong: np.ndarray, blocks: Mapping[str, int]) -> str:
     if wrong.ndim > 1:
         words, note = _along(wrong.ravel(), "element", blocks)
         is_box = is_clear and density > 0.97
-        if words and (not is_box or (wrong.sum() == 1 and note and not notes)):  # one element is a box anywhere
+        if words and (not is_box or (note and not notes)):  # or a block size explains only this view
             return f"{words}, counted flat; {note}" if note else f"{words}, counted flat"
     if not is_narrowed:
         return "nearly everywhere" if wrong.mean() >= _MOST else "scattered"
