@@ -153,7 +153,7 @@ def _for_one_file(file: StrPath, call: Callable[[], list[Result]]) -> Result:
     path = os.fspath(file)
     if os.path.isdir(path) or not os.path.lexists(path):
         problem = "this is a folder" if os.path.isdir(path) else "no such file"
-        return refusal(FindingError(Code.UNREADABLE, problem, where=Location.as_given(path)), path)[0]
+        return refusal(FindingError(Code.UNREADABLE, problem, where=Location.of(path)), path)[0]
     results = command(call)()
     status = worst(result.status for result in results)
     return next(result for result in results if result.status is status)

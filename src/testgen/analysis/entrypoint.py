@@ -66,7 +66,7 @@ def _check(best: list[Candidate], init_inputs: bool) -> None:
 def _named(graph: CallGraph, api: str) -> Candidate:
     parts = tuple(api.split("."))
     found = [target for target in graph.module.lookup(parts) if isinstance(target, Definition)]
-    where = Location.as_given(graph.module.path)
+    where = Location.of(graph.module.path)
     if not found or not all(part.isidentifier() for part in parts):
         hint = "`testgen inspect` lists what the file defines."
         raise FindingError(Code.USAGE, f"--api {api!r}: the file defines no such name", where=where, next=hint)

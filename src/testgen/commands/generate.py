@@ -131,7 +131,7 @@ def _without_mode(target: Target) -> Result:
     path = target.file.path
     if not target.file.is_named and (seen := inspect_operator(replace(target.recipe, ref=None, device=None))).findings:
         return seen
-    finding = Finding(Code.USAGE, _NO_MODE, where=Location.as_given(path), next="Or set `mode` in [tool.testgen].")
+    finding = Finding(Code.USAGE, _NO_MODE, where=Location.of(path), next="Or set `mode` in [tool.testgen].")
     return Result.of(finding, str(path))
 
 

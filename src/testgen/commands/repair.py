@@ -43,7 +43,7 @@ def _repair(test: Path, job: Job, options: Options) -> Verdict:
         if existing.request.header.style:
             message = "a test in PyTorch's style is repaired by generating it again"
             advice = "Use `testgen gen --style pytorch`."
-            raise FindingError(Code.USAGE, message, where=Location.as_given(test), next=advice)
+            raise FindingError(Code.USAGE, message, where=Location.of(test), next=advice)
         data = test.read_bytes()
         text, encoding = files.decoded(data)
         repaired = Repairer(job, existing.request, text, options).repair()

@@ -59,7 +59,7 @@ def _install(skill: Path, target: Path, force: bool) -> str:
             return "edits kept"
         message = f"{listing(edited)} isn't as testgen wrote it, so this skill was left as it is"
         hint = "Move your version away, or replace it with --force."
-        raise FindingError(Code.CANNOT_WRITE, message, where=Location.as_given(target), next=hint)
+        raise FindingError(Code.CANNOT_WRITE, message, where=Location.of(target), next=hint)
     for name in shipped:
         if present.get(name) != shipped[name]:
             _write(target / name, (skill / name).read_bytes())
@@ -92,4 +92,4 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _unwritable(path: Path, message: str) -> Finding:
-    return Finding(Code.CANNOT_WRITE, message, where=Location.as_given(path), next="Choose another folder with --dir.")
+    return Finding(Code.CANNOT_WRITE, message, where=Location.of(path), next="Choose another folder with --dir.")

@@ -126,7 +126,7 @@ def parse_header(text: str, path: str) -> Header:
         given = "".join((value(key) or "").lower().split())
         if given and given not in allowed:
             message = f"`{key}` is {value(key)!r}, and must be one of {', '.join(allowed)}"
-            raise FindingError(Code.BAD_TEST, message, where=Location.as_given(path, fields[key][1]))
+            raise FindingError(Code.BAD_TEST, message, where=Location.of(path, fields[key][1]))
         return given or None
 
     def names(key: str) -> tuple[str, ...]:
@@ -136,11 +136,11 @@ def parse_header(text: str, path: str) -> Header:
     mode, kind, version = choice("test-mode", MODES), choice("api-kind", tuple(ApiKind)), value(_FORMAT_KEY)
     if mode is None:
         message = "the file doesn't open with `# test-mode: standalone` or `# test-mode: differential`"
-        raise FindingError(Code.BAD_TEST, message, where=Location.as_given(path, 1))
+        raise FindingError(Code.BAD_TEST, message, where=Location.of(path, 1))
     if version is not None and version not in map(str, range(1, FORMAT + 1)):
         message = f"the test is in format {version}, and this testgen reads up to format {FORMAT}"
         raise FindingError(
-            Code.BAD_TEST, message, where=Location.as_given(path, fields[_FORMAT_KEY][1]), next="Upgrade testgen."
+            Code.BAD_TEST, message, where=Location.of(path, fields[_FORMAT_KEY][1]), next="Upgrade testgen."
         )
     return Header(
         mode=mode,

@@ -66,7 +66,7 @@ def from_file(graph: CallGraph, name: str | None, entry: Definition, spare: Coll
         problem = (
             f"{listing(d.name for d in found)} could each be" if found else f"defines no {name or 'function'} to be"
         )
-        raise FindingError(Code.BAD_REFERENCE, f"--ref: {problem} the reference", where=Location.as_given(module.path))
+        raise FindingError(Code.BAD_REFERENCE, f"--ref: {problem} the reference", where=Location.of(module.path))
     try:
         return _fit("ref", found[0], graph, entry, spare)
     except _Unfit as unfit:

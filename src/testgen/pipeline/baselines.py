@@ -83,7 +83,7 @@ def _objection(verdict: Verdict, archive: Path, options: Options) -> Verdict | N
     """From the cases that the run has in common with the baseline."""
     result, outcome = verdict.result, verdict.outcome or RunResult()
     change = outcome.archive_change or ArchiveChange(is_archive=False)
-    where = Location.as_given(archive)
+    where = Location.of(archive)
     if change.differing:
         findings = [
             Finding(Code.MISMATCH, f"against the baseline: {message}", case_id, where=where, next=IF_MEANT)

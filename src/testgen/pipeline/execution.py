@@ -58,7 +58,7 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
 def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunChoices) -> tuple[RunRequest, Result]:
     if (choices.ref or choices.ref_result) and request.header.mode != "differential":
         message = "--ref and --ref-result are for differential tests"
-        raise FindingError(Code.USAGE, message, where=Location.as_given(request.test_path))
+        raise FindingError(Code.USAGE, message, where=Location.of(request.test_path))
     if choices.ref:
         run = run_reference(request, choices.ref, job)
         result = replace(result, oracle=OracleInfo("operator", str(choices.ref)))
@@ -67,7 +67,7 @@ def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunCh
         return replace(request, compare_with=str(run.archive)), result
     if archive := choices.ref_result:
         if not archive.is_file():
-            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.as_given(archive))
+            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.of(archive))
         request = replace(request, compare_with=str(archive), digests=archived_operator(archive, job.operator))
         return request, replace(result, oracle=OracleInfo("archive", str(archive)))
     return request, result

@@ -176,5 +176,5 @@ def _as_stale(result: Result, output: Path, previous: str, text: str, advice: st
     if previous and header.is_edited(previous):
         advice = "It has hand edits: bring it up to date yourself, or replace it with --force."
     lines = difflib.unified_diff(previous.splitlines(True), text.splitlines(True), str(output), str(output))
-    result = with_finding(result, Finding(Code.STALE, message, where=Location.as_given(output), next=advice))
+    result = with_finding(result, Finding(Code.STALE, message, where=Location.of(output), next=advice))
     return replace(result, diff="".join(lines), inputs=(), repairs=(), assumptions=(), coverage=(), gaps=())

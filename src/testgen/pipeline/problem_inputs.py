@@ -64,7 +64,7 @@ def _read(subject: Subject, file: Module, reference: Reference | None) -> proble
     if kinds.required_constructor_arguments(entry) and not problem.has_init:
         message = f"{entry.name} needs constructor arguments, and {file.path.name} has no get_init_inputs()"
         raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=entry.location)
-    problem.check_names(RESERVED_NAMES | {"rand", "id", "why", "values"}, Location.as_given(file.path))
+    problem.check_names(RESERVED_NAMES | {"rand", "id", "why", "values"}, Location.of(file.path))
     return problem
 
 

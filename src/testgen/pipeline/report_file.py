@@ -151,7 +151,7 @@ def digest_of(path: Path) -> FileDigest:
 
 
 def _refusal(path: Path, problem: str, advice: str = "") -> FindingError:
-    return FindingError(Code.BAD_REPORT, problem, where=Location.as_given(path), next=advice)
+    return FindingError(Code.BAD_REPORT, problem, where=Location.of(path), next=advice)
 
 
 def read(path: Path) -> Record:

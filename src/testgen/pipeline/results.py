@@ -53,7 +53,7 @@ def finding_for(error: Exception, operator: str | None) -> Finding:
     if isinstance(error, FindingError):
         return error.finding
     if isinstance(error, RecursionError):
-        where = Location.as_given(operator) if operator else None
+        where = Location.of(operator) if operator else None
         return Finding(Code.TOO_LARGE, "the code is nested too deeply to follow", where=where)
     is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     if is_full or "No usable temporary directory" in str(error):

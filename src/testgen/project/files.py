@@ -23,7 +23,7 @@ def is_same_file(a: Path, b: Path) -> bool:
 
 
 def refusal(path: Path, problem: str, hint: str = "") -> FindingError:
-    return FindingError(Code.CANNOT_WRITE, problem, where=Location.as_given(path), next=hint)
+    return FindingError(Code.CANNOT_WRITE, problem, where=Location.of(path), next=hint)
 
 
 def text_at(path: Path) -> str:
@@ -80,7 +80,7 @@ def check_by_product(path: Path, inputs: Iterable[Path | None]) -> None:
     )
     if is_input or suffixes.intersection(_SOURCES) or (os.path.exists(path) and not os.path.isfile(path)):
         message = "this is a folder, source, a spec, an archive or another of the command's files"
-        raise FindingError(Code.CANNOT_WRITE, message, where=Location.as_given(path), next="Give it a name of its own.")
+        raise FindingError(Code.CANNOT_WRITE, message, where=Location.of(path), next="Give it a name of its own.")
 
 
 def decoded(data: bytes) -> tuple[str, str]:
@@ -124,5 +124,5 @@ def write_atomically(path: Path, content: str | Iterable[bytes]) -> None:
             _move_into_place(scratch, path)
     except OSError as error:
         raise FindingError(
-            Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.as_given(path)
+            Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.of(path)
         ) from None

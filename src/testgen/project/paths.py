@@ -43,7 +43,7 @@ class Finder:
                 found.setdefault(os.path.abspath(file.path), file)
         if not found:
             message = "found no Python file here, besides tests and those that are excluded"
-            raise FindingError(Code.NO_OPERATOR, message, where=Location.as_given(paths[0]))
+            raise FindingError(Code.NO_OPERATOR, message, where=Location.of(paths[0]))
         self._found = list(found.values())
         return self._found
 

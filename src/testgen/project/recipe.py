@@ -95,7 +95,7 @@ def recalled(header: Header, test: Path) -> dict[str, object]:
         texts = {name: str(kept[name]) for name in _REMEMBERED if kept.get(name)}
     except (ValueError, AttributeError):
         message = "`testgen-options` isn't a JSON object"
-        raise FindingError(Code.BAD_TEST, message, where=Location.as_given(test)) from None
+        raise FindingError(Code.BAD_TEST, message, where=Location.of(test)) from None
     texts |= {name: os.path.normpath(test.parent / text) for name, text in texts.items() if _is_path(name, text)}
     flags: dict[str, object] = dict(texts)
     if "spec" in texts:

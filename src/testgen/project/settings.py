@@ -71,7 +71,7 @@ def matches(lines: Sequence[str], folder: Path, path: Path, *, is_folder: bool =
     try:
         found: bool | None = _patterns(tuple(lines)).check_file(f"{name}/" if is_folder else name).include
     except ValueError as error:
-        raise FindingError(Code.USAGE, f"a bad pattern: {error}", where=Location.as_given(folder)) from None
+        raise FindingError(Code.USAGE, f"a bad pattern: {error}", where=Location.of(folder)) from None
     return found
 
 
@@ -141,4 +141,4 @@ def _check(path: Path, table: object, keys: Keys) -> None:
 
 
 def _refusal(path: Path, problem: str) -> FindingError:
-    return FindingError(Code.USAGE, problem, where=Location.as_given(path), next="Fix the [tool.testgen] table.")
+    return FindingError(Code.USAGE, problem, where=Location.of(path), next="Fix the [tool.testgen] table.")

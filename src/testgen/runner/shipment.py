@@ -61,7 +61,7 @@ class Shipment:
             data = path.read_bytes()
         except OSError as error:
             raise FindingError(
-                Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.as_given(path)
+                Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.of(path)
             ) from None
         for start in range(0, len(data) or 1, _CHUNK):
             chunk = base64.b64encode(data[start : start + _CHUNK]).decode()
@@ -90,5 +90,5 @@ class Shipment:
             except OSError as error:
                 path.unlink(missing_ok=True)
                 raise FindingError(
-                    Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.as_given(path)
+                    Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.of(path)
                 ) from None

@@ -23,7 +23,7 @@ def parse_file(path: Path) -> cst.Module:
     try:
         return cst.parse_module(text)
     except cst.ParserSyntaxError as error:
-        where = Location.as_given(path, error.raw_line)
+        where = Location.of(path, error.raw_line)
         if "shorter concatenated string" in error.message:
             raise FindingError(Code.TOO_LARGE, "a string is joined from too many pieces", where=where) from None
         raise FindingError(Code.SYNTAX_ERROR, error.message.splitlines()[0], where=where) from None
@@ -42,25 +42,25 @@ def _read_text(path: Path) -> str:
     if b"\0" in data:
         utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
         problem = "is UTF-16, which Python can't read: save it as UTF-8" if utf16 else "is binary, not Python source"
-        raise FindingError(Code.UNREADABLE, f"the file {problem}", where=Location.as_given(path, 1))
+        raise FindingError(Code.UNREADABLE, f"the file {problem}", where=Location.of(path, 1))
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         text = data.decode(encoding)
     except (SyntaxError, LookupError) as error:
         raise FindingError(
-            Code.UNREADABLE, f"the file can't be decoded: {error}", where=Location.as_given(path, 1)
+            Code.UNREADABLE, f"the file can't be decoded: {error}", where=Location.of(path, 1)
         ) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FindingError(
             Code.UNREADABLE,
             f"the file isn't valid {error.encoding}",
-            where=Location.as_given(path, line),
+            where=Location.of(path, line),
             next="Save it as UTF-8, or name its encoding in a coding line.",
         ) from None
     if not text.strip():
-        raise FindingError(Code.NO_OPERATOR, "the file is empty", where=Location.as_given(path, 1))
+        raise FindingError(Code.NO_OPERATOR, "the file is empty", where=Location.of(path, 1))
     return text
 
 
@@ -68,16 +68,16 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if not path.is_file():  # also keeps us from blocking on a pipe or a device
             problem = "not a regular file" if path.exists() else "no such file"
-            raise FindingError(Code.UNREADABLE, problem, where=Location.as_given(path))
+            raise FindingError(Code.UNREADABLE, problem, where=Location.of(path))
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise FindingError(
-            Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.as_given(path)
+            Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.of(path)
         ) from None
     if len(data) > MAX_BYTES:
         raise FindingError(
-            Code.TOO_LARGE, f"the file is over the limit of {MAX_BYTES >> 20} MiB", where=Location.as_given(path)
+            Code.TOO_LARGE, f"the file is over the limit of {MAX_BYTES >> 20} MiB", where=Location.of(path)
         )
     return data
 
@@ -110,10 +110,10 @@ def _check_syntax(path: Path, text: str) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             if line := _too_deep_at(ast.parse(text)):
-                raise FindingError(Code.TOO_LARGE, too_deep, where=Location.as_given(path, line))
+                raise FindingError(Code.TOO_LARGE, too_deep, where=Location.of(path, line))
             compile(text, "operator", "exec", dont_inherit=True)  # finds a stray `return`, a repeated argument
     except SyntaxError as error:
         code = Code.TOO_LARGE if error.msg.startswith("too many") else Code.SYNTAX_ERROR
-        raise FindingError(code, error.msg, where=Location.as_given(path, error.lineno or 1)) from None
+        raise FindingError(code, error.msg, where=Location.of(path, error.lineno or 1)) from None
     except (RecursionError, MemoryError):
-        raise FindingError(Code.TOO_LARGE, too_deep, where=Location.as_given(path)) from None
+        raise FindingError(Code.TOO_LARGE, too_deep, where=Location.of(path)) from None

@@ -27,7 +27,7 @@ class Node:
 
     @property
     def location(self) -> Location:
-        return Location.as_given(self.file, self.node.start_mark.line + 1)
+        return Location.of(self.file, self.node.start_mark.line + 1)
 
     def error(self, problem: str) -> FindingError:
         return FindingError(Code.BAD_SPEC, problem, where=self.location)
@@ -98,7 +98,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 def load(path: Path) -> Node:
     def refusal(problem: str, line: int | None = None) -> FindingError:
-        return FindingError(Code.BAD_SPEC, problem, where=Location.as_given(path, line))
+        return FindingError(Code.BAD_SPEC, problem, where=Location.of(path, line))
 
     try:
         if not path.is_file():
@@ -132,4 +132,4 @@ def _check_events(data: bytes, file: str) -> None:
         if isinstance(event, yaml.AliasEvent) or depth > _MAX_DEPTH:
             problem = "it is nested too deeply" if depth > _MAX_DEPTH else "YAML aliases (*name) aren't supported"
             line = event.start_mark.line + 1 if event.start_mark else 1
-            raise FindingError(Code.BAD_SPEC, problem, where=Location.as_given(file, line))
+            raise FindingError(Code.BAD_SPEC, problem, where=Location.of(file, line))
