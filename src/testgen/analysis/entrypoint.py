@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import libcst as cst
 
 from testgen.analysis import roles
-from testgen.analysis.ranking import RULES, Candidate, exported_names
+from testgen.analysis.ranking import RULES, Candidate, exported_names, further_operators
 from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.location import Location
 from testgen.model.operator import Considered
@@ -15,6 +15,7 @@ from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 
 _WRAPPING_CALLS = ("torch.compile", "torch.no_grad", "torch.library.", "torch.amp.", "functools.", "torch.jit.")
+_AN_ENTRYPOINT = "a public entrypoint"
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,32 @@ def resolve(graph: CallGraph, api: str | None = None, *, init_inputs: bool = Fal
         chosen = best[0]
     except FindingError as error:
         refusal = error.finding
+    return Resolution(chosen, refusal, tuple(candidate.name for candidate in best), _considered(verdicts))
+
+
+def resolve_all(graph: CallGraph) -> tuple[tuple[str, ...], tuple[Considered, ...]]:
+    """Each public entrypoint, the best first, and the verdict on every definition. Raises if there is none."""
+    verdicts: dict[Candidate, str] = {}
+    candidates = _gather(graph, verdicts)
+    chosen = _narrow(graph, candidates, verdicts)
+    while rest := further_operators(chosen, candidates, graph):
+        chosen = [*chosen, *_narrow(graph, rest, verdicts)]
+    for candidate in chosen:
+        if candidate.definition.module is not graph.module:
+            verdicts[candidate] = "only imported: its tests belong to the file that defines it"
+        elif len(chosen) > 1 and candidate.name.startswith("_") and not graph.kernels(candidate.definition):
+            verdicts[candidate] = "a private helper"
+        else:
+            verdicts[candidate] = _AN_ENTRYPOINT
+    if not (public := tuple(c.name for c in chosen if verdicts[c] == _AN_ENTRYPOINT)):
+        message = "the file has no public entrypoint of its own, only imported or private ones"
+        raise FindingError(Code.NO_OPERATOR, message, where=Location.of(graph.module.path, 1))
+    return public, _considered(verdicts)
+
+
+def _considered(verdicts: dict[Candidate, str]) -> tuple[Considered, ...]:
     in_order = sorted(verdicts, key=lambda candidate: candidate.definition.location.line or 0)
-    considered = [Considered(c.name, str(c.definition.location), verdicts[c]) for c in in_order]
-    return Resolution(chosen, refusal, tuple(candidate.name for candidate in best), tuple(considered))
+    return tuple(Considered(c.name, str(c.definition.location), verdicts[c]) for c in in_order)
 
 
 def _why_chosen(candidate: Candidate, graph: CallGraph, api: str | None) -> str:
@@ -68,7 +92,7 @@ def _named(graph: CallGraph, api: str) -> Candidate:
     found = [target for target in graph.module.lookup(parts) if isinstance(target, Definition)]
     where = Location.as_given(graph.module.path)
     if not found or not all(part.isidentifier() for part in parts):
-        hint = "`testgen inspect` lists what the file defines."
+        hint = "`testgen inspect` lists what the file defines. If an entrypoint is gone for good, delete its tests."
         raise FindingError(Code.USAGE, f"--api {api!r}: the file defines no such name", where=where, next=hint)
     definition = found[-1]
     if graph.language(definition) or kinds.builds_kernel(definition):

@@ -106,3 +106,21 @@ RULES: tuple[Callable[[list[Candidate], CallGraph], Losers], ...] = (
     _repeats_an_alias,
     _beside_a_problem,
 )
+
+
+def further_operators(chosen: list[Candidate], candidates: list[Candidate], graph: CallGraph) -> list[Candidate]:
+    """The public candidates that are operators of their own, and neither a part of a chosen one nor its alias."""
+    for rule in _not_model_new, _not_exported, _beside_a_problem:
+        losers = dict(rule(candidates, graph))
+        candidates = [candidate for candidate in candidates if candidate not in losers] or candidates
+    candidates = [candidate for candidate in candidates if candidate not in chosen and candidate.name[0] != "_"]
+    repeats = dict(_repeats_an_alias([*chosen, *candidates], graph))
+    reached = {definition for candidate in chosen for definition in graph.reached(candidate.definition)}
+    functions = filter(kinds.is_autograd_function, reached)
+    behind = {definition for function in functions for definition in graph.reached(function)}
+    exported = set(exported_names(graph))
+    return [
+        candidate
+        for candidate in candidates
+        if candidate not in repeats and candidate.definition not in (behind if candidate.name in exported else reached)
+    ]

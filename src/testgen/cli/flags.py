@@ -44,6 +44,7 @@ shard = click.option("--shard", callback=_shard, metavar="K/N", help="Take the K
 choosing = _together(
     click.argument("paths", nargs=-1, required=True, type=PATH),
     click.option("--api", metavar="NAME", help="The entrypoint, if not the one found."),
+    click.option("--all-apis", is_flag=True, help="Take each public entrypoint of a file."),
     click.option("--spec", type=PATH, metavar="FILE", help="A YAML spec. [default: <op>.testgen.yaml, if there]"),
     click.option("--init-inputs", is_flag=True, help="Build a module from the file's get_init_inputs()."),
     click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave out of folders, as .gitignore would."),

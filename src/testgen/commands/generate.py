@@ -20,9 +20,10 @@ from testgen.project import clean_runs
 from testgen.project.options import Options, check_flags, flag, usable_cores, usage_error
 from testgen.project.paths import File, Finder, is_batch
 from testgen.project.pool import spread
+from testgen.project.selection import Selection
 from testgen.project.settings import Settings
 from testgen.project.staleness import Freshness
-from testgen.project.targets import Selection, Target
+from testgen.project.targets import Target
 from testgen.runner import Runner
 
 _NAME = "testgen gen"
@@ -106,6 +107,10 @@ def _work(
 
 
 def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:
+    return target.described_in(_bring_up_to_date(target, progress, runner, slot))
+
+
+def _bring_up_to_date(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:
     if not target.has_mode and not target.options.is_dry:
         return _without_mode(target)
     if target.options.validates:

@@ -80,7 +80,7 @@ class Code(StrEnum):
     TOO_LARGE = "too-large", Status.REFUSED, "Move the operator into a smaller, flatter file."
     NO_OPERATOR = "no-operator", Status.REFUSED, "Give a file that defines an operator, or name one with --api."
     NO_ENTRYPOINT = "no-entrypoint", Status.REFUSED, "Add a Python function that launches the kernel."
-    AMBIGUOUS_ENTRYPOINT = "ambiguous-entrypoint", Status.REFUSED, "Choose one with --api NAME."
+    AMBIGUOUS_ENTRYPOINT = "ambiguous-entrypoint", Status.REFUSED, "Choose one with --api NAME, or all with --all-apis."
     CONSTRUCTOR_ARGUMENTS = (
         "constructor-arguments",
         Status.REFUSED,

@@ -1,6 +1,7 @@
 """A differential test's archive: keeping it beside the operator, and getting a baseline from a reference operator."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,21 +13,22 @@ from testgen.pipeline.existing import operator_in
 from testgen.pipeline.job import Job
 from testgen.pipeline.results import finding_for, noted
 from testgen.project import files
-from testgen.project.recipe import archive_of
+from testgen.project.recipe import archive_of, operator_behind
 from testgen.source.imports import digest_with_imports
 
 
-def with_archive(result: Result, outcome: RunResult, operator: Path) -> Result:
+def with_archive(result: Result, outcome: RunResult, archive: Path) -> Result:
     """Keeps the run's archive, if it has one."""
     if outcome.archive is None:
         return result
-    archive = archive_of(operator)
     if _keep(Path(outcome.archive), archive):
         return replace(result, archive=str(archive))
     return noted(result, gaps=[f"no archive was kept: {archive} can't be written"])
 
 
 def _keep(made: Path, archive: Path) -> bool:
+    with suppress(OSError):
+        archive.parent.mkdir(parents=True, exist_ok=True)  # in a mirror tree
     if not os.access(archive.parent, os.W_OK) or archive.is_dir():
         return False
     try:
@@ -36,11 +38,11 @@ def _keep(made: Path, archive: Path) -> bool:
     return True
 
 
-def archived_operator(archive: Path, operator: Path) -> dict[str, str]:
+def archived_operator(archive: Path, request: RunRequest) -> dict[str, str]:
     """The file that an archive is named after. If that is the one under test, it is being edited on purpose."""
-    source = archive.with_name(f"{archive.name.removesuffix('_result.pt')}.py")
-    is_reference = archive == archive_of(source) and source.is_file() and not files.is_same_file(source, operator)
-    return {"archived operator": digest_with_imports(source)} if is_reference else {}
+    source = operator_behind(archive, request.header, Path(request.test_path))
+    is_reference = source and not files.is_same_file(source, Path(request.operator_path))
+    return {"archived operator": digest_with_imports(source)} if source and is_reference else {}
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class ReferenceRun:
 
 def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
     """In a worker of its own, so that the two operators share no state."""
-    archive = archive_of(ref)
+    archive = archive_of(ref, request.header, Path(request.test_path))
     try:
         request = replace(
             request,

@@ -34,9 +34,10 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         result = existing.described_in(result)
         request, result = _with_baseline(replace(existing.request, case_id=choices.case_id), result, job, choices)
         baseline = request.compare_with
-        is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive_of(job.operator))
+        archive = archive_of(job.operator, request.header, test)
+        is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive)
         outcome = job.run(request, archives=choices.archives and choices.case_id is None and not is_own_archive)
-        result = with_archive(existing.concluded(result, outcome), outcome, job.operator)
+        result = with_archive(existing.concluded(result, outcome), outcome, archive)
     except Exception as error:
         return Verdict(stopped(result, error))
     has_reference = request.header.oracle_kind not in (None, "none")
@@ -59,7 +60,7 @@ def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunCh
     if archive := choices.ref_result:
         if not archive.is_file():
             raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.as_given(archive))
-        request = replace(request, compare_with=str(archive), digests=archived_operator(archive, job.operator))
+        request = replace(request, compare_with=str(archive), digests=archived_operator(archive, request))
         return request, replace(result, oracle=OracleInfo("archive", str(archive)))
     return request, result
 

@@ -26,7 +26,7 @@ from testgen.pipeline.summary import with_summary
 from testgen.pipeline.verdict import Verdict
 from testgen.project import files, staleness
 from testgen.project.options import Options
-from testgen.project.recipe import Recipe, archive_of
+from testgen.project.recipe import Recipe
 from testgen.project.staleness import Freshness
 from testgen.source.reference import Reference
 
@@ -104,8 +104,8 @@ def _saved(result: Result, recipe: Recipe, previous: str, text: str, outcome: Ru
         return result
     from testgen.pipeline.archives import with_archive
 
-    had_baseline = previous and text != previous and os.path.isfile(archive_of(recipe.operator))
-    result = with_archive(result, outcome, recipe.operator)
+    had_baseline = previous and text != previous and os.path.isfile(recipe.archive)
+    result = with_archive(result, outcome, recipe.archive)
     if had_baseline and result.archive and result.status is Status.UNVERIFIED:
         return replace(result, gaps=(_NEW_BASELINE, *result.gaps))
     return result

@@ -9,7 +9,7 @@ from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, FindingError
 from testgen.model.result import OracleInfo
 from testgen.pipeline.subject import Subject
-from testgen.project.recipe import split_reference
+from testgen.project.options import split_reference
 from testgen.source.graph import CallGraph
 from testgen.source.reference import Reference
 

@@ -31,6 +31,7 @@ class Options:
     # What `gen` writes.
     mode: str | None = None
     output: Path | None = None
+    mirror: Path | None = None  # no flag: the operator's folder in the tree of the `test-root` setting
     device: str | None = None
     style: str | None = None
     dtypes: tuple[str, ...] = ()
@@ -79,6 +80,13 @@ class Options:
         return not (self.no_validate or self.is_dry)
 
     @property
+    def for_one_api(self) -> str | None:
+        """The first of these options that can be about only one entrypoint."""
+        given = {"api": self.api, "output": self.output, "spec": self.spec, "report": self.report}
+        given["ref"] = self.ref if self.ref and split_reference(self.ref, Path())[1] else None
+        return next((name for name, value in given.items() if value), None)
+
+    @property
     def place(self) -> Place:
         return Place(self.remote_python or self.python, self.remote, self.remote_workdir)
 
@@ -91,6 +99,13 @@ class Options:
         """With those of the other values for which it has none of its own."""
         missing = {name: value for name, value in weaker.items() if getattr(self, name) in (None, False, ())}
         return replace(self, **missing) if missing else self  # type: ignore[arg-type]
+
+
+def split_reference(text: str, folder: Path) -> tuple[Path, str]:
+    """FILE or FILE:NAME, as the file and the name, if any."""
+    file, colon, name = text.rpartition(":")
+    is_named = colon and name.isidentifier() and not os.path.isfile(folder / text)
+    return (folder / file, name) if is_named else (folder / text, "")
 
 
 def flag(name: str, prefix: str = "--") -> str:
@@ -127,6 +142,8 @@ def _bad_combination(flags: Options, prefix: str) -> str | None:
     for name, needed in _NEEDS.items():
         if getattr(flags, name) and not getattr(flags, needed):
             return f"{flag(name)} needs {flag(needed)}"
+    if flags.all_apis and flags.for_one_api:
+        return f"{flag(flags.for_one_api)} is for one entrypoint, so it can't go with --all-apis"
     if flags.python and flags.remote:
         return "With --remote, name the interpreter with --remote-python."
     for name in "python", "remote", "require":

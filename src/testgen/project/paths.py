@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,7 @@ class Finder:
     tests: dict[str, list[Path]] = field(default_factory=dict)  # generated ones, by their operator's absolute path
     _found: list[File] = field(default_factory=list)
     _rules: dict[Path, list[tuple[Path, list[str]]]] = field(default_factory=dict)
+    _further: dict[Path, dict[str, list[Path]]] = field(default_factory=dict)
 
     def files(self, paths: Sequence[Path]) -> list[File]:
         found: dict[str, File] = {}
@@ -53,6 +55,17 @@ class Finder:
         if codes == [Code.NO_OPERATOR] or (codes == [Code.NO_ENTRYPOINT] and file.path.resolve() in self._imported):
             return replace(result, status=Status.SKIPPED, findings=())
         return result
+
+    def further_names(self, test: Path) -> list[Path]:
+        """The files beside `test_op.py` that are named `test_op__*.py`. Each folder is listed once."""
+        folder = test.parent
+        if folder not in self._further:
+            by_stem = self._further[folder] = {}
+            with suppress(OSError):
+                for name in sorted(os.listdir(folder)):
+                    for split in re.finditer(r"(?=__\w+\.py$)", name) if name.startswith(_TESTS) else ():
+                        by_stem.setdefault(name[: split.start()], []).append(folder / name)
+        return self._further[folder].get(test.stem, [])
 
     @cached_property
     def _imported(self) -> set[Path]:

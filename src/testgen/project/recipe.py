@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +11,9 @@ from testgen.model.findings import Code, FindingError
 from testgen.model.header import Header
 from testgen.model.location import Location
 from testgen.model.style import DEFAULT_MARKERS, PytorchStyle
-from testgen.project.options import Options
+from testgen.project import names
+from testgen.project.options import Options, split_reference
+from testgen.project.settings import Settings
 
 # Flags only. Settings are read anew each time, so that changing one makes a test stale.
 _REMEMBERED = ("api", "spec", "ref", "device", "init_inputs", "style", "device_module")
@@ -33,9 +37,12 @@ class Recipe:
     remembered: str | None = None
     sources: str | None = None
     operator_label: str | None = None  # if not the path from the test
+    # For the names and places of the spec and the archive.
+    suffix: str = ""
+    mirror: Path | None = None
 
     @classmethod
-    def of(cls, operator: Path, output: Path, mode: str, options: Options) -> "Recipe":
+    def of(cls, operator: Path, output: Path, mode: str, options: Options, suffix: str = "") -> "Recipe":
         style = None
         if options.style == "pytorch":
             markers = DEFAULT_MARKERS if options.markers is None else options.markers
@@ -51,47 +58,53 @@ class Recipe:
             init_inputs=options.init_inputs,
             style=style,
             dtypes=options.dtypes,
+            suffix=suffix,
+            mirror=options.mirror,
         )
 
     @property
     def spec_file(self) -> Path | None:
-        """The one given, or else the one beside the operator."""
-        beside = self.operator.parent / f"{self.operator.stem}.testgen.yaml"
-        return self.spec or (beside if os.path.exists(beside) else None)
+        """The one given, or else the entrypoint's own."""
+        return self.spec or (own if os.path.exists(own := self.own_spec) else None)
+
+    @property
+    def own_spec(self) -> Path:
+        return names.kept_file(self.operator, self.mirror, self.suffix + names.SPEC)
+
+    @property
+    def archive(self) -> Path:
+        return names.kept_file(self.operator, self.mirror, self.suffix + names.ARCHIVE)
 
 
 def is_no_reference(option: str) -> bool:
     return option.lower() == "none" and not os.path.isfile(option)
 
 
-def split_reference(text: str, folder: Path) -> tuple[Path, str]:
-    """FILE or FILE:NAME, as the file and the name, if any."""
-    file, colon, name = text.rpartition(":")
-    is_named = colon and name.isidentifier() and not os.path.isfile(folder / text)
-    return (folder / file, name) if is_named else (folder / text, "")
-
-
 def _is_path(name: str, value: object) -> bool:
     return name == "spec" or (name == "ref" and not is_no_reference(str(value)))
 
 
-def to_remember(flags: Options, test: Path) -> str | None:
+def to_remember(flags: Options, test: Path, suffix: str, entrypoints: Sequence[str]) -> str | None:
     """As JSON, with paths that start from the test."""
-    kept = {}
+    kept: dict[str, object] = {}
     for name in _REMEMBERED:
         if value := getattr(flags, name):
             kept[name] = Path(os.path.relpath(value, test.parent)).as_posix() if _is_path(name, value) else value
+    kept |= {key: value for key, value in {"suffix": suffix, "entrypoints": entrypoints}.items() if value}
     return json.dumps(kept) if kept else None
+
+
+def _remembered(header: Header, test: Path) -> dict[str, object]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(kept := json.loads(header.options or "{}"), dict):
+            return kept
+    raise FindingError(Code.BAD_TEST, "`testgen-options` isn't a JSON object", where=Location.as_given(test))
 
 
 def recalled(header: Header, test: Path) -> dict[str, object]:
     """The flags that the test was made with."""
-    try:
-        kept = json.loads(header.options or "{}")
-        texts = {name: str(kept[name]) for name in _REMEMBERED if kept.get(name)}
-    except (ValueError, AttributeError):
-        message = "`testgen-options` isn't a JSON object"
-        raise FindingError(Code.BAD_TEST, message, where=Location.as_given(test)) from None
+    kept = _remembered(header, test)
+    texts = {name: str(kept[name]) for name in _REMEMBERED if kept.get(name)}
     texts |= {name: os.path.normpath(test.parent / text) for name, text in texts.items() if _is_path(name, text)}
     flags: dict[str, object] = dict(texts)
     if "spec" in texts:
@@ -101,17 +114,69 @@ def recalled(header: Header, test: Path) -> dict[str, object]:
     return flags
 
 
+def recalled_entrypoints(header: Header, test: Path) -> tuple[str, ...]:
+    """The public ones that the operator had when `--all-apis` wrote the test, which spares `--check` the parsing."""
+    listed = _remembered(header, test).get("entrypoints")
+    return tuple(map(str, listed)) if isinstance(listed, list) else ()
+
+
+def suffix_of(header: Header, test: Path, operator: Path | None = None) -> str:
+    """A generated test records it, and a hand-written one has it in its name."""
+    if header.format is None:
+        suffix = names.suffix_for(header.api_name) if header.api_name else ""
+        own = Path(header.operator) if header.operator else operator
+        return suffix if test.stem.endswith(suffix) and not (own and own.stem == names.stem_of_test(test)) else ""
+    suffix = str(_remembered(header, test).get("suffix", ""))
+    if suffix and not names.SUFFIX.fullmatch(suffix):
+        message = f"`testgen-options` has the suffix {suffix!r}, which isn't `__` and a name"
+        raise FindingError(Code.BAD_TEST, message, where=Location.as_given(test))
+    return suffix
+
+
+def settings_for(api: str | None, suffix: str, settings: Options) -> Options:
+    """A spec, or a reference with a name, is about one entrypoint: that of the `api` setting, or else the first."""
+    is_about_it = names.is_same_api(api, settings.api) if api and settings.api else not suffix
+    if is_about_it:
+        return settings
+    is_named = settings.ref and split_reference(settings.ref, Path())[1]
+    return replace(settings, spec=None, ref=None if is_named else settings.ref)
+
+
 def recipe_behind(header: Header, test: Path, operator: Path, settings: Options) -> Recipe:
     """What `gen` would go by for this test: the flags that it remembers, and else the operator's settings."""
-    recipe = Recipe.of(operator, test, header.mode, replace(settings, **recalled(header, test)))  # type: ignore[arg-type]
+    suffix = suffix_of(header, test, operator)
+    options = replace(settings_for(header.api_name, suffix, settings), **recalled(header, test))  # type: ignore[arg-type]
+    recipe = Recipe.of(operator, test, header.mode, options, suffix)
     return replace(
         recipe, api=header.api_name, remembered=header.options, sources=header.sources, operator_label=header.operator
     )
 
 
-def usual_test_of(operator: Path, mode: str) -> Path:
-    return operator.with_name(f"{'test' if mode == 'standalone' else 'differential_test'}_{operator.stem}.py")
+def archive_of(operator: Path, header: Header, test: Path) -> Path:
+    """Where that test's results on this operator are kept."""
+    mirror = None
+    with suppress(FindingError):  # of a reference operator, whose settings have no other say
+        mirror = Settings().mirror_of(operator)
+    return names.kept_file(operator, mirror, suffix_of(header, test, operator) + names.ARCHIVE)
 
 
-def archive_of(operator: Path) -> Path:
-    return operator.with_name(f"{operator.stem}_result.pt")
+def operator_behind(archive: Path, header: Header, test: Path) -> Path | None:
+    """The operator whose archive for that test this is, if it is there."""
+    folders = [archive.parent]
+    with suppress(FindingError):
+        folders += Settings().mirrored_by(archive)
+    stem = archive.name.removesuffix(names.ARCHIVE)
+    stems = stem.removesuffix(suffix_of(header, test)), stem
+    sources = filter(os.path.isfile, (folder / f"{each}.py" for folder in folders for each in stems))
+    place = os.path.abspath(archive)
+    return next((source for source in sources if os.path.abspath(archive_of(source, header, test)) == place), None)
+
+
+def stated_in_spec(spec: Path | None, key: str) -> str | None:
+    """Without reading the rest of it."""
+    with suppress(Exception):  # generating will say what is wrong with it
+        if spec and os.path.isfile(spec) and key in (text := spec.read_text("utf-8-sig")):
+            import yaml
+
+            return value if isinstance(value := yaml.safe_load(text)[key], str) else None
+    return None

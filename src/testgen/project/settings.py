@@ -28,15 +28,18 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8
 _NAMES = (_list_of(lambda name: name.isidentifier() and not iskeyword(name)), "a list of names")
 _PATTERNS = (_list_of(bool), "a list of patterns, as in .gitignore")
 _SECONDS = (is_positive, "a positive number of seconds")
+_SWITCH = (lambda value: isinstance(value, bool), "true or false")
+_FOLDER = (lambda value: isinstance(value, str) and value.isprintable() and value != "", "a folder")
 _COUNT = (lambda value: type(value) is int and value > 0, "a positive integer")
 Keys = dict[str, tuple[Callable[[object], bool], str]]
 _PER_PATH: Keys = {
     "mode": (lambda value: value in MODES, " or ".join(MODES)),
     "style": (lambda value: value in STYLES, " or ".join(STYLES)),
     "api": (_is_text, "a name"),
+    "all-apis": _SWITCH,
     "spec": (_is_text, "a path"),
     "ref": (_is_text, "FILE, FILE:NAME or none"),
-    "init-inputs": (lambda value: isinstance(value, bool), "true or false"),
+    "init-inputs": _SWITCH,
     "device": (_is_text, "a device's name"),
     "device-module": (_is_text, "a module's name"),
     "dtypes": (_list_of(_FLOATS.__contains__), f"a list of some of {', '.join(_FLOATS)}"),
@@ -51,6 +54,8 @@ _PER_PATH: Keys = {
 _TOP: Keys = _PER_PATH | {
     "exclude": _PATTERNS,
     "jobs": _COUNT,
+    "test-root": _FOLDER,
+    "source-root": _FOLDER,
     "overrides": (lambda value: isinstance(value, list), "written as [[tool.testgen.overrides]]"),
 }
 
@@ -91,6 +96,33 @@ class Settings:
             self._nearest[folder] = further if table is None else (folder, table)
         return self._nearest[folder]
 
+    def _trees(self, path: Path) -> tuple[Path, list[Path]] | None:
+        """The root of the mirror tree, and the folders that it mirrors. Only settings above the path count."""
+        folder, table = self._above(Path(os.path.abspath(path)).parent) or (Path(), {})
+        if "test-root" not in table:
+            return None
+        tests, sources = (Path(os.path.normpath(folder / table.get(key, ""))) for key in ("test-root", "source-root"))
+        return tests, [sources, folder]
+
+    def mirror_of(self, operator: Path) -> Path | None:
+        """The folder for the operator's tests and archives, unless they lie beside it."""
+        if (trees := self._trees(operator)) is None:
+            return None
+        tests, roots = trees
+        folder = Path(os.path.abspath(operator)).parent
+        # The nearest root decides, so an operator that lies among the tests has its own beside it.
+        around = [root for root in (tests, *roots) if folder.is_relative_to(root)]
+        mirror = tests / folder.relative_to(max(around, key=lambda root: len(root.parts)))
+        return mirror if operator.is_absolute() else Path(os.path.relpath(mirror))
+
+    def mirrored_by(self, test: Path) -> list[Path]:
+        """The folders whose operators have their tests in this test's folder."""
+        if (trees := self._trees(test)) is None:
+            return []
+        tests, roots = trees
+        folder = Path(os.path.abspath(test)).parent
+        return [root / folder.relative_to(tests) for root in roots if folder.is_relative_to(tests)]
+
     def merged(self, operator: Path, flags: Options) -> Options:
         """The flags, and the operator's settings where there is no flag."""
         folder, table = self.table_for(operator)
@@ -102,8 +134,11 @@ class Settings:
             values["spec"] = folder / values["spec"]
         if values.get("ref", "none") != "none":
             values["ref"] = str(folder / values["ref"])
+        if values.get("all-apis") and flags.for_one_api:
+            del values["all-apis"]
         return flags.over(
-            {
+            {"mirror": self.mirror_of(operator)}
+            | {
                 key.replace("-", "_"): tuple(value) if isinstance(value, list) else value
                 for key, value in values.items()
                 if key in _PER_PATH
@@ -122,6 +157,10 @@ def _read(path: Path) -> dict[str, Any] | None:
     table: dict[str, Any] | None = tools.get("testgen") if isinstance(tools, dict) else None
     if table is not None:
         _check(path, table, _TOP)
+        if "source-root" in table and not os.path.isdir(path.parent / table["source-root"]):
+            raise _refusal(path, f"source-root is {table['source-root']!r}, and there is no such folder")
+        if "source-root" in table and "test-root" not in table:
+            raise _refusal(path, "source-root needs test-root")
         for override in table.get("overrides", ()):
             _check(path, override, _PER_PATH | {"paths": _PATTERNS})
             if "paths" not in override:

@@ -14,7 +14,8 @@ from functools import cache
 from pathlib import Path
 
 from testgen.model.resources import resource_folder
-from testgen.project.recipe import Recipe, is_no_reference, split_reference
+from testgen.project.options import split_reference
+from testgen.project.recipe import Recipe, is_no_reference, stated_in_spec
 from testgen.source.imports import local_files
 
 NOT_OURS = "testgen didn't write the test, so it can't tell whether it is up to date"
@@ -76,11 +77,8 @@ def reference_of(recipe: Recipe) -> tuple[Path | None, str]:
     if recipe.ref:
         return _reference(recipe.ref, Path())
     spec = recipe.spec_file
-    with suppress(Exception):  # generating will say what is wrong with it
-        if spec and "reference" in (text := spec.read_text("utf-8-sig")):
-            import yaml
-
-            return _reference(yaml.safe_load(text)["reference"], spec.parent)
+    if spec and (stated := stated_in_spec(spec, "reference")):
+        return _reference(stated, spec.parent)
     return None, ""
 
 

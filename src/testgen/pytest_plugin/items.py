@@ -17,8 +17,9 @@ from testgen.model.result import Result
 from testgen.model.serial import from_json, to_json
 from testgen.model.status import Status
 from testgen.model.style import DEFAULT_MARKERS
+from testgen.project.names import stem_of_test
 from testgen.project.options import Options, check_flags
-from testgen.project.recipe import archive_of
+from testgen.project.recipe import archive_of, suffix_of
 from testgen.project.settings import Settings
 from testgen.pytest_plugin import markers, verdicts
 from testgen.pytest_plugin.shared import SHARED
@@ -38,6 +39,7 @@ class OperatorTest(pytest.File):
             self.operator = _operator_of(self.path, self.header)
             option = self.config.getoption
             self.flags = Options(require=option("testgen_require"), python=option("testgen_python"))
+            suffix_of(self.header, self.path)  # so that a damaged one is reported here
             check_flags(self.flags, "pytest", prefix="--testgen-")
             settings = Settings().merged(self.operator, self.flags)
         except FindingError as error:
@@ -61,7 +63,7 @@ class OperatorTest(pytest.File):
         return from_json(Result, self.config.stash[SHARED].once(f"run of {self.path}", lambda: to_json(self._run())))
 
     def _run(self, case_id: str | None = None) -> Result:
-        archive = archive_of(self.operator)
+        archive = archive_of(self.operator, self.header, self.path)
         needs_baseline = self.header.mode == "differential" and self.header.oracle_kind in (None, "none")
         baseline = archive if needs_baseline and archive.is_file() else None
         choices = RunChoices(ref_result=baseline, case_id=case_id, archives=False)
@@ -109,8 +111,13 @@ def _worker_number(config: pytest.Config) -> int:
 
 
 def _operator_of(test: Path, header: Header) -> Path:
-    beside = test.name.removeprefix("differential_").removeprefix("test_")
-    path = Path(os.path.normpath(test.parent / (header.operator or beside)))
+    """That of the header, or else the one that the test is named after, beside it or in the mirrored folder."""
+    if header.operator:
+        paths = [Path(os.path.normpath(test.parent / header.operator))]
+    else:
+        stems = stem_of_test(test), stem_of_test(test).removesuffix(suffix_of(header, test))
+        paths = [folder / f"{stem}.py" for folder in (test.parent, *Settings().mirrored_by(test)) for stem in stems]
+    path = next(filter(os.path.isfile, paths), paths[0])
     if path == test or not path.is_file():
         hint = "Give the path from the test to its operator in a header line: `# operator: PATH`."
         raise FindingError(Code.UNREADABLE, f"found no operator at {path}", where=Location.of(test), next=hint)
