@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from support import BARE, CORRECT, IMPORTS, cli, differential_test, edited, gen, run, warm, write
@@ -73,7 +74,7 @@ def test_a_second_api_gets_a_second_test_and_both_stay_in_sight(tmp_path):
     assert statuses(warm("gen", acts)) == {"relu": "failed", "neg": "passed"}
     assert statuses(warm("gen", tmp_path, "--check", "--all-apis")) == {"relu": "ok", "neg": "ok"}
     written(acts, mode="differential")
-    assert apis_in(tmp_path).items() >= {"differential_test_acts.py": "relu", "differential_test_acts__neg.py": "neg"}.items()  # fmt: skip
+    assert [apis_in(tmp_path)[f"differential_test_acts{suffix}.py"] for suffix in ("", "__neg")] == ["relu", "neg"]
     assert written(acts, "--spec", write(tmp_path / "s.yaml", "api: neg\n")).verdict == "refused usage"
 
 
@@ -134,6 +135,7 @@ def test_a_test_that_was_written_alone_keeps_its_entrypoint(tmp_path):
     written(op, "--api", "two")
     assert statuses(written(op)) == {"one": "ok", "two": "ok"}
     assert apis_in(tmp_path) == {"test_op.py": "one", "test_op__two.py": "two"}
+    assert "testgen-options" not in (tmp_path / "test_op.py").read_text()
     write(op, operators("two", "uno"))
     assert statuses(written(op, "--all-apis", "--force")) == {"uno": "ok", "two": "ok"}
     assert apis_in(tmp_path) == {"test_op.py": "uno", "test_op__two.py": "two"}
@@ -178,7 +180,7 @@ def test_flags_for_one_entrypoint_are_refused(tmp_path, flags):
 
 
 def test_one_that_is_refused_loses_no_other(tmp_path):
-    needy = edited(MODULE, "    def forward", "    def __init__(self, size):\n        super().__init__()\n\n    def forward")  # fmt: skip
+    needy = MODULE + "\n    def __init__(self, size):\n        super().__init__()\n"
     op = write(tmp_path / "op.py", operators("one", "two", "three"), needy)
     assert statuses(written(op, "--all-apis")) == {"two": "ok", "three": "ok", "Layer": "refused"}
     test = tmp_path / "test_op__three.py"
@@ -239,5 +241,21 @@ def test_tests_and_specs_that_lie_beside_the_operator_stay_in_use(tmp_path):
     assert warm("gen", op, "--check").status == "ok"
     write(tmp_path / "tests/ops/op__two.testgen.yaml", "unknown: 1\n")
     assert written(op, "--all-apis").codes == {"bad-spec"}
-    write(tmp_path / "pyproject.toml", '[tool.testgen]\ntest-root = "tests"\nsource-root = "absent"\n')
-    assert written(op).verdict == "refused usage"
+    for settings in 'test-root = "tests"\nsource-root = "absent"', 'test-root = "."', 'source-root = "ops"':
+        write(tmp_path / "pyproject.toml", "[tool.testgen]\n", settings)
+        assert written(op).verdict == "refused usage"
+
+
+def test_findings_are_accepted_for_one_entrypoint_and_from_the_mirror_tree(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "pyproject.toml", '[tool.testgen]\nall-apis = true\ntest-root = "tests"\n')
+    # They share a kernel, so their hazards differ in nothing but the entrypoint.
+    loose = edited(operator("one"), "    x = x.contiguous()\n", "")
+    write(tmp_path / "ops/op.py", IMPORTS, loose, "\n\ndef two(", loose.partition("def one(")[2])
+    written("ops")
+    assert statuses(warm("accept", "ops/op.py", "--api", "two", "--reason", "known")) == {"two": "ok"}
+    assert statuses(warm("gen", "ops", "--jobs", 1)) == {"one": "failed", "two": "unverified"}
+    assert statuses(warm("accept", "tests", "--api", "one", "--reason", "known too")) == {"one": "ok"}
+    blocks = tomllib.loads((tmp_path / "testgen-accepted.toml").read_text())["accepted"]
+    assert {(block["operator"], block["api"]) for block in blocks} == {("ops/op.py", "one"), ("ops/op.py", "two")}
+    assert [path.name for path in (tmp_path / "ops").iterdir()] == ["op.py"]

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from testgen.commands import outputs
@@ -20,8 +21,11 @@ from testgen.model.words import counted, listing
 from testgen.pipeline.causes import by_cause
 from testgen.pipeline.results import noted, stopped
 from testgen.project import accepted, accepted_edits
+from testgen.project.names import is_same_api
 from testgen.project.options import Options, check_flags, usage_error
 from testgen.project.paths import TEST_OPENING, head_of
+from testgen.project.recipe import operator_of
+from testgen.project.settings import Settings
 from testgen.runner import Runner
 
 _NAME = "testgen accept"
@@ -59,15 +63,26 @@ def accept(
 def _findings_today(paths: Sequence[Path], flags: Options, runner: Runner, progress: Progress) -> list[Result]:
     """What `gen` would find for an operator or a folder, and `run` for a test. Nothing is written."""
     flags = replace(flags, writes_nothing=True, validate_all=True, html=None, junit_xml=None, sarif=None)
-    tests = [path for path in paths if head_of(path).startswith(TEST_OPENING)]
-    others = [path for path in paths if path not in tests]
+    given = {path: _tests_at(path) for path in paths}
+    others = [path for path, tests in given.items() if not tests]
     results = generate(others, flags, runner, progress) if others else []
-    for test in tests:
-        operator = parse_header(head_of(test), str(test)).operator
-        if operator is None:
-            raise usage_error(_NAME, f"{test} has no `# operator:` line, so give its operator's file")
-        results += run(test, test.parent / operator, flags, runner, RunChoices(archives=False))
+    for test in dict.fromkeys(chain.from_iterable(given.values())):
+        try:
+            header = parse_header(head_of(test), str(test))
+            if not flags.api or is_same_api(flags.api, header.api_name):
+                results += run(test, operator_of(test, header), flags, runner, RunChoices(archives=False))
+        except FindingError as error:  # one test mustn't lose the others' results
+            results.append(Result.of(error.finding, str(test)))
+    if not results:
+        raise usage_error(_NAME, f"none of these tests is of {flags.api}")
     return results
+
+
+def _tests_at(path: Path) -> list[Path]:
+    """A test, or those in a folder of the mirror tree. Any other folder stands for its operators."""
+    is_mirror = os.path.isdir(path) and Settings().is_in_mirror(path)
+    files = sorted(path.rglob("*.py")) if is_mirror else [path]
+    return [file for file in files if head_of(file).startswith(TEST_OPENING)]
 
 
 def _accepted(operator: Path, api: str, results: list[Result], reason: str, codes: Sequence[str]) -> list[Result]:

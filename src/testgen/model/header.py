@@ -16,6 +16,7 @@ MODES = ("standalone", "differential")
 LEAST_CASES = {"standalone": 3, "differential": 5}
 _OPTIONS_KEY = "testgen-options"
 _SOURCES_KEY = "testgen-sources"
+_ENTRYPOINTS_KEY = "testgen-entrypoints"
 _FORMAT_KEY = "testgen-format"
 _DIGEST_KEY = "testgen-digest"
 _QUOTED = re.compile(r'"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"')
@@ -33,6 +34,7 @@ class Header:
     operator: str | None = None
     format: int | None = None  # None in a hand-written file
     options: str | None = None  # those that the test was made with, as JSON
+    entrypoints: tuple[str, ...] = ()  # the operator's public ones, if `--all-apis` wrote the test
     sources: str | None = None  # a digest of what it was made from
     style: str | None = None  # None for the contract's own formats
 
@@ -53,6 +55,8 @@ class Header:
         }
         optional = {"style": self.style, _OPTIONS_KEY: self.options, _SOURCES_KEY: self.sources}
         lines |= {key: value for key, value in optional.items() if value}
+        if self.entrypoints:
+            lines[_ENTRYPOINTS_KEY] = ", ".join(self.entrypoints)
         lines[_FORMAT_KEY] = str(self.format)
         return "".join(f"# {key}: {_quoted(str(value))}\n" for key, value in lines.items())
 
@@ -144,6 +148,7 @@ def parse_header(text: str, path: str) -> Header:
         operator=value("operator"),
         format=int(version) if version else None,
         style="pytorch" if value("style") == "pytorch" else None,
+        entrypoints=names(_ENTRYPOINTS_KEY),
         sources=value(_SOURCES_KEY),
         options=value(_OPTIONS_KEY),
     )

@@ -78,5 +78,6 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None)
         operator=recipe.operator_label or Path(os.path.relpath(setup.subject.path, recipe.output.parent)).as_posix(),
         format=FORMAT,
         options=recipe.remembered,
+        entrypoints=recipe.entrypoints,
         sources=recipe.sources,
     )

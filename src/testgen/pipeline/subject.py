@@ -68,4 +68,4 @@ def analyse(path: Path, api: str | None, *, init_inputs: bool, spec: Spec | None
 
 def subject_of(recipe: Recipe) -> Subject:
     spec = read_spec(recipe.spec_file) if recipe.spec_file else None
-    return analyse(recipe.operator, recipe.api, init_inputs=recipe.init_inputs, spec=spec)
+    return analyse(recipe.operator, recipe.api or recipe.kept_api, init_inputs=recipe.init_inputs, spec=spec)

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +26,7 @@ class Recipe:
     output: Path
     mode: str
     api: str | None = None
+    kept_api: str | None = None  # where none is named, that of the test which this one replaces
     spec: Path | None = None
     ref: str | None = None  # FILE, FILE:NAME or none
     device: str | None = None
@@ -35,6 +35,7 @@ class Recipe:
     dtypes: tuple[str, ...] = ()  # the floating ones that the device supports, if not all
     # For the header.
     remembered: str | None = None
+    entrypoints: tuple[str, ...] = ()
     sources: str | None = None
     operator_label: str | None = None  # if not the path from the test
     # For the names and places of the spec and the archive.
@@ -84,13 +85,14 @@ def _is_path(name: str, value: object) -> bool:
     return name == "spec" or (name == "ref" and not is_no_reference(str(value)))
 
 
-def to_remember(flags: Options, test: Path, suffix: str, entrypoints: Sequence[str]) -> str | None:
+def to_remember(flags: Options, test: Path, suffix: str) -> str | None:
     """As JSON, with paths that start from the test."""
     kept: dict[str, object] = {}
     for name in _REMEMBERED:
         if value := getattr(flags, name):
             kept[name] = Path(os.path.relpath(value, test.parent)).as_posix() if _is_path(name, value) else value
-    kept |= {key: value for key, value in {"suffix": suffix, "entrypoints": entrypoints}.items() if value}
+    if suffix:
+        kept["suffix"] = suffix
     return json.dumps(kept) if kept else None
 
 
@@ -114,12 +116,6 @@ def recalled(header: Header, test: Path) -> dict[str, object]:
     return flags
 
 
-def recalled_entrypoints(header: Header, test: Path) -> tuple[str, ...]:
-    """The public ones that the operator had when `--all-apis` wrote the test, which spares `--check` the parsing."""
-    listed = _remembered(header, test).get("entrypoints")
-    return tuple(map(str, listed)) if isinstance(listed, list) else ()
-
-
 def suffix_of(header: Header, test: Path, operator: Path | None = None) -> str:
     """A generated test records it, and a hand-written one has it in its name."""
     if header.format is None:
@@ -134,12 +130,13 @@ def suffix_of(header: Header, test: Path, operator: Path | None = None) -> str:
 
 
 def settings_for(api: str | None, suffix: str, settings: Options) -> Options:
-    """A spec, or a reference with a name, is about one entrypoint: that of the `api` setting, or else the first."""
-    is_about_it = names.is_same_api(api, settings.api) if api and settings.api else not suffix
+    """A spec, or a reference with a name, is about one entrypoint: the one that is named, or else the first."""
+    named = settings.api or stated_in_spec(settings.spec, "api")
+    is_about_it = names.is_same_api(api, named) if api and named else not suffix
     if is_about_it:
         return settings
     is_named = settings.ref and split_reference(settings.ref, Path())[1]
-    return replace(settings, spec=None, ref=None if is_named else settings.ref)
+    return replace(settings, api=None, spec=None, ref=None if is_named else settings.ref)
 
 
 def recipe_behind(header: Header, test: Path, operator: Path, settings: Options) -> Recipe:
@@ -147,9 +144,8 @@ def recipe_behind(header: Header, test: Path, operator: Path, settings: Options)
     suffix = suffix_of(header, test, operator)
     options = replace(settings_for(header.api_name, suffix, settings), **recalled(header, test))  # type: ignore[arg-type]
     recipe = Recipe.of(operator, test, header.mode, options, suffix)
-    return replace(
-        recipe, api=header.api_name, remembered=header.options, sources=header.sources, operator_label=header.operator
-    )
+    recipe = replace(recipe, api=header.api_name, remembered=header.options, entrypoints=header.entrypoints)
+    return replace(recipe, sources=header.sources, operator_label=header.operator)
 
 
 def archive_of(operator: Path, header: Header, test: Path) -> Path:
@@ -170,6 +166,21 @@ def operator_behind(archive: Path, header: Header, test: Path) -> Path | None:
     sources = filter(os.path.isfile, (folder / f"{each}.py" for folder in folders for each in stems))
     place = os.path.abspath(archive)
     return next((source for source in sources if os.path.abspath(archive_of(source, header, test)) == place), None)
+
+
+def operator_of(test: Path, header: Header) -> Path:
+    """That of the header, or else the one that the test is named after, beside it or in the mirrored folder."""
+    if header.operator:
+        paths = [Path(os.path.normpath(test.parent / header.operator))]
+    else:
+        stem = names.stem_of_test(test)
+        stems = stem, stem.removesuffix(suffix_of(header, test))
+        paths = [folder / f"{each}.py" for folder in (test.parent, *Settings().mirrored_by(test)) for each in stems]
+    path = next(filter(os.path.isfile, paths), paths[0])
+    if path == test or not path.is_file():
+        hint = "Give the path from the test to its operator in a header line: `# operator: PATH`."
+        raise FindingError(Code.UNREADABLE, f"found no operator at {path}", where=Location.of(test), next=hint)
+    return path
 
 
 def stated_in_spec(spec: Path | None, key: str) -> str | None:

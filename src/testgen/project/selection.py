@@ -18,7 +18,7 @@ from testgen.project import names, staleness
 from testgen.project.entrypoints import Entrypoints
 from testgen.project.options import Options, flag
 from testgen.project.paths import File, Finder, head_of
-from testgen.project.recipe import Recipe, recalled, recalled_entrypoints, settings_for, stated_in_spec, to_remember
+from testgen.project.recipe import Recipe, recalled, settings_for, stated_in_spec, to_remember
 from testgen.project.staleness import Freshness
 from testgen.project.suite import Member, Suite
 from testgen.project.targets import Target
@@ -82,6 +82,10 @@ class _Planner:
             each for each in self.suite.members if self._is_kept(each) and self.mode in (None, each.header.mode)
         ]
 
+    @property
+    def _is_among_several(self) -> bool:
+        return self.options.all_apis or len(self.suite.apis) > 1
+
     def _is_kept(self, member: Member) -> bool:
         """A hand-written test is run in a batch. Otherwise it is in the way, until --force replaces it."""
         return member.header.format is not None or (self.is_batch and not self.flags.force)
@@ -134,14 +138,9 @@ class _Planner:
 
     def _kept(self, member: Member, test: Path | None = None) -> Target:
         test = test or member.test
-        flags = self.flags.over(recalled(member.header, test))
-        target = self._target(test, self.mode, member.suffix, member.header, flags)
-        # Among several, a test stays with its entrypoint. It is told so only when it is being rewritten anyway.
-        is_among_several = self.options.all_apis or len(self.suite.apis) > 1
-        if is_among_several and not flags.api and (target.freshness is Freshness.STALE or self.flags.force):
-            flags = replace(flags, api=member.header.api_name)
-            return self._target(test, self.mode, member.suffix, member.header, flags)
-        return target
+        return self._target(
+            test, self.mode, member.suffix, member.header, self.flags.over(recalled(member.header, test))
+        )
 
     def _new(self, api: str | None) -> list[Target]:
         """In each format that the operator's other tests have, and like those."""
@@ -160,8 +159,7 @@ class _Planner:
 
     def _with_the_rest(self, targets: list[Target]) -> list[Target]:
         """And one for each public entrypoint that has no test."""
-        current = [each for each in targets if each.existing and each.freshness is Freshness.CURRENT]
-        recorded = (recalled_entrypoints(each.existing, each.test) for each in current if each.existing)
+        recorded = (each.recipe.entrypoints for each in targets)  # an up-to-date test's spare `--check` the parsing
         public = next(filter(None, recorded), None) or self._public
         # What a test holds the operator against is no operator, whatever the file has come to look like.
         oracles = [member.header.oracle for member in self.kept]
@@ -191,7 +189,9 @@ class _Planner:
         ]
 
     def _target(self, test: Path, mode: str | None, suffix: str, existing: Header | None, flags: Options) -> Target:
-        options = flags.over(vars(settings_for(flags.api, suffix, self.settings)))
+        # Among several, a test stays with its entrypoint, though nobody named it and another now ranks as high.
+        kept_api = existing.api_name if existing and self._is_among_several and not flags.api else None
+        options = flags.over(vars(settings_for(flags.api or kept_api, suffix, self.settings)))
         if self.flags.mode == "differential":  # PyTorch's style is standalone, and a flag beats what else asks for it
             flags = replace(flags, style=None)
             options = replace(options, style=None)
@@ -204,15 +204,15 @@ class _Planner:
         recipe = Recipe.of(self.file.path, test, mode or "standalone", options, suffix)
         sources = staleness.sources_digest(recipe)
         freshness = staleness.freshness(existing.sources if existing else None, sources)
-        remembered = to_remember(flags, test, suffix, self._entrypoints_to_record(existing, test, freshness))
-        recipe = replace(recipe, remembered=remembered, sources=sources)
+        recipe = replace(recipe, kept_api=kept_api, remembered=to_remember(flags, test, suffix), sources=sources)
+        recipe = replace(recipe, entrypoints=self._entrypoints_to_record(existing, freshness))
         return Target(self.file, recipe, options, mode is not None, existing, freshness, self.is_batch)
 
-    def _entrypoints_to_record(self, existing: Header | None, test: Path, freshness: Freshness) -> tuple[str, ...]:
+    def _entrypoints_to_record(self, existing: Header | None, freshness: Freshness) -> tuple[str, ...]:
         """A test that has them keeps them true. One that lacks them isn't rewritten just for that."""
         if existing and existing.format is None:
             return ()
-        recorded = recalled_entrypoints(existing, test) if existing else ()
+        recorded = existing.entrypoints if existing else ()
         if freshness is Freshness.CURRENT and not self.flags.force:
             return recorded
         if recorded or (self.options.all_apis and (freshness is Freshness.STALE or self.flags.force)):
@@ -230,12 +230,11 @@ class _Planner:
         if not self.flags.force and (error := self.suite.damaged.get(target.test)):
             return error.finding
         recipe = target.recipe
-        is_among_several = self.options.all_apis or len(self.suite.apis) > 1
-        if not is_among_several or target.is_current or recipe.spec or not recipe.api:
+        if not self._is_among_several or target.is_current or recipe.spec or not target.api:
             return None
-        if (api := stated_in_spec(recipe.own_spec, "api")) and not names.is_same_api(api, recipe.api):
+        if (api := stated_in_spec(recipe.own_spec, "api")) and not names.is_same_api(api, target.api):
             own = self.suite.spec(self.suite.place_for(api, recipe.mode)[1])
-            message = f"this spec is about {api}, but its name is that of the spec of {recipe.api}"
+            message = f"this spec is about {api}, but its name is that of the spec of {target.api}"
             advice = f"Correct its `api`, or rename it to {own.name}."
             return Finding(Code.BAD_SPEC, message, where=Location.as_given(recipe.own_spec), next=advice)
         return None

@@ -124,6 +124,11 @@ class Settings:
         folder = Path(os.path.abspath(test)).parent
         return [root / folder.relative_to(tests) for root in roots if folder.is_relative_to(tests)]
 
+    def is_in_mirror(self, folder: Path) -> bool:
+        """Whether it is there for the tests of other folders' operators."""
+        inside = Path(os.path.abspath(folder)) / "any.py"
+        return self.mirror_of(inside) == inside.parent and bool(self.mirrored_by(inside))
+
     def merged(self, operator: Path, flags: Options) -> Options:
         """The flags, and the operator's settings where there is no flag."""
         folder, table = self.table_for(operator)
@@ -147,6 +152,10 @@ class Settings:
         )
 
 
+def _lies_in(folder: Path, other: Path) -> bool:
+    return Path(os.path.abspath(folder)).is_relative_to(os.path.abspath(other))
+
+
 def _read(path: Path) -> dict[str, Any] | None:
     try:
         text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -162,6 +171,10 @@ def _read(path: Path) -> dict[str, Any] | None:
             raise _refusal(path, f"source-root is {table['source-root']!r}, and there is no such folder")
         if "source-root" in table and "test-root" not in table:
             raise _refusal(path, "source-root needs test-root")
+        if "test-root" in table and _lies_in(
+            path.parent / table.get("source-root", ""), path.parent / table["test-root"]
+        ):
+            raise _refusal(path, "test-root must be a folder of its own, which doesn't hold the sources")
         for override in table.get("overrides", ()):
             _check(path, override, _PER_PATH | {"paths": _PATTERNS})
             if "paths" not in override:

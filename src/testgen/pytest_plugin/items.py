@@ -1,6 +1,5 @@
 """A test in one of the two formats, with an item for each case."""
 
-import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +9,14 @@ import pytest
 
 from testgen import report
 from testgen.commands.run import RunChoices, built_case_ids, run
-from testgen.model.findings import Code, FindingError
-from testgen.model.header import Header, parse_header
-from testgen.model.location import Location
+from testgen.model.findings import FindingError
+from testgen.model.header import parse_header
 from testgen.model.result import Result
 from testgen.model.serial import from_json, to_json
 from testgen.model.status import Status
 from testgen.model.style import DEFAULT_MARKERS
-from testgen.project.names import stem_of_test
 from testgen.project.options import Options, check_flags
-from testgen.project.recipe import archive_of, suffix_of
+from testgen.project.recipe import archive_of, operator_of, suffix_of
 from testgen.project.settings import Settings
 from testgen.pytest_plugin import markers, verdicts
 from testgen.pytest_plugin.shared import SHARED
@@ -36,7 +33,7 @@ class OperatorTest(pytest.File):
         try:
             text = checked_text(self.path)
             self.header = parse_header(text, self.path.name)
-            self.operator = _operator_of(self.path, self.header)
+            self.operator = operator_of(self.path, self.header)
             option = self.config.getoption
             self.flags = Options(require=option("testgen_require"), python=option("testgen_python"))
             suffix_of(self.header, self.path)  # so that a damaged one is reported here
@@ -108,20 +105,6 @@ class CaseItem(pytest.Item):
 
 def _worker_number(config: pytest.Config) -> int:
     return int("0" + "".join(filter(str.isdecimal, getattr(config, "workerinput", {}).get("workerid", ""))))
-
-
-def _operator_of(test: Path, header: Header) -> Path:
-    """That of the header, or else the one that the test is named after, beside it or in the mirrored folder."""
-    if header.operator:
-        paths = [Path(os.path.normpath(test.parent / header.operator))]
-    else:
-        stems = stem_of_test(test), stem_of_test(test).removesuffix(suffix_of(header, test))
-        paths = [folder / f"{stem}.py" for folder in (test.parent, *Settings().mirrored_by(test)) for stem in stems]
-    path = next(filter(os.path.isfile, paths), paths[0])
-    if path == test or not path.is_file():
-        hint = "Give the path from the test to its operator in a header line: `# operator: PATH`."
-        raise FindingError(Code.UNREADABLE, f"found no operator at {path}", where=Location.of(test), next=hint)
-    return path
 
 
 def _printable(text: str) -> str:
