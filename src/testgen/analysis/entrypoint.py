@@ -177,7 +177,8 @@ def _gather(graph: CallGraph, verdicts: dict[Candidate, str]) -> list[Candidate]
     if kernels:
         message = f"the file lacks an operator API: no function launches {listing(k.name for k in kernels)}"
         raise FindingError(Code.NO_ENTRYPOINT, message, where=kernels[0].location)
-    uses_torch = any(str(t).startswith("torch") for name in module.bindings for t in module.lookup((name,)))
+    bound = (target for name in module.bindings for target in module.lookup((name,)))
+    uses_torch = any(isinstance(target, str) and target.startswith("torch") for target in bound)
     # A lone `torch_softmax` is the operator, with nothing to be a reference for.
     if (plain := eligible or references) and (uses_torch or _uses_torch_inside(plain)):
         return plain
