@@ -54,7 +54,7 @@ def inspect(paths: tuple[Path, ...], print_spec: bool, **given: Any) -> list[Res
 
 @testgen.command()
 @click.option("--mode", type=click.Choice(MODES), help="The test's format.")
-@click.option("-o", "--output", type=PATH, help="Where to write it. [default: beside the operator]")
+@click.option("-o", "--output", type=PATH, help="Where to write it. [default: beside the operator, or in test-root]")
 @flags.choosing
 @click.option("--ref", type=PATH_TEXT, metavar="FILE[:NAME]", help="A plain PyTorch reference to copy into the test.")
 @click.option("--device", metavar="NAME", help="The test's DEVICE. [default: cuda, or npu with torch_npu]")
