@@ -246,6 +246,19 @@ def test_tests_and_specs_that_lie_beside_the_operator_stay_in_use(tmp_path):
         assert written(op).verdict == "refused usage"
 
 
+def test_tests_that_are_moved_into_the_mirror_tree_keep_their_entrypoints(tmp_path):
+    op = write(tmp_path / "ops/op.py", operators("one", "two"))
+    for api in "two", "one":
+        written(op, "--api", api)
+    write(tmp_path / "pyproject.toml", '[tool.testgen]\ntest-root = "tests"\nsource-root = "ops"\n')
+    (tmp_path / "tests").mkdir()
+    for name in apis_in(op.parent):
+        shutil.move(op.parent / name, tmp_path / "tests")
+    assert statuses(warm("gen", op, "--check")) == {"two": "stale", "one": "stale"}
+    assert written(op.parent).status == warm("gen", op, "--check").status == "ok"
+    assert apis_in(tmp_path / "tests") == {"test_op.py": "two", "test_op__one.py": "one"}
+
+
 def test_findings_are_accepted_for_one_entrypoint_and_from_the_mirror_tree(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "pyproject.toml", '[tool.testgen]\nall-apis = true\ntest-root = "tests"\n')

@@ -16,6 +16,7 @@ from testgen.model.status import Status
 from testgen.model.words import listing
 from testgen.project import names, staleness
 from testgen.project.entrypoints import Entrypoints
+from testgen.project.files import is_same_file
 from testgen.project.options import Options, flag
 from testgen.project.paths import File, Finder, head_of
 from testgen.project.recipe import Recipe, recalled, settings_for, stated_in_spec, to_remember
@@ -203,7 +204,9 @@ class _Planner:
             mode = existing.mode
         recipe = Recipe.of(self.file.path, test, mode or "standalone", options, suffix)
         sources = staleness.sources_digest(recipe)
-        freshness = staleness.freshness(existing.sources if existing else None, sources)
+        named = os.path.normpath(test.parent / existing.operator) if existing and existing.operator else recipe.operator
+        has_moved = not is_same_file(Path(named), recipe.operator)  # so its `# operator:` line leads nowhere
+        freshness = staleness.freshness(existing.sources if existing and not has_moved else None, sources)
         recipe = replace(recipe, kept_api=kept_api, remembered=to_remember(flags, test, suffix), sources=sources)
         recipe = replace(recipe, entrypoints=self._entrypoints_to_record(existing, freshness))
         return Target(self.file, recipe, options, mode is not None, existing, freshness, self.is_batch)

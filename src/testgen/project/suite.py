@@ -60,7 +60,9 @@ class Suite:
         try:
             found = header.parse_header(head, str(test))
             if found.operator:
-                is_ours = os.path.abspath(test.parent / found.operator) == os.path.abspath(self.operator)
+                named = Path(os.path.abspath(test.parent / found.operator))
+                has_moved = is_ours and named.name == self.operator.name and not os.path.lexists(named)
+                is_ours = has_moved or named == Path(os.path.abspath(self.operator))
             if is_ours:
                 self.members.append(Member(test, found, suffix_of(found, test, self.operator)))
         except FindingError as error:

@@ -7,10 +7,12 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 NEVER_LOCAL = sys.stdlib_module_names | {"torch", "triton", "tilelang", "numpy", "torch_npu"}
 _SIMPLE_IMPORT = re.compile(rb"^(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?\s*$)", re.MULTILINE)
+_Import = tuple[tuple[str, ...], int]  # a dotted name, and the number of dots before it
 
 
 def local_files(path: Path, text: str | None = None) -> list[Path]:
@@ -33,27 +35,36 @@ def digest_with_imports(path: Path) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
-def _imports(path: Path, text: str | None) -> Iterator[tuple[list[str], int]]:
+def _imports(path: Path, text: str | None) -> tuple[_Import, ...]:
     try:
         if text is None and not path.is_file():
-            return
-        data = path.read_bytes() if text is None else text.encode(errors="replace")
-        roots = _SIMPLE_IMPORT.findall(data)
-        if len(roots) == data.count(b"import") and all((a or b).decode() in NEVER_LOCAL for a, b in roots):
-            return  # as most files do, at a fraction of the cost of parsing
+            return ()
+        return _imports_in(path.read_bytes() if text is None else text.encode(errors="replace"))
+    except (OSError, ValueError, MemoryError):
+        return ()  # running it will report that, if it matters
+
+
+@lru_cache(maxsize=1024)  # in a package, each operator brings in the same files
+def _imports_in(data: bytes) -> tuple[_Import, ...]:
+    roots = _SIMPLE_IMPORT.findall(data)
+    if len(roots) == data.count(b"import") and all((a or b).decode() in NEVER_LOCAL for a, b in roots):
+        return ()  # as most files do, at a fraction of the cost of parsing
+    try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(data)
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return  # running it will report that, if it matters
+    except (SyntaxError, ValueError, RecursionError):
+        return ()
+    found: list[_Import] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from ((alias.name.split("."), 0) for alias in node.names)
+            found += ((tuple(alias.name.split(".")), 0) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             package = node.module.split(".") if node.module else []
-            yield from (([*package, alias.name], node.level) for alias in node.names)
+            found += (((*package, alias.name), node.level) for alias in node.names)
+    return tuple(found)
 
 
-def _files(importer: Path, parts: list[str], level: int) -> Iterator[Path]:
+def _files(importer: Path, parts: tuple[str, ...], level: int) -> Iterator[Path]:
     """An absolute import names a sibling, or starts with the name of a folder that the importer is in."""
     if not level and parts[0] in NEVER_LOCAL:
         return
