@@ -13,9 +13,9 @@ from testgen.cli.group import testgen as root_command
 from testgen.model.findings import Code
 from testgen.project.options import Options
 from testgen.project.paths import File, Finder
+from testgen.project.selection import Selection
 from testgen.project.settings import Settings
 from testgen.project.staleness import Freshness
-from testgen.project.targets import Selection
 
 HERE = Path(__file__).parent
 INTERFACE = json.loads((HERE / "interface.json").read_text())
