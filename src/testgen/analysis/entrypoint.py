@@ -65,7 +65,7 @@ def resolve_all(graph: CallGraph) -> tuple[tuple[str, ...], tuple[Considered, ..
 
 def _considered(verdicts: dict[Candidate, str]) -> tuple[Considered, ...]:
     in_order = sorted(verdicts, key=lambda candidate: candidate.definition.location.line or 0)
-    return tuple(Considered(c.name, str(c.definition.location), verdicts[c]) for c in in_order)
+    return tuple(Considered(c.name, c.definition.location.shown, verdicts[c]) for c in in_order)
 
 
 def _why_chosen(candidate: Candidate, graph: CallGraph, api: str | None) -> str:

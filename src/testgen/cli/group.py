@@ -3,7 +3,6 @@
 A command's function is imported only when it is called, so that a worker can load torch while libcst is loaded here.
 """
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,7 @@ def inspect(paths: tuple[Path, ...], print_spec: bool, **given: Any) -> list[Res
 
     results = inspect(paths, Options(**given))
     specs = [result.spec or "" for result in results if result.status is not Status.SKIPPED]
-    if print_spec and specs and all(specs) and "--json" not in sys.argv:
+    if print_spec and specs and all(specs) and not flags.asks_for_json():
         click.echo("---\n".join(specs), nl=False)
         return 0
     return results
@@ -62,7 +61,8 @@ def inspect(paths: tuple[Path, ...], print_spec: bool, **given: Any) -> list[Res
 @click.option("--no-validate", is_flag=True, help="Write the test without running it.")
 @click.option("--validate-all", is_flag=True, help="In a batch, also run the tests that have run clean before.")
 @click.option("--strengthen", is_flag=True, help="Add the cases that kill mutants which the test lets through.")
-@click.option("--force", is_flag=True, help="Replace a test that is edited, up to date, or not testgen's.")
+@click.option("--force", is_flag=True, help="Replace a test that is edited, stronger, or not testgen's.")
+@click.option("--update-baseline", is_flag=True, help="With no reference: take today's results as the baseline.")
 @click.option("--check", is_flag=True, help="Only say which tests are missing or out of date.")
 @click.option("--diff", is_flag=True, help="Like --check, and show what would change.")
 @flags.shard
@@ -154,6 +154,7 @@ def accept(
 @testgen.command()
 @click.argument("record", metavar="REPORT", type=PATH)
 @flags.html
+@flags.sarif
 @flags.json
 @click.pass_obj
 def replay(runner: Runner, /, record: Path, **given: Any) -> list[Result]:
@@ -213,7 +214,7 @@ def completion(context: click.Context, shell: str) -> list[Result] | int:
     kind = get_completion_class(shell)
     assert kind is not None
     script = kind(context.find_root().command, {}, "testgen", "_TESTGEN_COMPLETE").source()
-    if "--json" in sys.argv:
+    if flags.asks_for_json():
         return [Result(None, Status.OK, output=script)]
     click.echo(script)
     return 0

@@ -10,7 +10,7 @@ from testgen.model.result import OracleInfo, Result
 from testgen.model.status import Status
 from testgen.project import staleness
 from testgen.project.options import Options
-from testgen.project.paths import File, head_of
+from testgen.project.paths import TEST_OPENING, File, head_of
 from testgen.project.recipe import Recipe
 from testgen.project.staleness import Freshness
 
@@ -63,7 +63,9 @@ class Target:
 
     @property
     def runs_as_it_is(self) -> bool:
-        """Hand edits are no reason not to validate a test that needs no rewriting."""
+        """Hand edits are no reason not to validate a test that needs no rewriting, or wouldn't get any."""
+        if self.options.writes_nothing and self.text.startswith(TEST_OPENING) and self.is_edited:
+            return True
         return self.in_batch and not self.options.force and self.is_current and self.is_edited
 
     def described_in(self, result: Result) -> Result:

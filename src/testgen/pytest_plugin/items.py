@@ -32,7 +32,7 @@ class OperatorTest(pytest.File):
     def collect(self) -> list[pytest.Item]:
         try:
             text = checked_text(self.path)
-            self.header = parse_header(text, self.path.name)
+            self.header = parse_header(text, str(self.path))
             self.operator = operator_of(self.path, self.header)
             option = self.config.getoption
             self.flags = Options(require=option("testgen_require"), python=option("testgen_python"))
@@ -88,6 +88,8 @@ class CaseItem(pytest.Item):
     def runtest(self) -> None:
         result = self.parent.result_of(self.case_id)
         self.user_properties.append(("testgen_status", result.status.value))
+        self.user_properties.append(("testgen_values", result.values.value))
+        self.user_properties += [("testgen_notice", _printable(line)) for line in verdicts.notices(result)]
         if result.backend and result.cases and result.status is not Status.NOT_RUN:
             ran_on = "emulator" if result.backend.emulated else result.backend.device
             self.user_properties.append(("testgen_ran_on", ran_on))
