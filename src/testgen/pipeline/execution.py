@@ -37,7 +37,7 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         result = existing.described_in(result)
         request, result = _with_baseline(existing.request, result, job, choices)
         result = with_stored_notes(result, request.header, existing.text)
-        baseline, archive = request.compare_with, archive_of(job.operator)
+        baseline, archive = request.compare_with, archive_of(job.operator, request.header, test)
         is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive)
         archives = choices.archives and choices.case_id is None and not is_own_archive
         outcome = job.run(replacing(request, archive) if archives else request, archives=archives)
@@ -67,8 +67,8 @@ def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunCh
         return replace(request, compare_with=str(run.archive)), result
     if archive := choices.ref_result:
         if not archive.is_file():
-            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.of(archive))
-        request = replace(request, compare_with=str(archive), digests=archived_operator(archive, job.operator))
+            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.as_given(archive))
+        request = replace(request, compare_with=str(archive), digests=archived_operator(archive, request))
         return request, replace(result, oracle=OracleInfo("archive", str(archive)))
     return request, result
 

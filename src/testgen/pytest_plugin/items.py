@@ -1,6 +1,5 @@
 """A test in one of the two formats, with an item for each case."""
 
-import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +9,14 @@ import pytest
 
 from testgen import report
 from testgen.commands.run import RunChoices, built_case_ids, run
-from testgen.model.findings import Code, FindingError
-from testgen.model.header import Header, parse_header
-from testgen.model.location import Location
+from testgen.model.findings import FindingError
+from testgen.model.header import parse_header
 from testgen.model.result import Result
 from testgen.model.serial import from_json, to_json
 from testgen.model.status import Status
 from testgen.model.style import DEFAULT_MARKERS
 from testgen.project.options import Options, check_flags
-from testgen.project.recipe import archive_of
+from testgen.project.recipe import archive_of, operator_of, suffix_of
 from testgen.project.settings import Settings
 from testgen.pytest_plugin import markers, verdicts
 from testgen.pytest_plugin.shared import SHARED
@@ -35,9 +33,10 @@ class OperatorTest(pytest.File):
         try:
             text = checked_text(self.path)
             self.header = parse_header(text, str(self.path))
-            self.operator = _operator_of(self.path, self.header)
+            self.operator = operator_of(self.path, self.header)
             option = self.config.getoption
             self.flags = Options(require=option("testgen_require"), python=option("testgen_python"))
+            suffix_of(self.header, self.path)  # so that a damaged one is reported here
             check_flags(self.flags, "pytest", prefix="--testgen-")
             settings = Settings().merged(self.operator, self.flags)
         except FindingError as error:
@@ -61,7 +60,7 @@ class OperatorTest(pytest.File):
         return from_json(Result, self.config.stash[SHARED].once(f"run of {self.path}", lambda: to_json(self._run())))
 
     def _run(self, case_id: str | None = None) -> Result:
-        archive = archive_of(self.operator)
+        archive = archive_of(self.operator, self.header, self.path)
         needs_baseline = self.header.mode == "differential" and self.header.oracle_kind in (None, "none")
         baseline = archive if needs_baseline and archive.is_file() else None
         choices = RunChoices(ref_result=baseline, case_id=case_id, archives=False)
@@ -108,15 +107,6 @@ class CaseItem(pytest.Item):
 
 def _worker_number(config: pytest.Config) -> int:
     return int("0" + "".join(filter(str.isdecimal, getattr(config, "workerinput", {}).get("workerid", ""))))
-
-
-def _operator_of(test: Path, header: Header) -> Path:
-    beside = test.name.removeprefix("differential_").removeprefix("test_")
-    path = Path(os.path.normpath(test.parent / (header.operator or beside)))
-    if path == test or not path.is_file():
-        hint = "Give the path from the test to its operator in a header line: `# operator: PATH`."
-        raise FindingError(Code.UNREADABLE, f"found no operator at {path}", where=Location.of(test), next=hint)
-    return path
 
 
 def _printable(text: str) -> str:
