@@ -17,30 +17,40 @@ from testgen.commands.guard import refusal
 from testgen.model.findings import Code, FindingError
 from testgen.model.result import Result
 from testgen.model.status import Status
+from testgen.project import interrupts
 from testgen.runner import Runner
 
 _INTERRUPTED = 130
 
 
 def main() -> NoReturn:
-    for number in signal.SIGTERM, signal.SIGHUP:  # so that workers and scratch files are cleaned up
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(200_000, 20, 100)  # importing and parsing make many objects and little garbage
-    exit_code = None
-    try:
-        with Runner(progress.show_case) as runner:
-            results = results_of(sys.argv[1:], runner)
-    except (click.Abort, KeyboardInterrupt):
-        results = [Result(None, Status.NOT_RUN, gaps=("the run was interrupted",))]
-        exit_code = _INTERRUPTED
+    results, exit_code = _until_interrupted()
     progress.erase_line()
     with contextlib.suppress(BrokenPipeError):
         _print(results, as_json="--json" in sys.argv[1:])
     gc.freeze()  # or exiting spends longer on collecting than a quick command did on its work
     sys.exit(exit_code or report.overall_status(results).exit_code)
+
+
+def _until_interrupted() -> tuple[list[Result], int | None]:
+    heeded = [number for number in interrupts.SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+    results = [interrupts.unfinished()]
+    try:
+        for number in heeded:
+            signal.signal(number, interrupts.interrupt)
+        with Runner(progress.show_case) as runner:
+            results = results_of(sys.argv[1:], runner)
+        for number in heeded:
+            signal.signal(number, signal.SIG_DFL)  # nothing is left to clear up
+    except (click.Abort, KeyboardInterrupt) as error:
+        for number in heeded:
+            signal.signal(number, signal.SIG_IGN)  # only the printing is left
+        cause = error.__cause__ or error  # click wraps it
+        return cause.results if isinstance(cause, interrupts.Interrupted) else results, _INTERRUPTED
+    return results, None
 
 
 def _print(results: list[Result], *, as_json: bool) -> None:

@@ -4,7 +4,8 @@ The pipeline is imported only once there is something to write or run, so that c
 """
 
 import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from testgen.model.progress import Progress
 from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.project import clean_runs
+from testgen.project.interrupts import Interrupted, unfinished
 from testgen.project.options import Options, check_flags, flag, usable_cores, usage_error
 from testgen.project.paths import File, Finder, is_batch
 from testgen.project.pool import spread
@@ -43,11 +45,20 @@ def generate(paths: Sequence[Path], flags: Options, runner: Runner, progress: Pr
     pending = [each for each in planned if isinstance(each, Target)]
     jobs = (flags.jobs or _usual_jobs(finder.settings, files)) if len(pending) > 1 else 1
     done = {}
-    for position, result in _work(pending, jobs, finder, runner, progress):
-        done[position] = result
-        if batch:
-            progress.file_done(len(done), len(pending), result)
-    made = (done[position] for position in range(len(pending)))
+    try:
+        with closing(_work(pending, jobs, finder, runner, progress)) as work:
+            for position, result in work:
+                done[position] = result
+                if batch:
+                    progress.file_done(len(done), len(pending), result)
+        return _finish(flags, planned, done)
+    except KeyboardInterrupt:
+        raise Interrupted(_finish(flags, planned, done)) from None
+
+
+def _finish(flags: Options, planned: Sequence[Target | Result], done: dict[int, Result]) -> list[Result]:
+    pending = enumerate(each for each in planned if isinstance(each, Target))
+    made = (done.get(position) or unfinished(str(each.file.path)) for position, each in pending)
     results = [each if isinstance(each, Result) else next(made) for each in planned]
     if flags.shard and all(result.status is Status.SKIPPED for result in results):
         results.append(Result(None, Status.OK, coverage=("this shard holds no operator",)))
@@ -94,15 +105,16 @@ def _usual_jobs(settings: Settings, files: list[File]) -> int:
 
 def _work(
     targets: list[Target], jobs: int, finder: Finder, runner: Runner, progress: Progress
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     if jobs > 1:
         for name in "generation", "first_run":
             importlib.import_module(f"testgen.pipeline.{name}")  # once, for all the forks
     tasks = [(target.file.path, partial(_result_for, target, progress)) for target in targets]
-    for position, result in spread(tasks, jobs, runner):
-        target = targets[position]
-        # An operator that has a test can't turn into a file to skip, as it would if its entrypoint were lost.
-        yield position, result if target.existing else finder.judged(target.file, result)
+    with closing(spread(tasks, jobs, runner)) as results:
+        for position, result in results:
+            target = targets[position]
+            # An operator that has a test can't turn into a file to skip, as it would if its entrypoint were lost.
+            yield position, result if target.existing else finder.judged(target.file, result)
 
 
 def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:

@@ -7,6 +7,7 @@ from typing import ParamSpec
 from testgen.model.result import Result
 from testgen.pipeline.keys import with_keys
 from testgen.pipeline.results import finding_for
+from testgen.project.interrupts import Interrupted
 
 P = ParamSpec("P")
 
@@ -16,6 +17,9 @@ def command(function: Callable[P, list[Result]]) -> Callable[P, list[Result]]:
     def guarded(*args: P.args, **kwargs: P.kwargs) -> list[Result]:
         try:
             return with_keys(function(*args, **kwargs))
+        except Interrupted as stop:
+            stop.results = with_keys(stop.results)
+            raise
         except Exception as error:
             return refusal(error)
 

@@ -15,6 +15,7 @@ from testgen.model.header import Header
 from testgen.model.operator import Operator
 from testgen.model.run import RunOptions, RunRequest, RunResult
 from testgen.model.words import counted
+from testgen.project.interrupts import signals_held
 from testgen.runner import Runner
 from testgen.source.imports import digest_with_imports, local_files
 
@@ -37,11 +38,13 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         if "_scratch" in vars(self):
-            self._scratch.cleanup()
+            with signals_held():
+                self._scratch.cleanup()
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="testgen-", ignore_cleanup_errors=True)
+        with signals_held():
+            return tempfile.TemporaryDirectory(prefix="testgen-", ignore_cleanup_errors=True)
 
     @property
     def folder(self) -> Path:

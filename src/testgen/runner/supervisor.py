@@ -92,6 +92,10 @@ class Runner:
                 shipment.unpack()
         except FindingError as error:
             events["findings"].append(to_json(error.finding))
+        except KeyboardInterrupt:
+            if busy := self._links.get(options.place):
+                busy.close()  # now, or its worker could write to scratch folders as they are removed
+            raise
         return _result(events)
 
     def _collect(self, link: Link, options: RunOptions, events: Events, shipment: Shipment | None) -> None:
