@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 Number = int | float
+_Function = Callable[[Mapping[str, Number]], Any]
 
 
 def _bounded(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -99,7 +100,7 @@ def check(expression: str) -> None:
 
 
 def evaluate(expression: str, values: Mapping[str, Number]) -> Any:
-    return _evaluate(parse(expression), values)
+    return _function_of(expression)(values)
 
 
 def holds(condition: str, values: Mapping[str, Number]) -> bool:
@@ -109,25 +110,37 @@ def holds(condition: str, values: Mapping[str, Number]) -> bool:
         return False
 
 
-def _evaluate(node: ast.expr, values: Mapping[str, Number]) -> Any:
+@cache
+def _function_of(expression: str) -> _Function:
+    """The solver evaluates one condition many thousands of times, so its tree is walked only once."""
+    return _function(parse(expression))
+
+
+def _function(node: ast.expr) -> _Function:
     match node:
         case ast.Constant(value=int() | float() as number):
-            return number
+            return lambda values: number
         case ast.Name(id=name):
-            return values[name]
-        case ast.BinOp(left, op, right):
-            return _BY_AST_NAME[type(op).__name__](_evaluate(left, values), _evaluate(right, values))
+            return operator.itemgetter(name)
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+            apply, first, second = _BY_AST_NAME[type(op).__name__], _function(left), _function(right)
+            return lambda values: apply(first(values), second(values))
         case ast.Compare(left, ops, comparators):
-            sides = [_evaluate(side, values) for side in (left, *comparators)]
-            return all(_BY_AST_NAME[type(op).__name__](a, b) for op, (a, b) in zip(ops, pairwise(sides), strict=True))
-        case ast.UnaryOp(op=ast.USub(), operand=operand):
-            return -_evaluate(operand, values)
-        case ast.UnaryOp(op=ast.Not(), operand=operand):
-            return not _evaluate(operand, values)
+            sides = [_function(side) for side in (left, *comparators)]
+            tests = [_BY_AST_NAME[type(op).__name__] for op in ops]
+            return lambda values: all(
+                test(*pair) for test, pair in zip(tests, pairwise([side(values) for side in sides]), strict=True)
+            )
+        case ast.UnaryOp(op=ast.USub() | ast.Not() as sign, operand=operand):
+            inner = _function(operand)
+            return (lambda values: -inner(values)) if isinstance(sign, ast.USub) else lambda values: not inner(values)
         case ast.BoolOp(op=connective, values=operands):
-            return (all if isinstance(connective, ast.And) else any)(_evaluate(item, values) for item in operands)
+            join, parts = all if isinstance(connective, ast.And) else any, list(map(_function, operands))
+            return lambda values: join(part(values) for part in parts)
         case ast.IfExp(test=test, body=body, orelse=orelse):
-            return _evaluate(body if _evaluate(test, values) else orelse, values)
+            condition, then, otherwise = map(_function, (test, body, orelse))
+            return lambda values: then(values) if condition(values) else otherwise(values)
         case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in FUNCTIONS:
-            return FUNCTIONS[name](*(_evaluate(arg, values) for arg in args))
+            arguments = list(map(_function, args))
+            return lambda values: FUNCTIONS[name](*(argument(values) for argument in arguments))
     raise SyntaxError(f"not allowed in a size expression: {ast.unparse(node)}")

@@ -70,6 +70,9 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     gaps += [f"no small case has {_briefly(c)}, where the programs go another round" for c in too_large]
     if untried:
         gaps.append(f"no case has {listing(untried)}")
+    crowded = dict.fromkeys(name for crowd in tiles.crowds for name in crowd)
+    if idle := [name for name in crowded if all(case.totals[name] == 1 for case in cases)]:
+        gaps.append(f"no case has {listing(idle, 'or')} above 1")
     if narrowing.resized or narrowing.largest:
         cases = [_resized(contract, case, narrowing) for case in cases]
     if "ragged" not in shaped and tiles.names:

@@ -85,7 +85,8 @@ MODEST = Wish(lambda block, turn: min(block, 2048) + _TAILS[turn % 4], whole=(45
 
 
 def shaped_cases(tiles: Tiles, base: Case) -> dict[str, Case]:
-    return {case.id: case for family in _FAMILIES for case in _shaped(family, tiles, base)}
+    families = (replace(family, wish=replace(family.wish, round=number)) for number, family in enumerate(_FAMILIES))
+    return {case.id: case for family in families for case in _shaped(family, tiles, base)}
 
 
 def _shaped(family: Family, tiles: Tiles, base: Case) -> Iterator[Case]:

@@ -11,6 +11,8 @@ from testgen.model.expressions import holds, names_in
 from testgen.planning.solver import Sizes, solve
 
 MAX_ELEMENTS = 2**20  # in any one tensor, so that an emulated case takes moments
+_MOST_OUTER = 8  # of one tensor's dimensions that only count programs; more take turns at being above 1
+_AT_A_TIME = 4
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Wish:
     whole: tuple[int, ...]  # where one block grows to hold the dimension
     outer: tuple[int, ...]  # where a dimension only counts programs
     alone: int | None = None  # instead of `whole`, where nothing else is tiled and so size comes cheap
+    round: int = 0  # whose turn it is, where dimensions take turns
 
 
 class Tiles:
@@ -50,6 +53,9 @@ class Tiles:
         unseen = [name for name in innermost if name in self.names and name not in tiled]
         tilings = (*contract.tilings, *(Tiling((name,), None) for name in unseen))
         self.tilings = [tiling if self._can_span(tiling) else replace(tiling, block=None) for tiling in tilings]
+        outer = [name for name in self.names if all(name != tiling.dimensions[-1] for tiling in tilings)]
+        axes = ([n for n in outer if any(n in names_in(size) for size in t.shape)] for t in contract.tensors)
+        self.crowds = [names for names in axes if len(names) > _MOST_OUTER]
 
     def _can_span(self, tiling: Tiling) -> bool:
         """False where the block size is only a cap, which the checks keep every input under."""
@@ -63,6 +69,9 @@ class Tiles:
         last = {t.dimensions[-1]: t for t in sorted(self.tilings, key=lambda tiling: -len(tiling.dimensions))}
         outer = [name for name in self.names if name not in last]
         wanted = {name: min(wish.outer[turn % len(wish.outer)], self.most_outer) for turn, name in enumerate(outer)}
+        for crowd in self.crowds:  # one round's last is the next one's first, so all neighbours get to be long together
+            first = wish.round * (_AT_A_TIME - 1)
+            wanted |= {name: 1 for place, name in enumerate(crowd) if (place - first) % len(crowd) >= _AT_A_TIME}
         for turn, name in enumerate(name for name in self.names if name in last):
             tiling = last[name]
             whole = wish.alone if wish.alone and len(last) == 1 else wish.whole[turn % len(wish.whole)]
