@@ -1,5 +1,7 @@
 """Put the contract together from the accepted readings."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from testgen.contract import conventions, initial_reading, outputs
@@ -10,11 +12,13 @@ from testgen.contract.dimensions import Dimensions
 from testgen.contract.dtypes import choose_dtypes
 from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.options import VariedOptions, explore
+from testgen.contract.promises import with_promises
 from testgen.contract.ranks import deepened, untested_ranks
 from testgen.contract.reading import ParameterKind, Reading
 from testgen.contract.shapes import Shapes, tie
 from testgen.contract.skipped_statements import skipped_statements
 from testgen.contract.tensor_values import index_limits, unknowable_values
+from testgen.contract.tracing.symbols import TooComplex
 from testgen.contract.walker import Walk, Walker
 from testgen.model.contract import Contract, Narrowing, ScalarArgument, Values
 from testgen.model.expressions import names_in
@@ -25,6 +29,7 @@ from testgen.source import syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference
+from testgen.source.signature import signature_of
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,21 @@ class Sources:
     on_ascend: bool = False
 
 
+@contextmanager
+def _within_reach(spec: Spec) -> Iterator[None]:
+    try:
+        yield
+    except TooComplex:
+        if not spec.arguments:
+            raise
+        message = "the shapes are too involved to follow: multiplied out, one may have up to 64 terms of 16 sizes each"
+        raise FindingError(Code.BAD_SPEC, message, where=spec.locations["args:"]) from None
+
+
 def spare_arguments(sources: Sources) -> list[str]:
     """Those that a reference has no need of: buffers that are only written, sizes and block sizes."""
-    walk = _settle(initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs))
+    with _within_reach(sources.spec):
+        walk = _settle(initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs))
     sizes = [name for name, given in walk.reading.given.items() if given.kind is ParameterKind.SIZE]
     blocks = [name for name in walk.reading.given if conventions.is_tuning_name(name)]
     return [*(walk.writes - walk.reads), *sizes, *blocks]
@@ -48,6 +65,11 @@ def spare_arguments(sources: Sources) -> list[str]:
 
 def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
     """The best reading there is. If its `questions` aren't empty, it is only fit to be edited into a spec."""
+    with _within_reach(sources.spec):
+        return with_promises(_infer(sources, reference, narrowing), sources.spec, signature_of(sources.entry).names)
+
+
+def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
     spec = sources.spec
     walker = initial_reading.new_walker(sources.graph, sources.entry, spec, sources.init_inputs)
     walker = replace(walker, reference=reference, skipped_guesses=narrowing.guesses, on_ascend=sources.on_ascend)

@@ -6,6 +6,7 @@ from testgen.model.case import Scalar
 from testgen.model.compat import StrEnum
 from testgen.model.location import Location
 from testgen.model.operator import SkippedStatement
+from testgen.model.promises import Promises
 
 
 class Certainty(StrEnum):
@@ -141,6 +142,7 @@ class Contract:
     assumptions: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()  # what the source suggests, and no case shows
+    promises: Promises = Promises()
     skipped: tuple[SkippedStatement, ...] = field(default=(), compare=False)  # only to be shown; decides nothing
 
     @property

@@ -10,10 +10,14 @@ from functools import lru_cache
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.operator import ApiKind, ComputeKind
+from testgen.model.promises import Accuracy, Promises
+from testgen.model.serial import from_json, misfit, to_json
 
 FORMAT = 1
 MODES = ("standalone", "differential")
 LEAST_CASES = {"standalone": 3, "differential": 5}
+_CONTIGUOUS_KEY = "assumes-contiguous"
+_ACCURACY_KEY = "promised-accuracy"
 _OPTIONS_KEY = "testgen-options"
 _SOURCES_KEY = "testgen-sources"
 _FORMAT_KEY = "testgen-format"
@@ -35,6 +39,7 @@ class Header:
     options: str | None = None  # those that the test was made with, as JSON
     sources: str | None = None  # a digest of what it was made from
     style: str | None = None  # None for the contract's own formats
+    promises: Promises = Promises()
 
     @property
     def oracle_kind(self) -> str | None:
@@ -51,7 +56,13 @@ class Header:
             "mutates": ", ".join(self.mutates or ()) or "none",
             "operator": self.operator,
         }
-        optional = {"style": self.style, _OPTIONS_KEY: self.options, _SOURCES_KEY: self.sources}
+        optional = {
+            _CONTIGUOUS_KEY: ", ".join(self.promises.contiguous),
+            _ACCURACY_KEY: self.promises.accuracy and json.dumps(to_json(self.promises.accuracy)),
+            "style": self.style,
+            _OPTIONS_KEY: self.options,
+            _SOURCES_KEY: self.sources,
+        }
         lines |= {key: value for key, value in optional.items() if value}
         lines[_FORMAT_KEY] = str(self.format)
         return "".join(f"# {key}: {_quoted(str(value))}\n" for key, value in lines.items())
@@ -107,6 +118,17 @@ def is_edited(text: str) -> bool:
     return seal_of(text) != _digest(text.removeprefix("\ufeff"))
 
 
+def _accuracy(text: str, where: Location) -> Accuracy:
+    try:
+        given = json.loads(text, parse_int=float)
+    except (ValueError, RecursionError):
+        given = None
+    problem = misfit(Accuracy, given) if isinstance(given, dict) else "it isn't a JSON object"
+    if problem := problem or from_json(Accuracy, given).problem:
+        raise FindingError(Code.BAD_TEST, f"`{_ACCURACY_KEY}` is wrong: {problem}", where=where)
+    return from_json(Accuracy, given)
+
+
 def parse_header(text: str, path: str) -> Header:
     fields = _fields(text)
 
@@ -133,6 +155,8 @@ def parse_header(text: str, path: str) -> Header:
         raise FindingError(
             Code.BAD_TEST, message, where=Location.as_given(path, fields[_FORMAT_KEY][1]), next="Upgrade testgen."
         )
+    promised = value(_ACCURACY_KEY)
+    accuracy = _accuracy(promised, Location.as_given(path, fields[_ACCURACY_KEY][1])) if promised else None
     return Header(
         mode=mode,
         compute_kind=ComputeKind(choice("compute-kind", tuple(ComputeKind)) or ComputeKind.COMPUTE),
@@ -146,4 +170,5 @@ def parse_header(text: str, path: str) -> Header:
         style="pytorch" if value("style") == "pytorch" else None,
         sources=value(_SOURCES_KEY),
         options=value(_OPTIONS_KEY),
+        promises=Promises(names(_CONTIGUOUS_KEY), accuracy),
     )

@@ -10,6 +10,7 @@ from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
 from testgen.model.problem import Measurement, Sizing
+from testgen.model.promises import Accuracy
 from testgen.model.status import Status
 
 
@@ -74,6 +75,7 @@ class RunRequest:
     reuse: str | None = None  # an archive that spares the run, if it was made from the same
     stops_at_first_fault: bool = False
     is_search: bool = False  # for a mutant's witness, among the test's CASES
+    contiguous_inputs: tuple[int, ...] = ()  # in a search: which of those that `make_inputs` gives have to stay so
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ class RecordedComparison:
     reference: Any
     inputs: Any
     calibration: Any  # the float64 results, and their sensitivity to the inputs
+    accuracy: Accuracy | None = None  # that the operator promises
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from testgen.model.contract import Argument, Constraint, ExplicitCase
 from testgen.model.location import Location
+from testgen.model.promises import Promises
 
 
 @dataclass(frozen=True)
@@ -18,4 +19,5 @@ class Spec:
     init_arguments: tuple[object, ...] | None = None
     training: bool = False
     cases: tuple[ExplicitCase, ...] = ()
+    promises: Promises = Promises()
     locations: dict[str, Location] = field(default_factory=dict)  # of each top-level key, and of each argument's name

@@ -79,4 +79,5 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None)
         format=FORMAT,
         options=recipe.remembered,
         sources=recipe.sources,
+        promises=contract.promises,
     )

@@ -79,6 +79,7 @@ class Job:
             request = replace(request, digests=digests | request.digests)
         archive = self.folder / f"{next(self._numbers)}.pt" if archives else None
         outcome = self.runner.run(replace(request, archive_to=str(archive) if archive else None))
+        outcome = replace(outcome, assumptions=(*request.header.promises.assumptions, *outcome.assumptions))
         if request.operator and (lines := request.operator.demo_lines):
             skipped = f"module-level demo code isn't run: {counted(len(lines), 'statement')}, from line {lines[0]}"
             outcome = replace(outcome, assumptions=(skipped, *outcome.assumptions))

@@ -6,6 +6,7 @@ from functools import cache, cached_property, partial
 
 from testgen import problems
 from testgen.model.case import Case
+from testgen.contract import with_promises
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
@@ -107,13 +108,14 @@ class ProblemInputs:
         if self.half:
             assumptions.append(f"the operator rejects float32, so inputs and weights are cast to {self.half}")
         names = signature_of(self.subject.entry).names
-        return replace(
+        contract = replace(
             sizes_only(list(self.choice.cases[0].sizes), dtypes),
             writes=tuple(names),  # what it may write has been measured, and isn't to be learned
             mutates=tuple(names[index] for index in measurement.changed if index < len(names)),
             init_arguments="*get_init_inputs()" if self.code.has_init else None,
             assumptions=(*assumptions, mode_note(self.subject.spec)),
         )
+        return with_promises(contract, self.subject.spec, names)
 
     def takes(self, repair: Repair) -> bool:
         return repair.change not in (Change.POSITIVE, Change.READING)

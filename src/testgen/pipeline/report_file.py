@@ -100,6 +100,9 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
     for observation in document["observations"]:  # the format has only `location`, from which a reader gets both
         for name in "where", "key", "severity", "also", "accepted":
             del observation[name]
+    for comparison in document["comparisons"]:
+        if comparison["accuracy"] is None:
+            del comparison["accuracy"]
     files.write_atomically(path, json.dumps(document, indent=1) + "\n")
     if beside is None:
         with suppress(OSError):
@@ -193,6 +196,7 @@ def _inconsistencies(record: Record) -> Iterator[str]:
         yield f"the report has a comparison for {strays[0]}, which isn't among its cases"
     if any(comparison.policy is not record.policy for comparison in record.comparisons):
         yield "a comparison's policy isn't the report's"
+    yield from (each.accuracy.problem for each in record.comparisons if each.accuracy and each.accuracy.problem)
     for name, text in record.tolerances.items():
         if not re.fullmatch(r"0x[01]\.[0-9a-f]+p[+-]\d{1,3}", text):
             yield f"the tolerance {name} is {text!r}, and must be a finite number that isn't negative"

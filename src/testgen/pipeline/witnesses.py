@@ -15,6 +15,7 @@ from testgen.pipeline.setup import Setup, prepare
 from testgen.pipeline.subject import subject_of
 from testgen.pipeline.validation import Trial, Validator
 from testgen.project.recipe import Recipe
+from testgen.source.signature import signature_of
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,19 @@ def prepare_search(job: Job, model: SearchModel, request: RunRequest, device: st
     contract, plan = setup.inputs.search(trial.test.contract, trial.test.oracle)
     test = replace(with_other_cases(setup, trial.reference, trial.test, contract, plan), device=device)
     archive = str(job.folder / "search.pt")
+    # A witness has to break what the scored test promises, whether or not its spec is at hand.
+    promises = request.header.promises
+    names = [argument.name for argument in contract.arguments] or signature_of(setup.subject.entry).names
+    contiguous = {*promises.contiguous, *contract.promises.contiguous}
     search = RunRequest(
         str(job.folder / "inputs.py"),
         request.operator_path,
-        test.header,
+        replace(test.header, promises=promises),
         request.operator,
         replace(request.options, compile_for=None, keep_ptx=None),
         test_text=test.text,
         is_search=True,
+        contiguous_inputs=tuple(place for place, name in enumerate(names) if name in contiguous),
     )
     outcome = job.runner.run(replace(search, archive_to=archive))
     if outcome.findings:

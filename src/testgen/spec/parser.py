@@ -18,10 +18,14 @@ from testgen.model.contract import (
     Values,
 )
 from testgen.model.expressions import FUNCTIONS, names_in
+from testgen.model.promises import Accuracy, Promises
 from testgen.model.spec import Spec
 from testgen.spec.nodes import Node, load, suggestion
 
-_KEYS = ("api", "reference", "dtypes", "dims", "where", "args", "outputs", "init", "training", "cases")
+_KEYS = (
+    *("api", "reference", "dtypes", "dims", "where", "args", "outputs", "init", "training", "cases"),
+    *("contiguous", "accuracy"),
+)
 _TENSOR_KEYS = ("shape", "dtype", "values", "limit", "of", "range", "optional")
 _CASE_KEYS = ("id", "why", "dtype", "dims", "args", "expect")
 _DTYPES = {
@@ -51,6 +55,7 @@ _USUAL_DTYPES = {
     Values.BOOLEAN: "bool",
 }
 _RESERVED = {"id", "why", "dtype", "values", *FUNCTIONS}
+_MAX_RANK = 16  # inference follows no product of more sizes
 
 
 def read_spec(path: Path) -> Spec:
@@ -78,6 +83,10 @@ def read_spec(path: Path) -> Spec:
         init_arguments=tuple(map(_scalar, _items(fields, "init"))) if "init" in fields else None,
         training=_training(fields.get("training")),
         cases=tuple(cases),
+        promises=Promises(
+            tuple(dict.fromkeys(node.text("a contiguous argument") for node in _items(fields, "contiguous"))),
+            _accuracy(fields["accuracy"]) if "accuracy" in fields else None,
+        ),
         locations={f"{key}:": node.location for key, node in fields.items()}
         | {k: n.location for k, n in nodes.items()},
     )
@@ -103,6 +112,12 @@ def _size(node: Node, what: str = "a size") -> str:
     return text
 
 
+def _shape(node: Node) -> tuple[str, ...]:
+    if len(sizes := node.items()) > _MAX_RANK:
+        raise node.error(f"a shape may have up to {_MAX_RANK} dimensions, and this has {len(sizes)}")
+    return tuple(map(_size, sizes))
+
+
 def _scalar(node: Node) -> Scalar:
     value = node.value()
     if isinstance(value, list):
@@ -114,13 +129,15 @@ def _scalar(node: Node) -> Scalar:
 
 def _argument(name: str, node: Node) -> Argument:
     if node.is_list:
-        return TensorArgument(name, tuple(map(_size, node.items())), certainty=Certainty.DECLARED)
+        return TensorArgument(name, _shape(node), certainty=Certainty.DECLARED)
     if not node.is_mapping:
         return ScalarArgument(name, _scalar(node))
+    if misplaced := node.mapping(name).get("contiguous"):
+        raise misplaced.error(f"`contiguous` is a key of the spec itself: write `contiguous: [{name}]` beside `args`")
     fields = node.mapping(name, (*_TENSOR_KEYS, "value", "also", "size"))
     if "size" in fields:
         size = node.mapping(f"{name}, which is a size", ["size"])["size"]
-        return SizeArgument(name, tuple(map(_size, size.items())) if size.is_list else _size(size), Certainty.DECLARED)
+        return SizeArgument(name, _shape(size) if size.is_list else _size(size), Certainty.DECLARED)
     if "value" in fields:
         node.mapping(f"{name}, which is a plain value", ["value", "also"])
         return ScalarArgument(name, _scalar(fields["value"]), tuple(map(_scalar, _items(fields, "also"))))
@@ -143,7 +160,7 @@ def _tensor(name: str, node: Node, fields: dict[str, Node]) -> TensorArgument:
         raise fields["optional"].error("`optional` is true or false")
     return TensorArgument(
         name,
-        tuple(map(_size, fields["shape"].items())),
+        _shape(fields["shape"]),
         dtype or _USUAL_DTYPES.get(values),
         values,
         limit=_limit(fields),
@@ -187,6 +204,21 @@ def _training(node: Node | None) -> bool:
     if node is not None and not isinstance(node.value(), bool):
         raise node.error("training must be true or false")
     return bool(node and node.value())
+
+
+def _accuracy(node: Node) -> Accuracy:
+    fields = node.mapping("accuracy", ("rtol", "atol", "reason"))
+    figures = {}
+    for name in "rtol", "atol":
+        figure = fields[name].value() if name in fields else 0
+        if isinstance(figure, bool) or not isinstance(figure, int | float):
+            raise fields[name].error(f"`{name}` is a number, such as 1e-3")
+        figures[name] = float(figure)
+    has_reason = "reason" in fields and fields["reason"].value() is not None
+    accuracy = Accuracy(" ".join(fields["reason"].text("the reason").split()) if has_reason else "", **figures)
+    if accuracy.problem:
+        raise node.error(accuracy.problem)
+    return accuracy
 
 
 def _dimension_choices(node: Node | None) -> list[Constraint]:

@@ -27,6 +27,11 @@ def spec_text(api_name: str, contract: Contract) -> str:
         lines += ["where:", *(f"  - {_text(condition)}" for condition in conditions)]
     if contract.mutates and not contract.destination:
         lines.append(f"outputs: {_list(contract.mutates)}")
+    if contract.promises.contiguous:
+        lines.append(f"contiguous: {_list(contract.promises.contiguous)}")
+    if accuracy := contract.promises.accuracy:
+        reason = json.dumps(accuracy.reason, ensure_ascii=not accuracy.reason.isprintable())
+        lines.append(f"accuracy: {{rtol: {accuracy.rtol}, atol: {accuracy.atol}, reason: {reason}}}")
     return "\n".join(lines) + "\n"
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from testgen.model.evidence import Aspect, Difference, Element
+from testgen.model.promises import Accuracy
 from testgen.model.run import Policy
 from testgen.runtime import trees
-from testgen.runtime.accuracy import calibrated, npu_contract
+from testgen.runtime.accuracy import calibrated, npu_contract, promised
 from testgen.runtime.accuracy.float64 import Calibration
 from testgen.runtime.accuracy.pattern import Miss
 
@@ -28,6 +29,7 @@ class Standard:
     calibration: Calibration | None = None
     tf32: bool = False
     slack: float = 1.0  # only for sums whose order is free, where an operator is compared with itself
+    accuracy: Accuracy | None = None  # that the operator promises
 
 
 @dataclass(frozen=True)
@@ -141,9 +143,10 @@ def _floats(
     known = standard.calibration
     if known is None or path not in known.spread or known.exact[path].shape != expected.shape:
         allowed = standard.slack * calibrated.uncalibrated_bound(expected, precision).minimum(limit)
-        return _verdict(path, got, expected, error, allowed)
+        return _verdict(path, got, expected, error, allowed + promised.allowance(expected, standard.accuracy))
     exact = known.exact[path]
     allowed = calibrated.calibrated_bound(expected, exact, known.spread[path], precision).minimum(limit)
+    allowed = allowed + promised.allowance(exact, standard.accuracy)
     # Where PyTorch itself overflows or takes another branch in this dtype, an operator may follow either.
     follows_torch = (error <= allowed) & (_distance(expected, exact) > allowed)
     return _verdict(path, got, exact, torch.where(follows_torch, error, _distance(got, exact)), allowed)

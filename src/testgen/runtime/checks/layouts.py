@@ -75,8 +75,9 @@ def check_layouts(probe: Probe) -> Iterator[Finding]:
     for name in free:
         alike = tuple(other for other in free if tensors[other].shape == tensors[name].shape)
         for layout in _LAYOUTS:
+            allowed = tuple(n for n in alike if layout.strides is _packed or not probe.bench.promises.is_contiguous(n))
             # A wrapper that turns one tensor away may want only that their strides agree.
-            if finding := _first_accepted(probe, [(name,), alike], layout, tried):
+            if name in allowed and (finding := _first_accepted(probe, [(name,), allowed], layout, tried)):
                 yield finding
                 break
 
@@ -152,9 +153,10 @@ def _try(probe: Probe, names: tuple[str, ...], layout: Layout) -> Finding | None
     return Finding(code, message, where=faults[0].where if faults else None, argument=names[0])
 
 
-def relaid(tensor: torch.Tensor, choice: int) -> torch.Tensor:
+def relaid(tensor: torch.Tensor, choice: int, *, contiguous: bool = False) -> torch.Tensor:
     """The same values in one of the other layouts, if any applies."""
     others = [layout for layout in _LAYOUTS if layout not in (_CONTIGUOUS, _EXPANDED) and tensor.numel() > 1]
+    others = [layout for layout in others if layout.strides is _packed or not contiguous]
     options = [(strides, layout.offset) for layout in others if (strides := layout.strides(tuple(tensor.shape)))]
     if not options:
         return tensor

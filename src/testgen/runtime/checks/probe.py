@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 import torch
 
 from testgen.model.findings import Code, Finding, FindingError
+from testgen.model.promises import Promises
 from testgen.model.run import Phase
 from testgen.runtime import trees
 from testgen.runtime.accuracy import Standard, compare
@@ -40,6 +41,7 @@ class Bench:
     is_generated: bool
     is_random: bool
     uses_atomics: bool
+    promises: Promises
 
 
 class Probe:
@@ -81,6 +83,7 @@ class Probe:
             *((n, outcome.inputs[n], expected.inputs[n]) for n in written),
         ]
         standard = Standard(inputs=expected.inputs, tf32=outcome.watch.tf32 or expected.watch.tf32)
+        standard = replace(standard, accuracy=self.bench.promises.accuracy)
         is_single = all(t.element_size() > 2 for t in trees.tensors(expected.output).values())
         if is_single and not outcome.watch.launches and not expected.watch.launches:
             standard = replace(standard, slack=_LIBRARY_SLACK)

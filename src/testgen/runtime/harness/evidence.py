@@ -37,6 +37,7 @@ def capture(
         compute=standard.compute,
         tf32=standard.tf32,
         policy=standard.policy,
+        accuracy=standard.accuracy,
         message=comparison.message,
         error_ratio=comparison.error_ratio,
         actual=encoded(actual),

@@ -18,7 +18,7 @@ from testgen.model.operator import ComputeKind
 from testgen.model.run import CaseResult, Phase, Policy, RecordedComparison, RunRequest
 from testgen.model.status import Status, worst
 from testgen.runtime import trees
-from testgen.runtime.accuracy import Comparison, Standard, calibrate, compare, host, judgement
+from testgen.runtime.accuracy import Comparison, Standard, calibrate, compare, host, judgement, promised
 from testgen.runtime.backend import Backend, Variation
 from testgen.runtime.harness import blame, evidence, importer
 from testgen.runtime.harness.random_state import RandomState, seed_everything
@@ -58,6 +58,9 @@ class Session:
         self.has_findings = False
         self.saw_changed_inputs = False
         self.tf32 = False
+        # The other policy gives the verdicts of pipelines that know nothing of promises.
+        self.accuracy = self.header.promises.accuracy if request.options.policy is Policy.CALIBRATED else None
+        self.blind_spots = promised.BlindSpots(self.accuracy if self.compute else None)
 
     def load_operator(self) -> ModuleType:
         path = self.request.operator_path
@@ -148,7 +151,8 @@ class Session:
                 "assumptions", "TF32 rounding is allowed where the kernel's matrix product uses it on float32"
             )
         compute = self.compute if compute is None else compute
-        return Standard(self.request.options.policy, compute, trees.snapshot(inputs), tf32=self.tf32)
+        policy = self.request.options.policy
+        return Standard(policy, compute, trees.snapshot(inputs), tf32=self.tf32, accuracy=self.accuracy)
 
     def calibrated(
         self, standard: Standard, reference: Callable[..., Any] | None, inputs: Sequence[Any]
@@ -172,6 +176,7 @@ class Session:
         """Compare, and put the outcome on the current case's account."""
         overlooks = bool(self.header.format)  # only where testgen chose the inputs
         comparison = judgement.judge(actual, golden, standard, path, overlooks_undefined=overlooks)
+        self.blind_spots.look_at(golden, path, self.channel.case_id)
         if comparison.overlooked:
             self.tally.reference_undefined = True
             self.channel.note("gaps", f"case {self.channel.case_id} isn't compared where the reference is undefined")

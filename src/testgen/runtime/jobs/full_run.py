@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,7 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
     channel.case_id = None
     channel.send("backend", BackendInfo(backend.device, backend.emulated, backend.versions()))
     if not request.is_baseline:
+        _judge_promise(session)
         _judge_whole_run(session)
         channel.send("judged")
     if request.checks:
@@ -83,8 +85,27 @@ def _check(session: Session, test: Standalone | Differential, deadline: float) -
         is_generated=request.header.format is not None,
         is_random=bool(request.operator and request.operator.random),
         uses_atomics=request.operator is None or request.operator.uses_atomics,
+        promises=replace(request.header.promises, accuracy=session.accuracy if session.compute else None),
     )
     run_checks(bench, session.recorder.kept)
+
+
+def _judge_promise(session: Session) -> None:
+    """An `atol` is too loose only beside the outputs. Where nothing is expected, the operator's own show their size."""
+    request, spots = session.request, session.blind_spots
+    if request.header.promises.accuracy and not (session.accuracy and session.compute):
+        rule = f"--policy {request.options.policy}" if session.compute else "data movement, which keeps every bit"
+        session.channel.note("assumptions", f"the promised accuracy doesn't count for {rule}")
+    for call in () if session.values_compared else session.recorder.kept:
+        spots.look_at(call.outcome.output, "output", call.case_id)
+        for name in call.outcome.changed:
+            spots.look_at(call.outcome.inputs[name], name, call.case_id)
+    problem = f"with the promised accuracy, {session.accuracy}, zeros would pass for"
+    if spots.unchecked_output and request.case_id is None:
+        message = f"{problem} {spots.unchecked_output} in most cases"
+        session.report(Finding(Code.BAD_SPEC, message, next="Lower `atol`, or promise an `rtol` in its place."))
+    elif spots.cases:
+        session.channel.note("gaps", f"{problem} an output of case {listing(spots.cases)}")
 
 
 def _judge_whole_run(session: Session) -> None:

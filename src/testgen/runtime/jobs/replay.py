@@ -1,5 +1,6 @@
 """Judges a report's comparisons again, from their raw data."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from testgen.model.findings import Code, FindingError
@@ -34,6 +35,7 @@ def _judge_again(evidence: RecordedComparison, folder: Path) -> Comparison:
             for node in (evidence.actual, evidence.reference, evidence.inputs, evidence.calibration)
         )
         standard = Standard(evidence.policy, evidence.compute, inputs, known and Calibration(*known), evidence.tf32)
+        standard = replace(standard, accuracy=evidence.accuracy)
         return judgement.judge(
             actual, golden, standard, evidence.path, overlooks_undefined=evidence.overlooks_undefined
         )

@@ -92,7 +92,8 @@ class WitnessSearch:
         with self.session.blaming(Code.BAD_TEST):
             inputs = self.test.make_inputs(case)
             if _is_relaid(case):
-                inputs = trees.mapped(inputs, lambda t: relaid(t, draw.randrange(60)) if draw.random() < 0.7 else t)
+                kept = self.session.request.contiguous_inputs
+                inputs = tuple(_in_other_layouts(each, draw, place in kept) for place, each in enumerate(inputs))
         arguments = Arguments(inputs, {}, tuple(f"argument {index}" for index in range(len(inputs))))
         with self.channel.phase(Phase.OPERATOR), self.session.blaming(Code.OPERATOR_ERROR):
             return execute(self.session.backend, self.operator, arguments, variation)
@@ -136,6 +137,12 @@ class WitnessSearch:
 
 def _is_relaid(case: Any) -> bool:
     return random.Random(f"{case.id} layout").random() < _RELAID
+
+
+def _in_other_layouts(tree: Any, draw: random.Random, contiguous: bool) -> Any:
+    return trees.mapped(
+        tree, lambda t: relaid(t, draw.randrange(60), contiguous=contiguous) if draw.random() < 0.7 else t
+    )
 
 
 def _circumstances(case: Any) -> str:
