@@ -142,7 +142,7 @@ class Contract:
     assumptions: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()  # what the source suggests, and no case shows
-    promises: Promises = Promises()
+    promises: Promises = field(default_factory=Promises)
     skipped: tuple[SkippedStatement, ...] = field(default=(), compare=False)  # only to be shown; decides nothing
 
     @property

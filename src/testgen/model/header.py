@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from testgen.model.findings import Code, FindingError
@@ -39,7 +39,7 @@ class Header:
     options: str | None = None  # those that the test was made with, as JSON
     sources: str | None = None  # a digest of what it was made from
     style: str | None = None  # None for the contract's own formats
-    promises: Promises = Promises()
+    promises: Promises = field(default_factory=Promises)
 
     @property
     def oracle_kind(self) -> str | None:

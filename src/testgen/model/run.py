@@ -45,7 +45,7 @@ class Place:
 class RunOptions:
     policy: Policy = Policy.CALIBRATED
     timeout: float = 60.0  # seconds for one operator call
-    budget: float = 120.0  # seconds for the run, after which extra checks are left out
+    budget: float = 120.0  # seconds for all of an operator's runs, after which extra checks are left out
     require: str | None = None
     device_module: str | None = None  # importing it makes the device known to torch
     compile_for: str | None = None
@@ -67,6 +67,7 @@ class RunRequest:
     compare_with: str | None = None
     is_baseline: bool = False  # only its results are wanted: it isn't the operator under test
     checks: bool = True  # the extra ones, which repeat calls
+    may_defer_checks: bool = False  # a run that goes wrong may be followed by a better one, which needs the time more
     test_text: str | None = None  # runs as if it lay at `test_path`, where no file need be
     trial_case: Case | None = None  # runs in place of all the test's CASES
     sizing: Sizing | None = None
@@ -139,6 +140,7 @@ class RunResult:
     is_complete: bool = False  # the worker said that it had finished
     baseline_has_same_source: bool = False
     reused: bool = False
+    checks_deferred: bool = False  # so no verdict may rest on this run
     allowed_tf32: bool = False  # some kernel's matrix product rounds to it
     archive: str | None = None  # where it lies until the verdict is known
     output: str = ""  # the end of what the test and the operator printed

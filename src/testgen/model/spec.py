@@ -19,5 +19,5 @@ class Spec:
     init_arguments: tuple[object, ...] | None = None
     training: bool = False
     cases: tuple[ExplicitCase, ...] = ()
-    promises: Promises = Promises()
+    promises: Promises = field(default_factory=Promises)
     locations: dict[str, Location] = field(default_factory=dict)  # of each top-level key, and of each argument's name

@@ -16,6 +16,7 @@ from testgen.pipeline.validation import Trial, Validator
 from testgen.pipeline.verdict import conclude
 from testgen.project.options import Options
 from testgen.repair import doubt
+from testgen.repair.attempt import Deadline
 from testgen.repair.minimal import shrink
 from testgen.spec import spec_text
 
@@ -62,10 +63,13 @@ def _concluded(validator: Validator, trial: Trial, result: Result) -> tuple[Tria
     test, operator = trial.test, validator.setup.subject.operator
     result = with_summary(result, validator.setup, trial.reference, test)
     outcome = doubt.excuse(test.contract, test.plan, trial.outcome)
-    if minimal := shrink(validator.attempt(test, outcome)):
+    deadline = Deadline(validator.job.budget_end)
+    if minimal := shrink(validator.attempt(test, outcome, deadline)):
         test = replace(test, plan=minimal.plan)
         outcome = minimal.outcome
         result = replace(result, minimal_case=minimal.description)
+    if deadline.was_missed:
+        result = noted(result, gaps=["the time budget ran out before the smallest failing case was found"])
     if test.header.oracle_kind == "catalogue":
         findings = (replace(f, next=_ANOTHER_REFERENCE) if f.code is Code.MISMATCH else f for f in outcome.findings)
         outcome = replace(outcome, findings=tuple(findings))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from testgen.model.case import Case
+from testgen.model.findings import Code
 from testgen.model.header import Header
 from testgen.model.operator import Operator
 from testgen.model.run import RunOptions, RunRequest, RunResult
@@ -22,6 +23,9 @@ from testgen.source.imports import digest_with_imports, local_files
 if TYPE_CHECKING:
     from testgen.repair.attempt import Prober
 
+_FREE_HANGS = 4
+_FOR_REPAIRS = 30  # seconds
+
 
 class Job:
     def __init__(self, operator: Path, options: RunOptions, runner: Runner, report: Path | None = None) -> None:
@@ -30,6 +34,7 @@ class Job:
         self.runner = runner
         self.report = report
         self.started = time.monotonic()
+        self._hangs = 0
         self._worker = object()
         self._numbers = itertools.count()
 
@@ -56,13 +61,20 @@ class Job:
         return self.folder / "tensors"
 
     @property
-    def is_late(self) -> bool:
-        return time.monotonic() > self.started + self.options.budget
+    def time_left(self) -> float:
+        return max(self.budget_end() - time.monotonic(), 0)
 
     @property
-    def deadline(self) -> float:
-        """For searches. A hang takes the whole of --timeout to show, and mustn't use up the budget by itself."""
-        return self.started + self.options.budget + 4 * self.options.timeout
+    def is_late(self) -> bool:
+        return not self.time_left
+
+    def budget_end(self) -> float:
+        """A hang takes the whole of --timeout to show, and mustn't use up the budget by itself."""
+        return self.started + self.options.budget + min(self._hangs, _FREE_HANGS) * self.options.timeout
+
+    def repairs_end(self) -> float:
+        """Later, since without its repairs a test gives no verdict at all."""
+        return self.budget_end() + _FOR_REPAIRS
 
     def request(self, test: Path, header: Header, operator: Operator | None, text: str | None = None) -> RunRequest:
         """With `text`, that runs as if it were the file, and nothing is written."""
@@ -78,7 +90,7 @@ class Job:
             digests = {"operator": digest_with_imports(Path(request.operator_path)), "test": _meaning(request)}
             request = replace(request, digests=digests | request.digests)
         archive = self.folder / f"{next(self._numbers)}.pt" if archives else None
-        outcome = self.runner.run(replace(request, archive_to=str(archive) if archive else None))
+        outcome = self._within_budget(replace(request, archive_to=str(archive) if archive else None))
         outcome = replace(outcome, assumptions=(*request.header.promises.assumptions, *outcome.assumptions))
         if request.operator and (lines := request.operator.demo_lines):
             skipped = f"module-level demo code isn't run: {counted(len(lines), 'statement')}, from line {lines[0]}"
@@ -98,9 +110,17 @@ class Job:
 
     def try_out(self, request: RunRequest, *, alone: bool = False) -> RunResult:
         """One of a search's many runs, which share a worker. Launches to compile would pile up in one."""
-        outcome = self.runner.run(request, share=None if alone or self.options.compile_for else self._worker)
+        outcome = self._within_budget(request, share=None if alone or self.options.compile_for else self._worker)
         if outcome.findings and not (outcome.backend and outcome.backend.emulated):
             self._worker = object()  # a device's fault may stick to the process, so the next run gets another
+        return outcome
+
+    def _within_budget(self, request: RunRequest, share: object = None) -> RunResult:
+        """A search needs whole runs to tell two cases apart, and has a deadline of its own."""
+        if request.trial_case is None:
+            request = replace(request, options=replace(request.options, budget=self.time_left))
+        outcome = self.runner.run(request, share=share)
+        self._hangs += any(finding.code in (Code.TIMEOUT, Code.TOO_SLOW) for finding in outcome.findings)
         return outcome
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from testgen import problems
-from testgen.model.case import Case
 from testgen.contract import with_promises
+from testgen.model.case import Case
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location

@@ -17,7 +17,7 @@ class Decision:
     trial: Trial | None = None  # a thorough one, if choosing has made it already
 
     def settled(self, validator: Validator) -> Trial:
-        return self.trial or validator.settled(self.reference)
+        return validator.completed(self.trial) if self.trial else validator.settled(self.reference)
 
 
 def choose_reference(validator: Validator, references: Sequence[Reference]) -> Decision:
@@ -29,7 +29,7 @@ def choose_reference(validator: Validator, references: Sequence[Reference]) -> D
     is_open = alone is None or any(tensor.name in alone.guessed for tensor in alone.tensors)
     fitting: list[Trial] = []
     for reference in references:
-        trial = validator.settled(reference, thorough=reference is likeliest)
+        trial = validator.sketched(reference, thorough=reference is likeliest)
         if _has_other_trouble(trial):  # so running tells us nothing about the variants
             only, gaps = without_running(references)
             return Decision(only, gaps, trial if only else None)

@@ -23,7 +23,7 @@ from testgen.planning.resizing import sizes_only
 from testgen.project.options import Options
 from testgen.project.recipe import recipe_behind
 from testgen.repair import fixes, literals
-from testgen.repair.attempt import Attempt
+from testgen.repair.attempt import Attempt, Deadline
 from testgen.repair.loop import Round, settle
 from testgen.repair.minimal import shrink
 from testgen.repair.narrowing import narrowed, repaired
@@ -63,6 +63,7 @@ class Repairer:
         self._request = request
         self._original = Revision(text)
         self._settings = settings
+        self._deadline = Deadline(job.repairs_end)
         self._obstacle: str | None = None  # what ended the last round
 
     def repair(self) -> Repaired:
@@ -89,12 +90,17 @@ class Repairer:
     def _improve(self, current: Round[Revision]) -> Revision | None:
         self._obstacle = None
         try:
+            self._check_time()
             if fixed := self._own_error(current):
                 return fixed
             return self._by_plan(current) if self._has_plan(current.test) else self._by_literals(current)
         except (Unrepairable, cst.ParserSyntaxError) as reason:
             self._obstacle = str(reason)
             return None
+
+    def _check_time(self) -> None:
+        if self._deadline.is_missed():
+            raise Unrepairable("the time budget ran out: raise --budget")
 
     def _own_error(self, current: Round[Revision]) -> Revision | None:
         errors = (
@@ -114,6 +120,7 @@ class Repairer:
 
     def _by_literals(self, current: Round[Revision]) -> Revision | None:
         def try_text(text: str) -> RunResult:
+            self._check_time()
             return self._job.try_out(replace(self._request_for(text), checks=False, evidence_to=None))
 
         editor = Editor(current.test.text)
@@ -126,6 +133,7 @@ class Repairer:
         origin = self._origin
         sources = fingerprint_of(origin, origin.earlier_reference) if origin else fingerprint(self._job.operator)
         repairs = remedies(attempt, sources, _ALLOWED)
+        self._check_time()
         if not repairs:
             return None
         if test := self._built_again(stored, repairs):
@@ -171,7 +179,7 @@ class Repairer:
         contract = narrowed(self._contract(plan), plan.repairs)
         prober = self._job.prober(self._request_for(stored.text))
         oracle = self._request.header.oracle_kind
-        return Attempt(plan, contract, outcome, prober, self._job.deadline, oracle, is_new=False)
+        return Attempt(plan, contract, outcome, prober, self._deadline, oracle, is_new=False)
 
     def _contract(self, plan: Plan) -> Contract:
         """The operator's, if the test's cases are still in its terms. Otherwise the little that they show."""

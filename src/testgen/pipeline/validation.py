@@ -1,8 +1,9 @@
 """Run a test before it is written for good, and correct those of its assumptions that prove wrong."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from testgen.model.findings import Code, Finding, FindingError
@@ -13,13 +14,16 @@ from testgen.pipeline.build import build, build_keeping
 from testgen.pipeline.job import Job
 from testgen.pipeline.setup import Setup
 from testgen.repair import doubt
-from testgen.repair.attempt import Attempt
+from testgen.repair.attempt import Attempt, Deadline
 from testgen.repair.loop import Round, proven_faults, settle
 from testgen.repair.remedies import ran_on, remedies
 from testgen.source import syntax
 from testgen.source.imports import digest_with_imports
 from testgen.source.reference import Reference
 from testgen.testfile.generated import GeneratedTest
+
+_UNREAD = "the time budget ran out before other readings of the guessed shapes were tried: raise --budget"
+_UNREPAIRED = "the time budget ran out before the test was repaired, so some of its inputs may be invalid"
 
 
 @dataclass(frozen=True)
@@ -54,21 +58,45 @@ class Validator:
 
     def settled(self, reference: Reference | None, *, thorough: bool = True) -> Trial:
         """Run, repair and run again, until nothing suggests that the test is at fault."""
+        return self.completed(self.sketched(reference, thorough=thorough))
+
+    def sketched(self, reference: Reference | None, *, thorough: bool) -> Trial:
+        """Settled, except that slow extra checks may be left until the trial is known to be the one to keep."""
+        first = self._first(reference, fingerprint_of(self.setup, reference), thorough)
+        return self._settle(reference, first, lambda test: self._run(test, thorough))
+
+    def completed(self, trial: Trial) -> Trial:
+        if not trial.outcome.checks_deferred:
+            return trial
+        run = partial(self._run, thorough=True, may_defer_checks=False)
+        outcome = run(trial.test)
+        if outcome.findings == trial.outcome.findings:
+            return replace(trial, outcome=outcome)
+        return self._settle(trial.reference, Round(trial.test, outcome), run)
+
+    def _settle(
+        self, reference: Reference | None, first: Round[GeneratedTest], run: Callable[[GeneratedTest], RunResult]
+    ) -> Trial:
         sources = fingerprint_of(self.setup, reference)
+        deadline = Deadline(self.job.repairs_end)
         before_guessing = []
 
         def improve(current: Round[GeneratedTest]) -> GeneratedTest | None:
-            repairs = remedies(self.attempt(current.test, current.outcome), sources)
+            repairs = remedies(self.attempt(current.test, current.outcome, deadline), sources)
             if any(repair.change is Change.READING for repair in repairs):
                 before_guessing.append(current)
                 if self.job.is_late:
+                    before_guessing[0] = _with_gap(before_guessing[0], _UNREAD)
                     return None
+            if deadline.was_missed or (repairs and deadline.is_missed()):
+                return None
             return self._repaired(reference, current.test, repairs) if repairs else None
 
-        first = self._first(reference, sources, thorough)
-        last = settle(first, improve, lambda test: self._run(test, thorough), _undoubted_faults)
+        last = settle(first, improve, run, _undoubted_faults)
         if before_guessing and doubt.excuse(last.test.contract, last.test.plan, last.outcome) != last.outcome:
             last = before_guessing[0]  # no reading worked, so report the likeliest
+        elif deadline.was_missed:
+            last = _unrepaired(last)
         return Trial(reference, last.test, last.outcome)
 
     def _repaired(
@@ -102,22 +130,36 @@ class Validator:
         fewer = still_good(EMULATOR, ran_on(first.outcome))
         return tried(fewer) if fewer != kept else first
 
-    def attempt(self, test: GeneratedTest, outcome: RunResult) -> Attempt:
+    def attempt(self, test: GeneratedTest, outcome: RunResult, deadline: Deadline) -> Attempt:
         prober = self.job.prober(self.request(test))
         oracle = test.header.oracle_kind
-        return Attempt(test.plan, test.contract, outcome, prober, self.job.deadline, oracle, is_new=True)
+        return Attempt(test.plan, test.contract, outcome, prober, deadline, oracle, is_new=True)
 
     def request(self, test: GeneratedTest) -> RunRequest:
         return self.job.request(self.setup.recipe.output, test.header, self.setup.subject.operator, test.text)
 
-    def _run(self, test: GeneratedTest, thorough: bool) -> RunResult:
+    def _run(self, test: GeneratedTest, thorough: bool, may_defer_checks: bool = True) -> RunResult:
         """Without `thorough`, only the comparisons: no extra checks, no compiling and no archive."""
-        request = self.request(test)
+        request = replace(self.request(test), may_defer_checks=may_defer_checks)
         if not thorough:
             options = replace(request.options, compile_for=None)
             request = replace(request, is_baseline=True, checks=False, evidence_to=None, options=options)
         outcome = self.job.run(request, archives=thorough)
         return replace(outcome, findings=tuple(map(_about_the_reference, outcome.findings)))
+
+
+def _with_gap(current: Round[GeneratedTest], gap: str) -> Round[GeneratedTest]:
+    return Round(current.test, replace(current.outcome, gaps=(*current.outcome.gaps, gap)))
+
+
+def _unrepaired(current: Round[GeneratedTest]) -> Round[GeneratedTest]:
+    """Only what no repair could explain is held against the operator. With nothing of that kind, no test is kept."""
+    unfinished = Finding(Code.TOO_SLOW, _UNREPAIRED, next="Raise --budget, or state the inputs in a spec.")
+    if not (faults := _undoubted_faults(current)):
+        raise FindingError.of(unfinished)
+    doubted = {f.case_id for f in current.outcome.findings} - {fault.case_id for fault in faults}
+    cases = tuple(replace(c, status=Status.NOT_RUN) if c.id in doubted else c for c in current.outcome.cases)
+    return Round(current.test, replace(current.outcome, findings=(*faults, unfinished), cases=cases))
 
 
 def _undoubted_faults(current: Round[GeneratedTest]) -> list[Finding]:

@@ -34,7 +34,8 @@ class SearchModel:
 
 def search_model(job: Job, recipe: Recipe) -> SearchModel:
     """What `gen` would write, for the contract and the reference that its runs settle on."""
-    with Job(job.operator, replace(job.options, compile_for=None, keep_ptx=None), job.runner) as own:
+    options = replace(job.options, compile_for=None, keep_ptx=None, budget=job.time_left)
+    with Job(job.operator, options, job.runner) as own:
         try:
             setup = measured(prepare(subject_of(recipe), recipe), own)
             validator = Validator(setup, own)

@@ -1,4 +1,4 @@
-"""Signals that ask a process to stop. Each becomes a KeyboardInterrupt, so that workers and scratch files are cleared."""
+"""Signals that ask a process to stop. Each becomes a KeyboardInterrupt, so that everything is cleared up."""
 
 import signal
 import sys

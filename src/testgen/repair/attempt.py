@@ -27,13 +27,24 @@ class OutOfProbes(Exception):
     """A search has had its share of runs or of time, or the environment has given way."""
 
 
+@dataclass
+class Deadline:
+    time: Callable[[], float]  # it moves when a call hangs
+    was_missed: bool = False  # so something was left undone
+
+    def is_missed(self) -> bool:
+        """To be asked only when there is more to do."""
+        self.was_missed = time.monotonic() > self.time()
+        return self.was_missed
+
+
 @dataclass(frozen=True)
 class Attempt:
     plan: Plan
     contract: Contract
     outcome: RunResult
     prober: Prober
-    deadline: float
+    deadline: Deadline
     oracle: str | None  # the kind of reference
     is_new: bool  # the test is being written, so no operator has passed it yet
 
@@ -48,7 +59,7 @@ class Attempt:
     def probe(self, case: Case, *, checks: bool = False, alone: bool = False) -> RunResult:
         key = repr((replace(case, reason=""), checks, alone))
         if key not in self._tried:
-            if len(self._tried) >= _MAX_PROBES or time.monotonic() > self.deadline:
+            if len(self._tried) >= _MAX_PROBES or self.deadline.is_missed():
                 raise OutOfProbes
             self._tried[key] = self.prober(case, checks=checks, alone=alone)
         if any(f.code in (Code.WORKER_LOST, Code.NO_WORKER, Code.DISK_FULL) for f in self._tried[key].findings):

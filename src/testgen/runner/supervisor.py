@@ -151,5 +151,6 @@ def _result(events: Events) -> RunResult:
         baseline_has_same_source=bool(events["same_source"]),
         allowed_tf32=bool(events["tf32"]),
         reused=bool(events["reused"]),
+        checks_deferred=bool(events["deferred"]),
         output="".join(events["output"]),
     )

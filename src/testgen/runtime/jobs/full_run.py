@@ -24,6 +24,8 @@ from testgen.runtime.jobs.first_fault import until_first_fault
 from testgen.runtime.jobs.witness_search import WitnessSearch
 from testgen.runtime.process.channel import Channel
 
+_CHECKS_COST = 40  # times that of the cases, for a kernel with many autotune configs
+
 
 def run_job(request: RunRequest, backend: Backend, channel: Channel) -> None:
     if request.is_search:
@@ -60,10 +62,20 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
         _judge_promise(session)
         _judge_whole_run(session)
         channel.send("judged")
-    if request.checks:
+    if request.checks and _defers_checks(session, deadline):
+        channel.send("deferred")
+    elif request.checks:
         _check(session, test, deadline)
     if request.options.compile_for:
         _compile(request, backend, channel)
+
+
+def _defers_checks(session: Session, deadline: float) -> bool:
+    """If this run may not be the last, its checks could use up the budget, and there is time to run the cases again."""
+    request, left = session.request, deadline - time.monotonic()
+    spent = request.options.budget - left
+    may_be_redone = session.has_findings or any(result.reference_undefined for result in session.results)
+    return request.may_defer_checks and may_be_redone and 2 * spent < left < _CHECKS_COST * spent
 
 
 def _check(session: Session, test: Standalone | Differential, deadline: float) -> None:
