@@ -102,7 +102,9 @@ def test_a_batch_ends_when_its_command_is_killed(tmp_path):
 
 def test_the_python_api_raises_the_interrupt(tmp_path):
     stuck_operators(tmp_path, ["c"])
-    script = "import testgen\ntry: testgen.generate('c.py', mode='differential')\nexcept KeyboardInterrupt: print('stop')"
+    script = (
+        "import testgen\ntry: testgen.generate('c.py', mode='differential')\nexcept KeyboardInterrupt: print('stop')"
+    )
     with stalled([sys.executable, "-c", script], tmp_path, ["c"]) as process:
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=100)[0] == "stop\n"

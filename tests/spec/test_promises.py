@@ -1,6 +1,7 @@
 """What a spec declares contiguous, and the accuracy that it promises, hold wherever the test goes."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -33,6 +34,35 @@ def test_only_the_declared_arguments_are_spared_the_layout_check(tmp_path):
     assert again.result["assumptions"].count("declared contiguous, so tried with no other strides: x and y") == 1
 
 
+# Wrong, in both passes, in every layout that torch doesn't call contiguous.
+FUSSY = """
+import torch
+
+def spoilt(x):
+    return 2 * x + (0 if x.is_contiguous() else 1)
+
+class Frob(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return spoilt(x)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * spoilt(*ctx.saved_tensors)
+"""
+
+
+def test_a_contiguous_argument_meets_no_other_strides_in_either_pass(tmp_path):
+    spec = "dtypes: [fp32]\nargs: {x: [A, B, C]}\n"
+    assert gen(operator_with(tmp_path, FUSSY, spec)).verdict == "failed layout-dependent"
+    outcome = gen(operator_with(tmp_path, FUSSY, f"{spec}contiguous: [x]"))
+    assert outcome.verdict == "unverified" and "the backward pass" in " ".join(outcome.result["coverage"])
+    # A slice such as `x[1:]` is contiguous, so the declaration doesn't rule it out.
+    offset = edited(FUSSY, "x.is_contiguous()", "x.storage_offset() % 2 == 0")
+    assert gen(operator_with(tmp_path, offset, f"{spec}contiguous: [x]")).verdict == "failed layout-dependent"
+
+
 def test_a_strided_input_is_no_witness_where_it_is_ruled_out(tmp_path):
     copying = edited(CORRECT, "torch.empty_like(x)", "x.new_empty(x.shape)")
     operator = operator_with(tmp_path, copying, "contiguous: [x, y]")
@@ -57,6 +87,7 @@ def test_a_promise_allows_that_much_and_no_more(tmp_path, mode):
         assert PROMISED in outcome.result["assumptions"] and PROMISED in replayed.result["assumptions"]
     assert run(test, operator, "--policy", "npu-contract").verdict == "failed mismatch"
     document = json.loads(report.read_text())
+    assert document["schema_version"] == 2  # a reader that knows no promises would judge otherwise
     document["comparisons"][0]["accuracy"]["rtol"] = 5
     assert warm("replay", write(report, json.dumps(document))).verdict == "refused bad-report"
 
@@ -86,8 +117,9 @@ def test_pytorchs_style_holds_to_the_promise_without_testgen(tmp_path):
 def test_the_plugin_reads_both_from_the_test(tmp_path):
     source = edited(STRIDELESS, "x + 2 * y", "(x + 2 * y) * 1.001")
     gen(operator_with(tmp_path, source, f"{ACCURACY}contiguous: [x, y]"), "--no-validate")
-    command = [sys.executable, "-m", "pytest", "--testgen", "-q", "-k", "ragged", "test_op.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=300)
+    command = [sys.executable, "-m", "pytest", "-p", "testgen.pytest_plugin", "-q", "-k", "ragged", "test_op.py"]
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, "timeout": 300}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout
 
 
@@ -98,7 +130,9 @@ def test_a_promise_that_zeros_would_keep_is_refused(tmp_path, source):
 
 
 def test_a_case_that_the_promise_leaves_unchecked_is_a_gap(tmp_path):
-    spec = "accuracy: {atol: 1e-3, reason: a table}\nargs: {x: [N], y: [N]}\ncases: [{id: wee, args: {x: [1e-4], y: [0]}}]"
+    spec = (
+        "accuracy: {atol: 1e-3, reason: a table}\nargs: {x: [N], y: [N]}\ncases: [{id: wee, args: {x: [1e-4], y: [0]}}]"
+    )
     outcome = gen(operator_with(tmp_path, CORRECT, spec))
     assert outcome.verdict == "passed"
     assert [gap for gap in outcome.result["gaps"] if gap.endswith("zeros would pass for an output of case wee")]

@@ -58,7 +58,7 @@ executing = _together(
         help="The mildest severity that fails. [default: hazard]",
     ),
     _amount("--timeout", "SECONDS", "For each call. [default: 60]"),
-    _amount("--budget", "SECONDS", "For extra checks and searches. [default: 120]"),
+    _amount("--budget", "SECONDS", "For one operator: extra checks and searches stop then. [default: 120]"),
     _amount("--memory", "GIB", "For the worker. [default: 3/4 of what is free]"),
     click.option("--require", metavar="DEVICE", help="Run on this device or not at all."),
     click.option("--device-module", metavar="MODULE", help="Import this to get the device. [default: torch_<device>]"),

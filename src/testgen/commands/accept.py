@@ -20,6 +20,7 @@ from testgen.model.words import counted, listing
 from testgen.pipeline.causes import by_cause
 from testgen.pipeline.results import noted, stopped
 from testgen.project import accepted, accepted_edits
+from testgen.project.interrupts import Interrupted
 from testgen.project.options import Options, check_flags, usage_error
 from testgen.project.paths import TEST_OPENING, head_of
 from testgen.runner import Runner
@@ -40,7 +41,10 @@ def accept(
     if unknown := [code for code in codes if code not in known]:
         raise usage_error(_NAME, f"--code {unknown[0]} isn't a fault of an operator: choose from {', '.join(known)}")
     outputs.begin(flags, paths[0], paths)
-    results = _findings_today(paths, flags, runner, progress)
+    try:
+        results = _findings_today(paths, flags, runner, progress)
+    except Interrupted as stop:  # nothing is accepted, so the findings stand
+        raise Interrupted(outputs.finish(flags, stop.results)) from None
     subjects: dict[tuple[Path, str], list[int]] = defaultdict(list)  # an entrypoint may have several tests
     for position, result in enumerate(results):
         if result.operator and result.backend and result.status in (Status.PASSED, Status.UNVERIFIED, Status.FAILED):

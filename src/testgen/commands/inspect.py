@@ -9,6 +9,7 @@ from testgen.commands.guard import command
 from testgen.model.findings import FindingError
 from testgen.model.result import Result
 from testgen.pipeline.inspection import inspect_operator
+from testgen.project.interrupts import Interrupted, unfinished
 from testgen.project.options import Options
 from testgen.project.paths import Finder
 from testgen.project.pool import spread
@@ -30,5 +31,12 @@ def inspect(paths: Sequence[Path], flags: Options) -> list[Result]:
         recipe = Recipe.of(path, usual_test_of(path, "standalone"), "standalone", options)
         return inspect_operator(replace(recipe, device=None))
 
-    done = dict(spread([(file.path, partial(inspected, file.path)) for file in files], flags.jobs or 1, Runner()))
-    return [finder.judged(file, done[position]) for position, file in enumerate(files)]
+    def results() -> list[Result]:
+        return [finder.judged(file, done.get(at) or unfinished(str(file.path))) for at, file in enumerate(files)]
+
+    done: dict[int, Result] = {}
+    try:
+        done.update(spread([(file.path, partial(inspected, file.path)) for file in files], flags.jobs or 1, Runner()))
+    except KeyboardInterrupt:
+        raise Interrupted(results()) from None
+    return results()

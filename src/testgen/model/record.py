@@ -9,7 +9,7 @@ from testgen.model.result import OracleInfo
 from testgen.model.run import BackendInfo, Policy, RecordedComparison
 
 FORMAT = "testgen-report"
-VERSION = 2  # a report with no notices is still written as version 1
+VERSION = 2  # a report with no notices and no promised accuracy is still written as version 1
 
 
 @dataclass(frozen=True)

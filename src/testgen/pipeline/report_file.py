@@ -64,7 +64,7 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
     findings, notices = occurrences_of(result.findings), occurrences_of(result.notices)
     record = Record(
         format=FORMAT,
-        schema_version=VERSION if notices else 1,
+        schema_version=VERSION if notices or any(each.accuracy for each in comparisons) else 1,
         status=result.status,
         reason=next((f"{f.code}: {f.message}" for f in result.findings), None)
         or next(iter(result.coverage), "the run didn't finish"),
