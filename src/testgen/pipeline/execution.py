@@ -42,7 +42,9 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         return Verdict(stopped(result, error))
     has_reference = request.header.oracle_kind not in (None, "none")
     if result.status is Status.PASSED and not has_reference and _is_own_oracle(job, choices, is_own_archive, outcome):
-        result = replace(result, status=Status.UNVERIFIED, values=ValueCheck.UNCHECKED, gaps=(_OWN_ORACLE, *result.gaps))
+        result = replace(
+            result, status=Status.UNVERIFIED, values=ValueCheck.UNCHECKED, gaps=(_OWN_ORACLE, *result.gaps)
+        )
         return Verdict(result, outcome, is_independent=False)
     return Verdict(result, outcome)
 

@@ -5,6 +5,8 @@ import hashlib
 import itertools
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +39,7 @@ class Job:
         self.report = report
         self.started = time.monotonic()
         self._hangs = 0
+        self._checks_end = self.budget_end
         self._worker = object()
         self._numbers = itertools.count()
 
@@ -77,6 +80,15 @@ class Job:
     def repairs_end(self) -> float:
         """Later, since without its repairs a test gives no verdict at all."""
         return self.budget_end() + _FOR_REPAIRS
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """For a run that must show whether a known fault is still there, which may take its extra checks."""
+        before, self._checks_end = self._checks_end, self.repairs_end
+        try:
+            yield
+        finally:
+            self._checks_end = before
 
     def request(self, test: Path, header: Header, operator: Operator | None, text: str | None = None) -> RunRequest:
         """With `text`, that runs as if it were the file, and nothing is written."""
@@ -123,7 +135,8 @@ class Job:
     def _within_budget(self, request: RunRequest, share: object = None) -> RunResult:
         """A search needs whole runs to tell two cases apart, and has a deadline of its own."""
         if request.trial_case is None:
-            request = replace(request, options=replace(request.options, budget=self.time_left))
+            left = max(self._checks_end() - time.monotonic(), 0)
+            request = replace(request, options=replace(request.options, budget=left))
         outcome = self.runner.run(request, share=share)
         self._hangs += any(finding.code in (Code.TIMEOUT, Code.TOO_SLOW) for finding in outcome.findings)
         return outcome

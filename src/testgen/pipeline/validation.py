@@ -1,9 +1,8 @@
 """Run a test before it is written for good, and correct those of its assumptions that prove wrong."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from testgen.model.findings import Code, Finding, FindingError
@@ -63,25 +62,35 @@ class Validator:
     def sketched(self, reference: Reference | None, *, thorough: bool) -> Trial:
         """Settled, except that slow extra checks may be left until the trial is known to be the one to keep."""
         first = self._first(reference, fingerprint_of(self.setup, reference), thorough)
-        return self._settle(reference, first, lambda test: self._run(test, thorough))
+        return self._settle(reference, first, thorough, may_defer_checks=True)
 
     def completed(self, trial: Trial) -> Trial:
         if not trial.outcome.checks_deferred:
             return trial
-        run = partial(self._run, thorough=True, may_defer_checks=False)
-        outcome = run(trial.test)
+        outcome = self._run(trial.test, thorough=True, may_defer_checks=False)
         if outcome.findings == trial.outcome.findings:
-            return replace(trial, outcome=outcome)
-        return self._settle(trial.reference, Round(trial.test, outcome), run)
+            gaps = tuple(dict.fromkeys([*trial.outcome.gaps, *outcome.gaps]))
+            return replace(trial, outcome=replace(outcome, gaps=gaps))
+        return self._settle(trial.reference, Round(trial.test, outcome), thorough=True, may_defer_checks=False)
 
     def _settle(
-        self, reference: Reference | None, first: Round[GeneratedTest], run: Callable[[GeneratedTest], RunResult]
+        self, reference: Reference | None, first: Round[GeneratedTest], thorough: bool, may_defer_checks: bool
     ) -> Trial:
         sources = fingerprint_of(self.setup, reference)
         deadline = Deadline(self.job.repairs_end)
         before_guessing = []
+        seen: set[Code] = set()
+
+        def run(test: GeneratedTest) -> RunResult:
+            outcome = self._run(test, thorough, may_defer_checks)
+            is_short = thorough and (outcome.checks_deferred or self.job.is_late)
+            if is_short and seen - {finding.code for finding in outcome.findings}:
+                with self.job.overtime():  # or the repair would seem to have hidden what an extra check found
+                    return self._run(test, thorough, may_defer_checks=False)
+            return outcome
 
         def improve(current: Round[GeneratedTest]) -> GeneratedTest | None:
+            seen.update(fault.code for fault in _undoubted_faults(current))
             repairs = remedies(self.attempt(current.test, current.outcome, deadline), sources)
             if any(repair.change is Change.READING for repair in repairs):
                 before_guessing.append(current)
