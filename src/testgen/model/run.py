@@ -69,6 +69,7 @@ class RunRequest:
     compare_with: str | None = None
     is_baseline: bool = False  # only its results are wanted: it isn't the operator under test
     checks: bool = True  # the extra ones, which repeat calls
+    scratch: str | None = None  # a folder for the compiler's files, which is removed even if the worker is killed
     may_defer_checks: bool = False  # a run that goes wrong may be followed by a better one, which needs the time more
     test_text: str | None = None  # runs as if it lay at `test_path`, where no file need be
     trial_case: Case | None = None  # runs in place of all the test's CASES

@@ -137,6 +137,8 @@ class Job:
         if request.trial_case is None:
             left = max(self._checks_end() - time.monotonic(), 0)
             request = replace(request, options=replace(request.options, budget=left))
+        if request.options.compile_for and not request.options.place.remote:
+            request = replace(request, scratch=str(self.folder))
         outcome = self.runner.run(request, share=share)
         self._hangs += any(finding.code in (Code.TIMEOUT, Code.TOO_SLOW) for finding in outcome.findings)
         return outcome

@@ -1,6 +1,7 @@
 """One run, from opening the device to the last check."""
 
 import re
+import tempfile
 import time
 from dataclasses import replace
 from functools import cache
@@ -168,6 +169,7 @@ def _judge_launches(session: Session) -> None:
 def _compile(request: RunRequest, backend: Backend, channel: Channel) -> None:
     target = request.options.compile_for or ""
     keep = request.options.keep_ptx
+    tempfile.tempdir = request.scratch  # a worker that compiles serves no further run
     with channel.phase(Phase.COMPILE):
         compilation = backend.compile_for(target, Path(keep) if keep else None)
     for finding in compilation.findings:
