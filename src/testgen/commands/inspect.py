@@ -11,6 +11,7 @@ from testgen.model.operator import Considered
 from testgen.model.result import Result
 from testgen.pipeline.inspection import inspect_operator
 from testgen.project.entrypoints import Entrypoints
+from testgen.project.interrupts import Interrupted, unfinished
 from testgen.project.names import is_same_api
 from testgen.project.options import Options, check_flags
 from testgen.project.paths import File, Finder
@@ -26,8 +27,16 @@ def inspect(paths: Sequence[Path], flags: Options) -> list[Result]:
     check_flags(flags, "testgen inspect")
     finder = Finder(Settings(), flags.exclude)
     work = [(file, task) for file in finder.files(paths) for task in _tasks(file, flags, finder)]
-    done = dict(spread([(file.path, task) for file, task in work], flags.jobs or 1, Runner()))
-    return [finder.judged(file, done[position]) for position, (file, _) in enumerate(work)]
+    done: dict[int, Result] = {}
+
+    def results() -> list[Result]:
+        return [finder.judged(file, done.get(at) or unfinished(str(file.path))) for at, (file, _) in enumerate(work)]
+
+    try:
+        done.update(spread([(file.path, task) for file, task in work], flags.jobs or 1, Runner()))
+    except KeyboardInterrupt:
+        raise Interrupted(results()) from None
+    return results()
 
 
 def _tasks(file: File, flags: Options, finder: Finder) -> list[partial[Result]]:

@@ -14,8 +14,6 @@ class Location:
     def of(cls, path: str | os.PathLike[str], line: int | None = None) -> "Location":
         return cls(os.path.abspath(path), line)
 
-    as_given = of
-
     @property
     def shown(self) -> str:
         """As in `ops/op.py:31`: relative if it lies under the current folder, and else absolute, so that it opens."""

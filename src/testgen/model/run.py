@@ -10,6 +10,7 @@ from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
 from testgen.model.problem import Measurement, Sizing
+from testgen.model.promises import Accuracy
 from testgen.model.status import Status
 
 
@@ -44,7 +45,7 @@ class Place:
 class RunOptions:
     policy: Policy = Policy.CALIBRATED
     timeout: float = 60.0  # seconds for one operator call
-    budget: float = 120.0  # seconds for the run, after which extra checks are left out
+    budget: float = 120.0  # seconds for all of an operator's runs, after which extra checks are left out
     require: str | None = None
     device_module: str | None = None  # importing it makes the device known to torch
     compile_for: str | None = None
@@ -68,6 +69,8 @@ class RunRequest:
     compare_with: str | None = None
     is_baseline: bool = False  # only its results are wanted: it isn't the operator under test
     checks: bool = True  # the extra ones, which repeat calls
+    scratch: str | None = None  # a folder for the compiler's files, which is removed even if the worker is killed
+    may_defer_checks: bool = False  # a run that goes wrong may be followed by a better one, which needs the time more
     test_text: str | None = None  # runs as if it lay at `test_path`, where no file need be
     trial_case: Case | None = None  # runs in place of all the test's CASES
     sizing: Sizing | None = None
@@ -78,6 +81,7 @@ class RunRequest:
     stops_at_first_fault: bool = False
     known_faults: tuple[Finding, ...] = ()  # the unmutated operator has them too, so they stop nothing
     is_search: bool = False  # for a mutant's witness, among the test's CASES
+    contiguous_inputs: tuple[int, ...] = ()  # in a search: which of those that `make_inputs` gives have to stay so
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,7 @@ class RecordedComparison:
     reference: Any
     inputs: Any
     calibration: Any  # the float64 results, and their sensitivity to the inputs
+    accuracy: Accuracy | None = None  # that the operator promises
 
 
 @dataclass(frozen=True)
@@ -161,6 +166,7 @@ class RunResult:
     archive_change: ArchiveChange | None = None
     baseline_has_same_source: bool = False
     reused: bool = False
+    checks_deferred: bool = False  # so no verdict may rest on this run
     allowed_tf32: bool = False  # some kernel's matrix product rounds to it
     archive: str | None = None  # where it lies until the verdict is known
     output: str = ""  # the end of what the test and the operator printed

@@ -80,4 +80,5 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None)
         options=recipe.remembered,
         entrypoints=recipe.entrypoints,
         sources=recipe.sources,
+        promises=contract.promises,
     )

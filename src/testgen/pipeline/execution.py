@@ -67,7 +67,7 @@ def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunCh
         return replace(request, compare_with=str(run.archive)), result
     if archive := choices.ref_result:
         if not archive.is_file():
-            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.as_given(archive))
+            raise FindingError(Code.BAD_ARCHIVE, "no such file", where=Location.of(archive))
         request = replace(request, compare_with=str(archive), digests=archived_operator(archive, request))
         return request, replace(result, oracle=OracleInfo("archive", str(archive)))
     return request, result

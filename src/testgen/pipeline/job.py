@@ -5,24 +5,30 @@ import hashlib
 import itertools
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from testgen.model.case import Case
-from testgen.model.findings import Severity
+from testgen.model.findings import Code, Severity
 from testgen.model.header import Header
 from testgen.model.operator import Operator
 from testgen.model.run import RunOptions, RunRequest, RunResult
 from testgen.model.words import counted
 from testgen.pipeline.gate import failing_part
 from testgen.project.accepted import accepted_for
+from testgen.project.interrupts import signals_held
 from testgen.runner import Runner
 from testgen.source.imports import digest_with_imports, local_files
 
 if TYPE_CHECKING:
     from testgen.repair.attempt import Prober
+
+_FREE_HANGS = 4
+_FOR_REPAIRS = 30  # seconds
 
 
 class Job:
@@ -32,6 +38,8 @@ class Job:
         self.runner = runner
         self.report = report
         self.started = time.monotonic()
+        self._hangs = 0
+        self._checks_end = self.budget_end
         self._worker = object()
         self._numbers = itertools.count()
 
@@ -40,11 +48,13 @@ class Job:
 
     def __exit__(self, *_: object) -> None:
         if "_scratch" in vars(self):
-            self._scratch.cleanup()
+            with signals_held():
+                self._scratch.cleanup()
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="testgen-", ignore_cleanup_errors=True)
+        with signals_held():
+            return tempfile.TemporaryDirectory(prefix="testgen-", ignore_cleanup_errors=True)
 
     @property
     def folder(self) -> Path:
@@ -56,13 +66,29 @@ class Job:
         return self.folder / "tensors"
 
     @property
-    def is_late(self) -> bool:
-        return time.monotonic() > self.started + self.options.budget
+    def time_left(self) -> float:
+        return max(self.budget_end() - time.monotonic(), 0)
 
     @property
-    def deadline(self) -> float:
-        """For searches. A hang takes the whole of --timeout to show, and mustn't use up the budget by itself."""
-        return self.started + self.options.budget + 4 * self.options.timeout
+    def is_late(self) -> bool:
+        return not self.time_left
+
+    def budget_end(self) -> float:
+        """A hang takes the whole of --timeout to show, and mustn't use up the budget by itself."""
+        return self.started + self.options.budget + min(self._hangs, _FREE_HANGS) * self.options.timeout
+
+    def repairs_end(self) -> float:
+        """Later, since without its repairs a test gives no verdict at all."""
+        return self.budget_end() + _FOR_REPAIRS
+
+    @contextmanager
+    def overtime(self) -> Iterator[None]:
+        """For a run that must show whether a known fault is still there, which may take its extra checks."""
+        before, self._checks_end = self._checks_end, self.repairs_end
+        try:
+            yield
+        finally:
+            self._checks_end = before
 
     def request(self, test: Path, header: Header, operator: Operator | None, text: str | None = None) -> RunRequest:
         """With `text`, that runs as if it were the file, and nothing is written."""
@@ -81,7 +107,8 @@ class Job:
             digests = {"operator": digest_with_imports(Path(request.operator_path)), "test": _meaning(request)}
             request = replace(request, digests=digests | request.digests)
         archive = self.folder / f"{next(self._numbers)}.pt" if archives else None
-        outcome = self.runner.run(replace(request, archive_to=str(archive) if archive else None))
+        outcome = self._within_budget(replace(request, archive_to=str(archive) if archive else None))
+        outcome = replace(outcome, assumptions=(*request.header.promises.assumptions, *outcome.assumptions))
         if request.operator and (lines := request.operator.demo_lines):
             skipped = f"module-level demo code isn't run: {counted(len(lines), 'statement')}, from line {lines[0]}"
             outcome = replace(outcome, assumptions=(skipped, *outcome.assumptions))
@@ -100,9 +127,20 @@ class Job:
 
     def try_out(self, request: RunRequest, *, alone: bool = False) -> RunResult:
         """One of a search's many runs, which share a worker. Launches to compile would pile up in one."""
-        outcome = self.runner.run(request, share=None if alone or self.options.compile_for else self._worker)
+        outcome = self._within_budget(request, share=None if alone or self.options.compile_for else self._worker)
         if outcome.findings and not (outcome.backend and outcome.backend.emulated):
             self._worker = object()  # a device's fault may stick to the process, so the next run gets another
+        return outcome
+
+    def _within_budget(self, request: RunRequest, share: object = None) -> RunResult:
+        """A search needs whole runs to tell two cases apart, and has a deadline of its own."""
+        if request.trial_case is None:
+            left = max(self._checks_end() - time.monotonic(), 0)
+            request = replace(request, options=replace(request.options, budget=left))
+        if request.options.compile_for and not request.options.place.remote:
+            request = replace(request, scratch=str(self.folder))
+        outcome = self.runner.run(request, share=share)
+        self._hangs += any(finding.code in (Code.TIMEOUT, Code.TOO_SLOW) for finding in outcome.findings)
         return outcome
 
 

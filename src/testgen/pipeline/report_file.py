@@ -65,7 +65,7 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
     findings, notices = occurrences_of(result.findings), occurrences_of(result.notices)
     record = Record(
         format=FORMAT,
-        schema_version=VERSION if notices else 1,
+        schema_version=VERSION if notices or any(each.accuracy for each in comparisons) else 1,
         status=result.status,
         reason=next((f"{f.code}: {f.message}" for f in result.findings), None)
         or next(iter(result.coverage), "the run didn't finish"),
@@ -119,6 +119,9 @@ def _document(record: Record) -> Any:
             del finding[name]
     for finding in document["observations"]:
         del finding["accepted"]
+    for comparison in document["comparisons"]:
+        if comparison["accuracy"] is None:
+            del comparison["accuracy"]
     if record.schema_version == 1:
         del document["notices"], document["accepted"]
     return document
@@ -205,6 +208,7 @@ def _inconsistencies(record: Record) -> Iterator[str]:
         yield f"the report has a comparison for {strays[0]}, which isn't among its cases"
     if any(comparison.policy is not record.policy for comparison in record.comparisons):
         yield "a comparison's policy isn't the report's"
+    yield from (each.accuracy.problem for each in record.comparisons if each.accuracy and each.accuracy.problem)
     for name, text in record.tolerances.items():
         if not re.fullmatch(r"0x[01]\.[0-9a-f]+p[+-]\d{1,3}", text):
             yield f"the tolerance {name} is {text!r}, and must be a finite number that isn't negative"

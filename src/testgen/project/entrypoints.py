@@ -35,7 +35,7 @@ class Entrypoints:
         except Exception as error:  # one file mustn't lose a batch's other results
             code = Code.TOO_LARGE if isinstance(error, RecursionError) else Code.INTERNAL
             message = f"can't list the entrypoints: {error!r}"
-            raise FindingError(code, message, where=Location.as_given(self._operator)) from None
+            raise FindingError(code, message, where=Location.of(self._operator)) from None
 
     def best(self, api: str | None = None) -> str | None:
         """The one that `gen` would take. None if it would refuse, and then it says why."""

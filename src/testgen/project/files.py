@@ -123,6 +123,4 @@ def write_atomically(path: Path, content: str | Iterable[bytes]) -> None:
                 os.fsync(file.fileno())
             _move_into_place(scratch, path)
     except OSError as error:
-        raise FindingError(
-            Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.of(path)
-        ) from None
+        raise FindingError(Code.CANNOT_WRITE, f"can't write here: {error.strerror}", where=Location.of(path)) from None

@@ -100,7 +100,7 @@ def _remembered(header: Header, test: Path) -> dict[str, object]:
     with suppress(ValueError, RecursionError):
         if isinstance(kept := json.loads(header.options or "{}"), dict):
             return kept
-    raise FindingError(Code.BAD_TEST, "`testgen-options` isn't a JSON object", where=Location.as_given(test))
+    raise FindingError(Code.BAD_TEST, "`testgen-options` isn't a JSON object", where=Location.of(test))
 
 
 def recalled(header: Header, test: Path) -> dict[str, object]:
@@ -125,7 +125,7 @@ def suffix_of(header: Header, test: Path, operator: Path | None = None) -> str:
     suffix = str(_remembered(header, test).get("suffix", ""))
     if suffix and not names.SUFFIX.fullmatch(suffix):
         message = f"`testgen-options` has the suffix {suffix!r}, which isn't `__` and a name"
-        raise FindingError(Code.BAD_TEST, message, where=Location.as_given(test))
+        raise FindingError(Code.BAD_TEST, message, where=Location.of(test))
     return suffix
 
 

@@ -126,7 +126,7 @@ class _Planner:
         apis = dict.fromkeys(target.api for target in targets)
         if len(apis) > 1 and (name := self.flags.for_one_api):
             message = f"{flag(name)} is for one entrypoint, and this file has tests of {listing(map(str, apis))}"
-            where = Location.as_given(self.file.path)
+            where = Location.of(self.file.path)
             raise FindingError(Code.USAGE, message, where=where, next="Choose one with --api NAME.")
 
     def _at(self, output: Path) -> Target:
@@ -239,5 +239,5 @@ class _Planner:
             own = self.suite.spec(self.suite.place_for(api, recipe.mode)[1])
             message = f"this spec is about {api}, but its name is that of the spec of {target.api}"
             advice = f"Correct its `api`, or rename it to {own.name}."
-            return Finding(Code.BAD_SPEC, message, where=Location.as_given(recipe.own_spec), next=advice)
+            return Finding(Code.BAD_SPEC, message, where=Location.of(recipe.own_spec), next=advice)
         return None

@@ -93,6 +93,10 @@ class Runner:
                 shipment.unpack()
         except FindingError as error:
             events["findings"].append(to_json(error.finding))
+        except KeyboardInterrupt:
+            if busy := self._links.get(options.place):
+                busy.close()  # now, or its worker could write to scratch folders as they are removed
+            raise
         return _result(events)
 
     def _collect(self, link: Link, options: RunOptions, events: Events, shipment: Shipment | None) -> None:
@@ -152,5 +156,6 @@ def _result(events: Events) -> RunResult:
         baseline_has_same_source=bool(events["same_source"]),
         allowed_tf32=bool(events["tf32"]),
         reused=bool(events["reused"]),
+        checks_deferred=bool(events["deferred"]),
         output="".join(events["output"]),
     )

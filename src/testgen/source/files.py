@@ -48,9 +48,7 @@ def _read_text(path: Path) -> str:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
         text = data.decode(encoding)
     except (SyntaxError, LookupError) as error:
-        raise FindingError(
-            Code.UNREADABLE, f"the file can't be decoded: {error}", where=Location.of(path, 1)
-        ) from None
+        raise FindingError(Code.UNREADABLE, f"the file can't be decoded: {error}", where=Location.of(path, 1)) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FindingError(
@@ -72,9 +70,7 @@ def _read_bytes(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise FindingError(
-            Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.of(path)
-        ) from None
+        raise FindingError(Code.UNREADABLE, f"can't read the file: {error.strerror}", where=Location.of(path)) from None
     if len(data) > MAX_BYTES:
         raise FindingError(
             Code.TOO_LARGE, f"the file is over the limit of {MAX_BYTES >> 20} MiB", where=Location.of(path)

@@ -1,7 +1,9 @@
 """One run, from opening the device to the last check."""
 
 import re
+import tempfile
 import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,8 @@ from testgen.runtime.harness.session import Session
 from testgen.runtime.jobs.first_fault import until_first_fault
 from testgen.runtime.jobs.witness_search import WitnessSearch
 from testgen.runtime.process.channel import Channel
+
+_CHECKS_COST = 40  # times that of the cases, for a kernel with many autotune configs
 
 
 def run_job(request: RunRequest, backend: Backend, channel: Channel) -> None:
@@ -59,12 +63,23 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
         channel.send("archive_change", archive_change(request.replaces, request.archive_to, request.options.policy))
     channel.send("backend", BackendInfo(backend.device, backend.emulated, backend.versions()))
     if not request.is_baseline:
+        _judge_promise(session)
         _judge_whole_run(session)
         channel.send("judged")
-    if request.checks:
+    if request.checks and _defers_checks(session, deadline):
+        channel.send("deferred")
+    elif request.checks:
         _check(session, test, deadline)
     if request.options.compile_for:
         _compile(request, backend, channel)
+
+
+def _defers_checks(session: Session, deadline: float) -> bool:
+    """If this run may not be the last, its checks could use up the budget, and there is time to run the cases again."""
+    request, left = session.request, deadline - time.monotonic()
+    spent = request.options.budget - left
+    may_be_redone = session.has_findings or any(result.reference_undefined for result in session.results)
+    return request.may_defer_checks and may_be_redone and 2 * spent < left < _CHECKS_COST * spent
 
 
 def _check(session: Session, test: Standalone | Differential, deadline: float) -> None:
@@ -87,8 +102,27 @@ def _check(session: Session, test: Standalone | Differential, deadline: float) -
         is_random=bool(request.operator and request.operator.random),
         checks_past_faults=request.options.checks_past_faults,
         uses_atomics=request.operator is None or request.operator.uses_atomics,
+        promises=replace(request.header.promises, accuracy=session.accuracy if session.compute else None),
     )
     run_checks(bench, session.recorder.kept)
+
+
+def _judge_promise(session: Session) -> None:
+    """An `atol` is too loose only beside the outputs. Where nothing is expected, the operator's own show their size."""
+    request, spots = session.request, session.blind_spots
+    if request.header.promises.accuracy and not (session.accuracy and session.compute):
+        rule = f"--policy {request.options.policy}" if session.compute else "data movement, which keeps every bit"
+        session.channel.note("assumptions", f"the promised accuracy doesn't count for {rule}")
+    for call in () if session.values_compared else session.recorder.kept:
+        spots.look_at(call.outcome.output, "output", call.case_id)
+        for name in call.outcome.changed:
+            spots.look_at(call.outcome.inputs[name], name, call.case_id)
+    problem = f"with the promised accuracy, {session.accuracy}, zeros would pass for"
+    if spots.unchecked_output and request.case_id is None:
+        message = f"{problem} {spots.unchecked_output} in most cases"
+        session.report(Finding(Code.BAD_SPEC, message, next="Lower `atol`, or promise an `rtol` in its place."))
+    elif spots.cases:
+        session.channel.note("gaps", f"{problem} an output of case {listing(spots.cases)}")
 
 
 def _judge_whole_run(session: Session) -> None:
@@ -138,6 +172,7 @@ def _judge_launches(session: Session) -> None:
 def _compile(request: RunRequest, backend: Backend, channel: Channel) -> None:
     target = request.options.compile_for or ""
     keep = request.options.keep_ptx
+    tempfile.tempdir = request.scratch  # a worker that compiles serves no further run
     with channel.phase(Phase.COMPILE):
         compilation = backend.compile_for(target, Path(keep) if keep else None)
     for finding in compilation.findings:
