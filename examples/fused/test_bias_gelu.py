@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a9c0378bd5
+# testgen-sources: 23bad5a9c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: e093564957332056
+# testgen-digest: 1d2628dc1a792a16
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac2a6263f0c
+# testgen-sources: f2fbaac2c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: 1c3a62d708404a6d
+# testgen-digest: 01109a201c015616
 
 """Standalone test of bias_relu, written by testgen.
 

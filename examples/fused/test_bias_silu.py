@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d8132dbc7ff
+# testgen-sources: c66c2d81c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: e193dac5cfac83f0
+# testgen-digest: 10dfc5ec32623efc
 
 """Standalone test of bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e58499f64a
+# testgen-sources: d82bc3e5c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: 533a2b2abbe20c7b
+# testgen-digest: ebe3a8ca6e1a1e40
 
 """Standalone test of geglu, written by testgen.
 

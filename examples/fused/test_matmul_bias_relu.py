@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d591b4788af
+# testgen-sources: b1156d59c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: b2ffbf920928503c
+# testgen-digest: 5e2c6f0baa0f8db3
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647d6c819efb
+# testgen-sources: ec33647dc6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: 97f65eed3511b2af
+# testgen-digest: b66dbe63b8d80bc7
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

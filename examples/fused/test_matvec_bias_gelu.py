@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matvec_bias_gelu.py
-# testgen-sources: 0a2baecd7b5ba7e6
+# testgen-sources: 0a2baecdc6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: c5f5cb56065713e7
+# testgen-digest: be462755850df197
 
 """Standalone test of matvec_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: c78e14801d7fb064
+# testgen-sources: c78e1480c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: 827b88170becacd8
+# testgen-digest: c8505bfa7711da5f
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee051651670e
+# testgen-sources: e7a8ee05c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: d3383bd7e6e64cbe
+# testgen-digest: 882a5ac229149d7a
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

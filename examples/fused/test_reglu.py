@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c491bb501d4
+# testgen-sources: 861d8c49c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: 6d0446154c8a03a4
+# testgen-digest: c8e5bab280b3e337
 
 """Standalone test of reglu, written by testgen.
 

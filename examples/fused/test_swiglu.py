@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b72674cde0365
+# testgen-sources: 724b7267c6aec3714ba2339a
 # testgen-format: 1
-# testgen-digest: f789d8f05d7f2a58
+# testgen-digest: 1512648b16155a5a
 
 """Standalone test of swiglu, written by testgen.
 
