@@ -29,7 +29,7 @@ def test_links_lead_somewhere_and_specs_are_valid(page, tmp_path):
     for example in re.findall(r"```yaml\n(.*?)```", text, re.DOTALL):
         if not re.search(r"^\W*(jobs|repos?|steps|run|uses|strategy):", example, re.MULTILINE):  # a CI file
             spec = read_spec(write(tmp_path / "spec.yaml", example))
-            assert spec.arguments or spec.cases
+            assert spec.arguments or spec.cases or spec.promises.assumptions
 
 
 def without_code_blocks(page):
