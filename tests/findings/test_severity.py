@@ -73,6 +73,28 @@ def test_one_bug_is_one_finding_that_names_its_effects(tmp_path, old, new, code,
     assert finding["code"] == code and any(line.startswith(effect) for line in finding["also"])
 
 
+def test_one_bad_offset_is_one_race_however_many_stores_use_it(tmp_path):
+    source = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def kernel(x_ptr, low_ptr, high_ptr, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + i, mask=i < n, other=0.0)
+    place = tl.arange(0, BLOCK)
+    tl.store(low_ptr + place, x - 1, mask=i < n)
+    tl.store(high_ptr + place, x + 1, mask=i < n)
+
+def spread(x):
+    x = x.contiguous()
+    low, high = torch.zeros_like(x), torch.zeros_like(x)
+    kernel[(triton.cdiv(x.numel(), 64),)](x, low, high, x.numel(), BLOCK=64)
+    return low, high
+"""
+    (finding,) = gen(write(tmp_path / "op.py", source)).findings
+    assert finding["code"] == "write-race" and "write-race at line 10" in finding["also"]
+
+
 def test_a_mismatch_that_a_stray_cannot_explain_stands_alone(tmp_path):
     both = edited(WRONG, "x_ptr + i, mask=i < n", "x_ptr + i, mask=i < tl.maximum(n, 2)")
     assert gen(write(tmp_path / "op.py", both)).verdict == "failed mismatch out-of-bounds-read"

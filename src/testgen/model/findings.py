@@ -126,10 +126,8 @@ class Code(StrEnum):
 
 REJECTION = "the operator rejects this input: "  # how the message of an input-rejected finding opens
 STRAYS = (Code.OUT_OF_BOUNDS_WRITE, Code.OUT_OF_BOUNDS_ATOMIC, Code.OUT_OF_BOUNDS_READ)
-MEMORY = (
-    *(*STRAYS, Code.WRITE_RACE, Code.READ_RACE),
-    *(Code.UNINITIALISED_READ, Code.OUTPUT_UNWRITTEN, Code.MASKED_LANE_USED),
-)
+RACES = (Code.WRITE_RACE, Code.READ_RACE)
+MEMORY = (*STRAYS, *RACES, Code.UNINITIALISED_READ, Code.OUTPUT_UNWRITTEN, Code.MASKED_LANE_USED)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from testgen.model.findings import MEMORY, STRAYS, Code, Finding, Severity
+from testgen.model.findings import MEMORY, RACES, STRAYS, Code, Finding, Severity
 from testgen.model.words import listing
 
 # What a bad access or undefined memory brings with it.
@@ -53,14 +53,15 @@ def _precedence(group: Group) -> tuple[int, int]:
 
 
 def _explains(cause: Group, effect: Group) -> bool:
-    """One bad mask or offset takes several accesses astray, and spoils the values, all in the same cases."""
+    """One bad mask or offset takes several accesses astray or into a race, and spoils the values, all in the same cases."""
     ours, theirs = cause[0], effect[0]
     if ours.code not in MEMORY or (ours.severity, ours.accepted) != (theirs.severity, theirs.accepted):
         return False
     is_in_same_kernel = ours.identity and theirs.identity and ours.identity.function == theirs.identity.function
     is_other_tensor = (ours.code, ours.argument) != (theirs.code, theirs.argument)
     is_fellow_stray = ours.code in STRAYS and theirs.code in STRAYS and is_in_same_kernel and is_other_tensor
-    if theirs.code not in _EFFECTS and not is_fellow_stray:
+    is_fellow_race = ours.code in RACES and theirs.code in RACES and is_in_same_kernel
+    if theirs.code not in _EFFECTS and not is_fellow_stray and not is_fellow_race:
         return False
     return {each.case_id for each in effect} <= {each.case_id for each in cause}
 
@@ -100,6 +101,6 @@ def _some(names: list[str]) -> str:
 
 
 def _in_brief(effect: Finding) -> str:
-    if effect.code in STRAYS and effect.where:
+    if effect.code in (*STRAYS, *RACES) and effect.where:
         return f"{effect.code} at line {effect.where.line}"
     return f"{effect.code}: {effect.message.splitlines()[0]}"
