@@ -64,6 +64,52 @@ def test_accepting_writes_only_its_own_file_and_twice_changes_nothing():
     assert len(first.splitlines()) < 15 and gen("op.py").verdict == "passed"
 
 
+def test_one_blank_line_parts_the_tables_in_whatever_order_they_come():
+    for name in "c.py", "a.py", "b.py", "d.py":
+        assert accept(path=write(Path(name), LOOSE)).verdict == "ok"
+    opening, *tables = FILE.read_text().split("\n\n")
+    assert [tomllib.loads(table)["accepted"][0]["operator"] for table in tables] == ["a.py", "b.py", "c.py", "d.py"]
+    assert all(table.startswith("[[accepted]]") for table in tables) and opening.endswith("version = 1")
+
+
+def test_only_cases_that_the_test_will_have_are_accepted():
+    write(Path("op.py"), edited(CORRECT, "x + 2 * y", "tl.where(i < 5, x + 2 * y, x)"))
+    assert accept("--code", "mismatch").verdict == "ok"
+    assert notices(gen("op.py")) == [("mismatch", "it is known")]
+
+
+def test_a_shrunk_fault_of_the_backward_pass_shows_again_and_is_added_once():
+    source = f"""{IMPORTS}
+
+@triton.jit
+def kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out_ptr + i, 2 * tl.load(x_ptr + i, mask=i < n), mask=i < n)
+
+
+class Twice(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        x = x.contiguous()
+        rows, n = x.shape
+        out = torch.empty_like(x)
+        kernel[(triton.cdiv(rows * n, 64),)](x, out, rows * n, BLOCK=64)
+        return out
+
+    @staticmethod
+    def backward(ctx, grad):
+        grad = grad.contiguous()
+        out = torch.empty_like(grad)
+        kernel[(1,)](grad, out, grad.numel(), BLOCK=64)
+        return out
+"""
+    assert gen(write(Path("op.py"), source)).verdict == "failed output-unwritten"
+    first = Path("test_op.py").read_text()
+    outcome = gen("op.py")
+    assert [case["id"] for case in outcome.result["cases"] if case["status"] == "failed"] == ["gradients", "minimal"]
+    assert Path("test_op.py").read_text() == first
+
+
 def test_a_wrong_result_takes_its_code():
     write(Path("op.py"), edited(WRONG, CONTIGUOUS, ""))
     outcome = accept()

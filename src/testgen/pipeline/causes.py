@@ -53,7 +53,7 @@ def _precedence(group: Group) -> tuple[int, int]:
 
 
 def _explains(cause: Group, effect: Group) -> bool:
-    """One bad mask or offset takes several accesses astray or into a race, and spoils the values, all in the same cases."""
+    """One bad mask or offset makes several accesses stray or race, and spoils the values, all in the same cases."""
     ours, theirs = cause[0], effect[0]
     if ours.code not in MEMORY or (ours.severity, ours.accepted) != (theirs.severity, theirs.accepted):
         return False

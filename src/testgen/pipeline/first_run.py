@@ -42,7 +42,8 @@ def validate(
         # Choosing a reference and searching for repairs both stop when the budget is spent.
         if job.is_late or any(repair.is_provisional for repair in trial.test.plan.repairs):
             trial = replace(trial, outcome=replace(trial.outcome, is_partial=True))
-        trial, result = _concluded(validator, trial, result)
+        # A shrunk case that no test keeps could be accepted, and would then never occur.
+        trial, result = _concluded(validator, trial, result, shrinks=not options.writes_nothing)
         return replace(trial, test=with_further_gaps(trial.test, gaps)), result
     except Exception as error:
         return None, stopped(result, error)
@@ -64,13 +65,14 @@ def _strengthened(validator: Validator, trial: Trial, result: Result, progress: 
     return stronger.trial, noted(replace(result, mutants=stronger.score), gaps=stronger.gaps)
 
 
-def _concluded(validator: Validator, trial: Trial, result: Result) -> tuple[Trial, Result]:
+def _concluded(validator: Validator, trial: Trial, result: Result, *, shrinks: bool) -> tuple[Trial, Result]:
     """The verdict; and the test, with the smallest failing case among the others."""
     test, operator = trial.test, validator.setup.subject.operator
     result = with_summary(result, validator.setup, trial.reference, test)
     outcome = doubt.excuse(test.contract, test.plan, trial.outcome)
     deadline = Deadline(validator.job.budget_end)
-    if minimal := shrink(validator.attempt(test, outcome, deadline), failing_part(validator.request(test), outcome)):
+    failing = failing_part(validator.request(test), outcome)
+    if shrinks and (minimal := shrink(validator.attempt(test, outcome, deadline), failing)):
         test = replace(test, plan=minimal.plan)
         outcome = minimal.outcome
         result = replace(result, minimal_case=minimal.description)

@@ -1,6 +1,7 @@
 """Changing `testgen-accepted.toml`: one line for each fault, in a fixed order, and nothing else touched."""
 
 import bisect
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -20,6 +21,7 @@ _OPENING = f"""\
 # Delete a line to make its finding fail again.
 version = {VERSION}
 """
+_BETWEEN_TABLES = re.compile(r"^(\]|version = \d+)\n+(?=\[\[accepted\]\]$)", re.MULTILINE)
 
 
 def store(file: Path, operator: Path, api: str, acceptances: Sequence[Acceptance]) -> None:
@@ -53,7 +55,8 @@ def store(file: Path, operator: Path, api: str, acceptances: Sequence[Acceptance
         del document["accepted"]  # or it is written as an empty array, to which no table can be added
     if is_changed:
         ending = "\r\n" if "\r\n" in text else "\n"
-        files.write_atomically(file, tomlkit.dumps(document).replace("\n", ending))
+        spaced = _BETWEEN_TABLES.sub(r"\1\n\n", tomlkit.dumps(document))  # tomlkit's spacing varies with the place
+        files.write_atomically(file, spaced.replace("\n", ending))
 
 
 def _lines(acceptances: Iterable[Acceptance]) -> Array:

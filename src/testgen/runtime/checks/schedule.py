@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from testgen.model.case import MINIMAL
 from testgen.model.findings import Code
 from testgen.model.status import Status
 from testgen.model.words import counted, listing
@@ -67,7 +68,7 @@ def _stages(bench: Bench, probes: list[Probe], configs: int) -> list[_CheckStage
         _CheckStage("cached results", state.check_kept_results, lambda: _distinct(probes)),
         _CheckStage("program order", variations.check_program_order, if_emulated),
         _CheckStage("input layouts", layouts.check_layouts, lambda: _for_layouts(probes)),
-        _CheckStage("the backward pass", gradients.check_backward, lambda: _for_layouts(backward)),
+        _CheckStage("the backward pass", gradients.check_backward, lambda: _for_backward(backward)),
     ]
     for index in range(1, configs):
         check = partial(variations.check_config, index=index)
@@ -123,6 +124,12 @@ def _apply(check: Check, probe: Probe) -> bool:
 def _is_plain(call: Call) -> bool:
     """Any other object may hold state that a repeated call would disturb."""
     return all(isinstance(leaf, (torch.Tensor, *trees.PLAIN)) for _, leaf in trees.leaves(call.arguments.by_name))
+
+
+def _for_backward(probes: list[Probe]) -> list[Probe]:
+    """A shrunk case is kept to show a fault again, so it is always checked, and takes no other call's turn."""
+    shrunk = [probe for probe in probes if (probe.call.case_id or "").startswith(MINIMAL)]
+    return [*_for_layouts([probe for probe in probes if probe not in shrunk]), *_unspent(shrunk)]
 
 
 def _for_layouts(probes: list[Probe]) -> list[Probe]:
