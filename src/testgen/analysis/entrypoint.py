@@ -92,7 +92,10 @@ def _named(graph: CallGraph, api: str) -> Candidate:
     found = [target for target in graph.module.lookup(parts) if isinstance(target, Definition)]
     where = Location.of(graph.module.path)
     if not found or not all(part.isidentifier() for part in parts):
-        hint = "`testgen inspect` lists what the file defines. If an entrypoint is gone for good, delete its tests."
+        hint = (
+            "`testgen inspect` lists what the file defines. If an entrypoint was renamed, `gen --all-apis --force` "
+            "hands its tests on. If it is gone for good, delete them."
+        )
         raise FindingError(Code.USAGE, f"--api {api!r}: the file defines no such name", where=where, next=hint)
     definition = found[-1]
     if graph.language(definition) or kinds.builds_kernel(definition):

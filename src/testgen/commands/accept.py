@@ -25,7 +25,7 @@ from testgen.project.interrupts import Interrupted
 from testgen.project.names import is_same_api
 from testgen.project.options import Options, check_flags, usage_error
 from testgen.project.paths import TEST_OPENING, head_of
-from testgen.project.recipe import operator_of
+from testgen.project.recipe import archive_of, operator_of
 from testgen.project.settings import Settings
 from testgen.runner import Runner
 
@@ -74,7 +74,10 @@ def _findings_today(paths: Sequence[Path], flags: Options, runner: Runner, progr
         try:
             header = parse_header(head_of(test), str(test))
             if not flags.api or is_same_api(flags.api, header.api_name):
-                results += run(test, operator_of(test, header), flags, runner, RunChoices(archives=False))
+                operator = operator_of(test, header)
+                archive = archive_of(operator, header, test)
+                baseline = archive if header.needs_baseline and archive.is_file() else None
+                results += run(test, operator, flags, runner, RunChoices(ref_result=baseline, archives=False))
         except FindingError as error:  # one test mustn't lose the others' results
             results.append(Result.of(error.finding, str(test)))
     if not results:

@@ -138,6 +138,7 @@ class ArchiveChange:
     agreeing: int = 0
     differing: dict[str, str] = field(default_factory=dict)  # how, by the case's id
     unmatched: int = 0  # the run has no such case, or gives it other inputs
+    api: str | None = None  # the entrypoint that made that file, if it says
 
     @property
     def total(self) -> int:

@@ -73,7 +73,10 @@ def outdated(gate: Gate, occurrences: Sequence[Finding], request: RunRequest, ou
     is_whole = outcome.is_complete and not outcome.is_partial and request.case_id is None and not request.header.style
     if not is_whole or not all(each.is_acceptable for each in occurrences):
         return []
-    unseen = () if request.options.compile_for else (Code.COMPILE_ERROR, Code.SHARED_MEMORY)
+    unseen = [] if request.options.compile_for else [Code.COMPILE_ERROR, Code.SHARED_MEMORY]
+    meets_baseline = request.compare_with or (outcome.archive_change and outcome.archive_change.is_none)
+    if request.header.needs_baseline and not meets_baseline:
+        unseen.append(Code.MISMATCH)
     return [
         each for each in gate.acceptances if each.identity.code not in unseen and not any(map(each.covers, occurrences))
     ]

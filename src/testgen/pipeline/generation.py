@@ -82,7 +82,9 @@ def _validated(
                 return decided
             result = decided
         baseline = baselines.binding(trial.test.header, recipe.archive, options)
-        if baseline and (held := baselines.against_baseline(old, trial, result, baseline, options, job)):
+        if baseline and (held := baselines.against_baseline(old, trial, result, text, baseline, options, job)):
+            if old and old.says_the_same(text) and not held.result.findings and not options.writes_nothing:
+                _saved(result, recipe, previous, text)  # only its digests, or it would be stale for good
             if previous or held.result.status is not Status.FAILED:
                 return held
             result = held.result  # no test is lost by writing one, and a failed run keeps no archive

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from testgen.project import names, staleness
 from testgen.project.entrypoints import Entrypoints
 from testgen.project.files import is_same_file
 from testgen.project.options import Options, flag
+from testgen.project.orphans import Orphans
 from testgen.project.paths import File, Finder, head_of
 from testgen.project.recipe import Recipe, recalled, settings_for, stated_in_spec, to_remember
 from testgen.project.staleness import Freshness
@@ -35,6 +36,7 @@ class Selection:
     finder: Finder
     flags: Options
     is_batch: bool
+    orphans: Orphans = field(default_factory=Orphans)
 
     def targets(self, files: list[File]) -> Iterator[Target | Result]:
         """For the files of this shard, each test to write or run; or else why there is none."""
@@ -73,7 +75,7 @@ class _Planner:
 
     def __init__(self, selection: Selection, file: File) -> None:
         self.file, self.flags, self.is_batch = file, selection.flags, selection.is_batch
-        self.finder = selection.finder
+        self.finder, self.orphans = selection.finder, selection.orphans
         self.settings = self.finder.settings.merged(file.path, Options())
         self.options = self.finder.settings.merged(file.path, self.flags)
         self.mode = self.flags.mode or ("standalone" if self.options.style == "pytorch" else self.options.mode)
@@ -171,18 +173,25 @@ class _Planner:
             self.suite.place_for(public[0], self.mode or "standalone")
         if renamed := self._renamed(rest):
             return [next((new for new in renamed if new.test == each.test), each) for each in targets]
+        if self._left_behind(rest):  # a test made now would take the new name, and trust whatever came with it
+            return targets
         return [*targets, *(target for api in rest for target in self._new(api))]
 
     @cached_property
     def _public(self) -> tuple[str, ...]:
         return self.entrypoints.public()[0]
 
-    def _renamed(self, apis: list[str]) -> list[Target]:
-        """With --force, the one new entrypoint takes over the tests of the one that is gone."""
-        if not self.flags.force or len(apis) != 1 or apis[0] in self.suite.apis:
+    def _left_behind(self, apis: list[str]) -> list[Member]:
+        """The tests of the one entrypoint that is gone, if just one has come."""
+        if len(apis) != 1 or apis[0] in self.suite.apis:
             return []
         gone = [api for api in self.suite.apis if not self.entrypoints.best(api)]
-        heirs = [member for member in self.kept if len(gone) == 1 and member.is_for(gone[0])]
+        return [member for member in self.kept if len(gone) == 1 and member.is_for(gone[0])]
+
+    def _renamed(self, apis: list[str]) -> list[Target]:
+        """With --force, the new entrypoint takes those over."""
+        if not self.flags.force or not (heirs := self._left_behind(apis)):
+            return []
         flags = replace(self.flags, api=apis[0])
         return [
             self._target(each.test, self.mode, each.suffix, each.header, flags.over(recalled(each.header, each.test)))
@@ -232,6 +241,9 @@ class _Planner:
     def _problem(self, target: Target) -> Finding | None:
         if not self.flags.force and (error := self.suite.damaged.get(target.test)):
             return error.finding
+        is_first = not (self.suite.members or self.flags.force or self.flags.output or self.flags.is_dry)
+        if is_first and (objection := self.orphans.objection(target, self.entrypoints)):
+            return objection
         recipe = target.recipe
         if not self._is_among_several or target.is_current or recipe.spec or not target.api:
             return None

@@ -72,7 +72,8 @@ class Differential:
             raise FindingError(Code.NOTHING_COMPARED, "no case returns a value or changes an input")
         if request.archive_to and not session.has_stopped_case:
             further = {"operator_sha256": self.digest, "made_from": self.made_from, "parameters": self.parameters}
-            archive.save(request.archive_to, session.compute, records, **archive.storable(further))
+            api_name = session.header.api_name
+            archive.save(request.archive_to, session.compute, records, api=api_name, **archive.storable(further))
         if self.baseline is None:
             return
         if self.baseline.made_from.get("emulated") == "true" and not session.backend.emulated:

@@ -28,7 +28,8 @@ def archive_change(old_path: str, new_path: str, policy: Policy) -> ArchiveChang
                 differing[then["id"]] = difference
             else:
                 agreeing += 1
-    return ArchiveChange(True, agreeing, differing, len(old["cases"]) - agreeing - len(differing))
+    api = old["api"] if isinstance(old.get("api"), str) else None
+    return ArchiveChange(True, agreeing, differing, len(old["cases"]) - agreeing - len(differing), api)
 
 
 def _difference(then: Mapping[str, Any], now: Mapping[str, Any], standard: Standard) -> str | None:

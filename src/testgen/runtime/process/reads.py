@@ -20,7 +20,7 @@ _COMPILERS = ("triton", "tilelang")
 class _Reads:
     def __init__(self, request: RunRequest) -> None:
         self.digests: dict[str, str] = {}  # as each was when first opened; empty if it wasn't there
-        own = (request.compare_with, request.replaces, request.test_text and request.test_path)
+        own = (request.compare_with, request.replaces, request.archive_to, request.test_text and request.test_path)
         self._seen = {os.path.realpath(path) for path in own if path}
         folders = [
             *("/proc", "/sys", "/dev", sysconfig.get_path("stdlib"), os.path.join(__file__, "../../..")),
