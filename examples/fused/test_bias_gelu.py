@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a9c6aec3714ba2339a
+# testgen-sources: 23bad5a9d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: 1d2628dc1a792a16
+# testgen-digest: e06472b2090ab462
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac2c6aec3714ba2339a
+# testgen-sources: f2fbaac2d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: 01109a201c015616
+# testgen-digest: ed26f81264c6c36d
 
 """Standalone test of bias_relu, written by testgen.
 

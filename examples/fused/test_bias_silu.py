@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d81c6aec3714ba2339a
+# testgen-sources: c66c2d81d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: 10dfc5ec32623efc
+# testgen-digest: c119a0225751e8fa
 
 """Standalone test of bias_silu, written by testgen.
 

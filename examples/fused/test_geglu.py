@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e5c6aec3714ba2339a
+# testgen-sources: d82bc3e5d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: ebe3a8ca6e1a1e40
+# testgen-digest: 496d0f96b18a73a9
 
 """Standalone test of geglu, written by testgen.
 

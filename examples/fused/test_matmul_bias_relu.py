@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d59c6aec3714ba2339a
+# testgen-sources: b1156d59d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: 5e2c6f0baa0f8db3
+# testgen-digest: 4dd070e14c24716c
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

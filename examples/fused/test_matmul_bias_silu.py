@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647dc6aec3714ba2339a
+# testgen-sources: ec33647dd829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: b66dbe63b8d80bc7
+# testgen-digest: d0654551ee396888
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matvec_bias_gelu.py
-# testgen-sources: 0a2baecdc6aec3714ba2339a
+# testgen-sources: 0a2baecdd829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: be462755850df197
+# testgen-digest: 4a34bf1db7e616ca
 
 """Standalone test of matvec_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee05c6aec3714ba2339a
+# testgen-sources: e7a8ee05d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: 882a5ac229149d7a
+# testgen-digest: 97ac5b94f35ba8d2
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c49c6aec3714ba2339a
+# testgen-sources: 861d8c49d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: c8e5bab280b3e337
+# testgen-digest: fd179c9f737931ad
 
 """Standalone test of reglu, written by testgen.
 

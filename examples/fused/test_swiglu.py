@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b7267c6aec3714ba2339a
+# testgen-sources: 724b7267d829065b4ba2339a
 # testgen-format: 1
-# testgen-digest: 1512648b16155a5a
+# testgen-digest: a995f0906c82cef7
 
 """Standalone test of swiglu, written by testgen.
 
