@@ -57,7 +57,9 @@ def describe_arguments(
             else:
                 certainty = Certainty.DECLARED
             others = tuple(options.values.get(name, ()))
-            found[name] = ScalarArgument(name, given.value, others, certainty, vouched=walker.vouched_for(name))
+            found[name] = ScalarArgument(
+                name, given.value, others, certainty, vouched=walker.vouched_for(name), form=given.form
+            )
     for case in walker.spec.cases:  # a scalar that a case sets has to be a column of the table
         for name, value in case.given.items():
             if isinstance(argument := found.get(name), ScalarArgument) and is_literal(value):

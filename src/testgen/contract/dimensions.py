@@ -55,6 +55,7 @@ class Dimensions:
                 continue
             documented = item.text.removeprefix("doc.") if item.text.startswith("doc.") else ""
             name = "batch" if item == self.leading else sizes.get(item) or walk.trace.names.get(item, documented)
+            name = name.replace(".", "_")  # an integer in a container
             if name.isascii() and name[:1].isalpha() and len(name) < 16 and not keyword.iskeyword(name):
                 if name not in taken:
                     names[item] = name

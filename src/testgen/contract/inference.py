@@ -17,11 +17,13 @@ from testgen.contract.ranks import deepened, untested_ranks
 from testgen.contract.reading import ParameterKind, Reading, open_shape
 from testgen.contract.shapes import Shapes, stated_shapes
 from testgen.contract.skipped_statements import skipped_statements
+from testgen.contract.structure import passing_on
 from testgen.contract.tensor_values import index_limits, unknowable_values
 from testgen.contract.ties import tie
 from testgen.contract.tracing.symbols import TooComplex
 from testgen.contract.tracing.values import DTYPE_BYTES
 from testgen.contract.walker import Walk, Walker
+from testgen.model.containers import leaf_names, lies_in, root_of
 from testgen.model.contract import Argument, Certainty, Contract, Narrowing, ScalarArgument
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
@@ -32,7 +34,6 @@ from testgen.source import syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference
-from testgen.source.signature import signature_of
 
 
 @dataclass(frozen=True)
@@ -55,29 +56,37 @@ def _within_reach(spec: Spec) -> Iterator[None]:
             message = "can't work out valid inputs: the wrapper's sizes are too involved to follow"
             raise FindingError(Code.UNKNOWN_INPUTS, message, next="State the inputs in a spec.") from None
         message = "the shapes are too involved to follow: multiplied out, one may have up to 64 terms of 16 sizes each"
-        raise FindingError(Code.BAD_SPEC, message, where=spec.locations["args:"]) from None
+        raise FindingError(Code.BAD_SPEC, message, where=spec.locations.get("args:")) from None
 
 
 def spare_arguments(sources: Sources) -> list[str]:
     """Those that a reference has no need of: buffers that are only written, sizes and block sizes."""
     with _within_reach(sources.spec):
-        walk = _settle(initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs))
+        walker = initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs)
+        walk = _settle(walker)
     sizes = [name for name, given in walk.reading.given.items() if given.kind is ParameterKind.SIZE]
     blocks = [
         name for name in walk.reading.given if conventions.is_tuning_name(name) and name not in walk.reading.shapes
     ]
-    return [*(walk.writes - walk.reads), *sizes, *blocks]
+    spare = [*(walk.writes - walk.reads), *sizes, *blocks]
+    containers = walker.structure.containers
+    roots = dict.fromkeys(map(root_of, spare))
+    return [name for name in roots if set(spare).issuperset(leaf_names(name, containers))]
 
 
 def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
     """The best reading there is. If its `questions` aren't empty, it is only fit to be edited into a spec."""
     with _within_reach(sources.spec):
-        return with_promises(_infer(sources, reference, narrowing), sources.spec, signature_of(sources.entry).names)
+        contract = _infer(sources, reference, narrowing)
+    members = [*contract.containers, *(argument.name for argument in contract.arguments)]
+    return with_promises(contract, sources.spec, list(dict.fromkeys([*contract.parameters, *members])))
 
 
 def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
     spec = sources.spec
     walker = initial_reading.new_walker(sources.graph, sources.entry, spec, sources.init_inputs)
+    structure = walker.structure
+    reference = reference and passing_on(reference, sources.entry, structure.signature.names)
     walker = replace(walker, reference=reference, skipped_guesses=narrowing.guesses, on_ascend=sources.on_ascend)
     walk = _as_taken(walker, _settle(walker), narrowing)
     base = tie(walker, walk) if walk.accepted else Shapes(walk)
@@ -96,13 +105,18 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
     dtypes = choose_dtypes(walker, base.walk, narrowing)
     if "float64" in dtypes.names:
         arguments = tuple(map(_inexact, arguments))
-    by_position = [p for p in walker.signature.parameters if p.positional_only or not (p.default or p.keyword_only)]
+    parameters = structure.signature.parameters
+    by_position = [p for p in parameters if p.positional_only or not (p.default or p.keyword_only)]
+    passed = {*structure.containers, *(argument.name for argument in arguments)}
     constraints = [*dimensions.constraints()]
     constraints += [c for c in implied_constraints(arguments) if all(c.condition != k.condition for k in constraints)]
     stated = {constraint.condition for constraint in spec.constraints}
     contract = Contract(
         arguments=arguments,
-        positional=sum(parameter.name in {argument.name for argument in arguments} for parameter in by_position),
+        positional=sum(parameter.name in passed for parameter in by_position),
+        containers=structure.holding(passed),
+        parameters=tuple(structure.signature.names),
+        starred=next((parameter.name for parameter in parameters if parameter.starred), None),
         dimensions=dimensions.dimensions(),
         constraints=(*spec.constraints, *(c for c in constraints if c.condition not in stated)),
         tilings=dimensions.tilings(),
@@ -218,6 +232,6 @@ def _check_names(contract: Contract, spec: Spec) -> None:
             message = f"no argument has a dimension {unknown[0]}; they have {listing(known)}"
             raise FindingError(Code.BAD_SPEC, message, where=constraint.location)
     tensors = [tensor.name for tensor in contract.tensors]
-    if strange := [name for name in spec.outputs or () if name not in tensors]:
+    if strange := [name for name in spec.outputs or () if not any(lies_in(tensor, [name]) for tensor in tensors)]:
         message = f"the output {strange[0]!r} isn't one of the tensor arguments, {listing(tensors)}"
-        raise FindingError(Code.BAD_SPEC, message, where=spec.locations["outputs:"])
+        raise FindingError(Code.BAD_SPEC, message, where=spec.locations.get("outputs:"))

@@ -8,6 +8,7 @@ import libcst as cst
 
 from testgen.contract import documented_shapes
 from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, stated
+from testgen.contract.structure import stated_structure
 from testgen.contract.tracing.errors import SKIPPABLE
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter, Reached
@@ -22,7 +23,6 @@ from testgen.model.words import listing
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
-from testgen.source.signature import signature_of
 
 _MAX_CALLERS = 4
 _GAVE_UP = (WouldRaise, Learned, OutOfSteps, *SKIPPABLE)  # then the file merely shows no example
@@ -35,11 +35,7 @@ def is_literal(value: Value) -> bool:
 
 
 def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: bool) -> Walker:
-    signature = signature_of(entry)
-    if strange := [name for name in spec.arguments if name not in signature.names]:
-        message = f"{entry.name} has no argument {strange[0]!r}; it takes {listing(signature.names)}"
-        raise FindingError(Code.BAD_SPEC, message, where=spec.locations[strange[0]])
-    walker = Walker(graph, entry, signature, [], spec)
+    walker = Walker(graph, entry, stated_structure(graph.module, entry, spec), [], spec)
     if not kinds.is_module_class(entry) or not (init_inputs or spec.init_arguments):
         return walker
     declared = spec.init_arguments or _result_of(graph, "get_init_inputs")
@@ -73,6 +69,8 @@ def first_reading(walker: Walker) -> Reading:
         sample = walker.sample_of(name)
         if statement is not None and not (isinstance(statement, TensorArgument) and statement.optional):
             given[name] = stated(statement)
+        elif parameter.starred:
+            given[name] = Given(ParameterKind.OBJECT)
         elif statement is not None or (parameter.default is not None and not (sample and sample.required)):
             given[name] = Given(ParameterKind.VALUE, walker.default_of(parameter) if statement is None else None)
         elif isinstance(example, Tensor) and example.shape is not None:
@@ -100,7 +98,7 @@ def _examples(walker: Walker) -> Iterator[dict[str, Value]]:
     graph = walker.graph
     entry = walker.entry
     if isinstance(inputs := _result_of(graph, "get_inputs"), list | tuple):
-        yield dict(zip(walker.signature.names, inputs, strict=False))
+        yield dict(zip(walker.structure.signature.names, inputs, strict=False))
     functions = [d for d in graph.module.definitions if isinstance(d.node, cst.FunctionDef) and d is not entry]
     callers = [d for d in functions if not _needs_arguments(d) and entry in graph.reached(d)]
     for caller in (*callers[:_MAX_CALLERS], None):

@@ -16,6 +16,7 @@ from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Value
 from testgen.contract.walker import Walk, Walker
 from testgen.model.case import Scalar
+from testgen.model.containers import root_of
 from testgen.model.contract import Argument, Certainty, ScalarArgument, SizeArgument
 from testgen.model.words import words
 from testgen.source.signature import Parameter, signature_of
@@ -85,7 +86,7 @@ def _listed(walker: Walker, parameter: Parameter, given: Given) -> tuple[Value, 
     """The operator's own check vouches for these, but a reference that doesn't take the option would disagree."""
     if given.kind is not ParameterKind.VALUE or given.pinned or type(given.value) is not int:
         return ()
-    if conventions.is_axis_name(parameter.name) or (walker.reference and parameter.name not in walker.binding.values()):
+    if conventions.is_axis_name(parameter.name) or (walker.reference and not walker.is_bound(parameter.name)):
         return ()
     choices = conventions.integer_choices(parameter, walker.graph.reached(walker.entry))
     return tuple(value for value in choices if value != given.value)[:_MAX_LISTED] if given.value in choices else ()
@@ -129,7 +130,7 @@ def _is_signed(name: str) -> bool:
 
 def _reference_uses(walker: Walker, name: str) -> bool:
     """One that only repeats the operator's signature says nothing of which values are valid."""
-    theirs = [their for their, our in walker.binding.items() if our == name]
+    theirs = [their for their, our in walker.binding.items() if our == root_of(name)]
     body = signature_of(walker.reference.definition).function.body if walker.reference else []
     return sum(isinstance(node, cst.Name) and node.value in theirs for node in body) > len(theirs)
 

@@ -41,7 +41,7 @@ def explore(walker: Walker, base: Shapes) -> VariedOptions:
         )
         if conventions.is_in_place_name(parameter.name) and type(given.value) is bool:
             _switch_in_place(walker, parameter, base, options)
-        elif walker.reference is not None and parameter.name not in walker.binding.values() and not is_stated:
+        elif walker.reference is not None and not walker.is_bound(parameter.name) and not is_stated:
             options.unbound.append(parameter.name)
         elif given.value is None and not conventions.is_axis_name(parameter.name):
             _supply(walker, parameter, base, options)

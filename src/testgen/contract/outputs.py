@@ -9,6 +9,7 @@ from testgen.contract import conventions
 from testgen.contract.tracing.values import DTYPE_BYTES, DType, Tensor, leaves
 from testgen.contract.upstream import takes_every_gradient
 from testgen.contract.walker import Walk, Walker
+from testgen.model.containers import lies_in
 from testgen.model.contract import Contract, TensorArgument, Trait, Values
 from testgen.model.findings import Code, FindingError
 from testgen.model.words import listing
@@ -22,7 +23,9 @@ _WIDE_RESULT = re.compile(r"(?i)(return|output|result)[^.]*(float32|fp32)|(float
 
 def meant_writes(walker: Walker, walk: Walk, writes: list[str]) -> list[str]:
     if walker.spec.outputs is not None:
-        return list(walker.spec.outputs)
+        stated = [argument.name for argument in walker.spec.arguments.values() if isinstance(argument, TensorArgument)]
+        tensors = dict.fromkeys([*walk.reading.shapes, *stated])
+        return [tensor for name in walker.spec.outputs for tensor in tensors if lies_in(tensor, [name])]
     if walk.trace.result is None and walk.reference_result is None:  # a state that the operator forgets is compared too
         return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
     if walker.reference is not None and walker.reference.kind == "catalogue" and walk.reference_writes:
@@ -33,7 +36,7 @@ def meant_writes(walker: Walker, walk: Walk, writes: list[str]) -> list[str]:
     switched_on = [other for other, given in walk.reading.given.items() if given.value is True]
     if any(conventions.says_in_place(name, docstrings) for name in (walker.entry.name, *switched_on)):
         return writes
-    unknown_to_reference = [name for name in writes if name not in walker.binding.values()]
+    unknown_to_reference = [name for name in writes if not walker.is_bound(name)]
     return [
         n for n in writes if n in walk.reference_writes or n in unknown_to_reference or conventions.is_output_name(n)
     ]

@@ -9,6 +9,7 @@ from enum import Enum, auto
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Atom, Size
 from testgen.contract.tracing.values import UNKNOWN, DType, Tensor, Value
+from testgen.model.containers import ValueForm
 from testgen.model.contract import Argument, SizeArgument, TensorArgument
 
 
@@ -33,6 +34,7 @@ class Given:
     guessed: bool = False
     pinned: bool = False  # the spec states it
     example: Value = None  # the shape or the integer that the file's own code passes
+    form: ValueForm | None = None  # what the value stands for
 
 
 def open_shape(name: str, rank: int) -> tuple[Size, ...]:
@@ -52,7 +54,7 @@ def stated(argument: Argument) -> Given:
         if isinstance(size, str):
             return Given(ParameterKind.SIZE, symbols.from_expression(size), pinned=True)
         return Given(ParameterKind.VALUE, tuple(map(symbols.from_expression, size)), pinned=True)
-    return Given(ParameterKind.VALUE, argument.value, pinned=True)
+    return Given(ParameterKind.VALUE, argument.value, pinned=True, form=argument.form)
 
 
 @dataclass(frozen=True)

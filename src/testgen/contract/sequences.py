@@ -80,9 +80,7 @@ def with_packing(contract: Contract, walker: Walker, walk: Walk, dimensions: Dim
     name = parameter.name
     shapes = [tensor.shape for tensor in contract.tensors if not tensor.optional]
     batch, time = (*next(iter(shapes), ()), "", "")[:2]
-    if not (_BATCH.fullmatch(batch) and _TIME.fullmatch(time)) or (
-        walker.reference and name not in walker.binding.values()
-    ):
+    if not (_BATCH.fullmatch(batch) and _TIME.fullmatch(time)) or (walker.reference and not walker.is_bound(name)):
         return contract
     if any(shape[:2] != (batch, time) and any(batch in names_in(size) for size in shape) for shape in shapes):
         return contract  # that tensor would need a row for each sequence

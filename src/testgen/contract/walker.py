@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from testgen.contract import conventions, documented_shapes
 from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, open_shape, stated
+from testgen.contract.structure import Structure, call_by_name
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter
 from testgen.contract.tracing.trace import CallTrace, Demand, Learned, WouldRaise
 from testgen.contract.tracing.values import UNKNOWN, TracedFrame, Value
 from testgen.model.case import FLOATS
+from testgen.model.containers import root_of
 from testgen.model.contract import Trait
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
@@ -19,7 +21,7 @@ from testgen.source import syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference, TensorSample
-from testgen.source.signature import Parameter, Signature
+from testgen.source.signature import Parameter, Signature, signature_of
 
 OTHER_DTYPES = ("int64", "int32", "int8", "uint8", "bool", "int16", "float64", "float8_e4m3fn", "float8_e5m2")
 _ROLE_DTYPES = {"index": "int64", "mask": "bool", "integer": "int32"}
@@ -53,7 +55,7 @@ class Walk:
 class Walker:
     graph: CallGraph
     entry: Definition
-    signature: Signature
+    structure: Structure
     init_arguments: list[Value]
     spec: Spec
     reference: Reference | None = None
@@ -61,8 +63,17 @@ class Walker:
     on_ascend: bool = False
 
     @property
+    def signature(self) -> Signature:
+        """With the members of each container in its place."""
+        return self.structure.flat
+
+    @property
     def binding(self) -> dict[str, str]:
         return self.reference.binding if self.reference else {}
+
+    def is_bound(self, name: str) -> bool:
+        """Whether the reference gets this argument."""
+        return root_of(name) in self.binding.values()
 
     def sample_of(self, name: str) -> TensorSample | None:
         return self.reference.tensors.get(name) if self.reference else None
@@ -143,9 +154,10 @@ class Walker:
         trace = CallTrace(on_ascend=self.on_ascend, plain_floats=floats)
         walk = Walk(reading, trace)
         interpreter = Interpreter(self.graph, trace, enters_kernels=enters_kernels)
-        arguments = reading.arguments()
         try:
-            trace.result = interpreter.call(interpreter.entrypoint(self.entry, self.init_arguments), [], arguments)
+            arguments = self.structure.assembled(reading, interpreter)
+            operator = interpreter.entrypoint(self.entry, self.init_arguments)
+            trace.result = call_by_name(interpreter, operator, self.structure.signature, arguments)
             walk.writes = trace.written
             walk.reads = set(trace.read)
             kernel_writes = {a.tensor.owner for launch in trace.launches for a in launch.accesses if a.writes}
@@ -158,7 +170,8 @@ class Walker:
                 shared = {theirs: arguments[ours] for theirs, ours in self.binding.items()}
                 callee = interpreter.entrypoint(self.reference.definition, self.init_arguments)
                 own = len(trace.demands)
-                walk.reference_result = interpreter.call(callee, [], shared | self.reference.fixed)
+                taken = signature_of(self.reference.definition).taking(self.binding)
+                walk.reference_result = call_by_name(interpreter, callee, taken, shared | self.reference.fixed)
                 walk.catalogue_demands = trace.demands[own:] if self.reference.kind == "catalogue" else []
                 walk.limits = _stated_limits(self.reference, reading)
         except WouldRaise:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from testgen.model.case import Case, Scalar
 from testgen.model.compat import StrEnum
+from testgen.model.containers import Container, ValueForm, root_of
 from testgen.model.expressions import holds
 from testgen.model.location import Location
 from testgen.model.operator import SkippedStatement
@@ -79,6 +80,7 @@ class ScalarArgument:
     certainty: Certainty = Certainty.DECLARED
     needs: tuple[tuple[Scalar, str], ...] = ()  # an alternative, and a condition that it puts on the sizes
     vouched: tuple[Scalar, ...] = ()  # values that are valid by the reference, so an error on one is the operator's
+    form: ValueForm | None = None  # where the values stand for a dtype, a device, a list or an enum's members
 
 
 @dataclass(frozen=True)
@@ -127,13 +129,16 @@ class PackedBatch:
 @dataclass(frozen=True)
 class Contract:
     arguments: tuple[Argument, ...]
-    positional: int  # how many of them are passed by position; the rest go by name
+    positional: int  # how many of `passed` go by position; the rest go by name
     dimensions: tuple[Dimension, ...]
     constraints: tuple[Constraint, ...]
     tilings: tuple[Tiling, ...]
     branches: tuple[str, ...]  # conditions on which the wrapper takes another path
     dtypes: tuple[str, ...]
     dtype_certainty: Certainty
+    containers: dict[str, Container] = field(default_factory=dict)  # by name, the nested ones too
+    parameters: tuple[str, ...] = ()  # the operator's, in order
+    starred: str | None = None  # the one of them that is `*args`
     levels: tuple[str, ...] = ()  # conditions on which programs come in several rounds, groups or stages
     steps: tuple[str, ...] = ()  # dimensions that a loop walks one element at a time
     alignments: tuple[str, ...] = ()  # conditions such as `K % 16 == 0`, on which a kernel may skip its masks
@@ -164,6 +169,12 @@ class Contract:
     risks: tuple[str, ...] = ()  # what the source suggests, and no case shows
     promises: Promises = field(default_factory=Promises)
     skipped: tuple[SkippedStatement, ...] = field(default=(), compare=False)  # only to be shown; decides nothing
+
+    @property
+    def passed(self) -> list[str]:
+        """The operator's parameters that a test gives a value."""
+        roots = dict.fromkeys(map(root_of, [*(argument.name for argument in self.arguments), *self.containers]))
+        return [name for name in self.parameters if name in roots] or list(roots)
 
     @property
     def tensors(self) -> list[TensorArgument]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from testgen.model.case import Case, Scalar
+from testgen.model.containers import ClassName
 from testgen.model.repair import Repair
 
 
@@ -59,10 +60,29 @@ class Oracle:
     imports: tuple[str, ...]
     source: str
     callee: str  # what to call, by its name in `source`
-    arguments: tuple[tuple[str | None, str], ...]  # (keyword or None, the operator's argument)
+    arguments: tuple[tuple[str | None, str], ...]  # (keyword, None or "*"; the operator's argument)
     fixed: dict[str, Scalar] = field(default_factory=dict)  # further keywords
     returns_none: bool = False
     is_module: bool = False
+
+
+@dataclass(frozen=True)
+class CopiedClass:
+    """The class of an argument. The operator gets an instance of its own class, and the reference one of the copy."""
+
+    name: str
+    file: str | None  # without its folder; None for a library's, which both sides share
+    copy: str | None  # its name in the test; None where a namespace stands in for it
+    inner: str = ""  # such as `.Mode`, where the class is nested in the one that is named
+
+
+@dataclass(frozen=True)
+class InputCode:
+    """The user's code that a test needs for its inputs, as source that can be pasted into it."""
+
+    imports: tuple[str, ...] = ()
+    source: str = ""
+    classes: dict[ClassName, CopiedClass] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

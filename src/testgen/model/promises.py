@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from testgen.model.containers import lies_in
 from testgen.model.words import listing
 
 _LOOSEST = 0.25  # twice the step of the coarsest float; beyond it, another function altogether would pass
@@ -49,4 +50,4 @@ class Promises:
 
     def is_contiguous(self, path: str) -> bool:
         """`path` is an argument's name, or leads to a tensor within one, as `xs[0]` does."""
-        return path.partition("[")[0] in self.contiguous
+        return lies_in(path, self.contiguous)

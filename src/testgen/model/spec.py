@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from testgen.model.containers import Container
 from testgen.model.contract import Argument, Constraint, ExplicitCase
 from testgen.model.location import Location
 from testgen.model.promises import Promises
@@ -9,10 +10,16 @@ from testgen.model.promises import Promises
 
 @dataclass(frozen=True)
 class Spec:
+    """`arguments` and `containers` are both flat, by path, and hold every member of every container.
+
+    A name that the operator doesn't declare goes to its `**kwargs`. `outputs` and `contiguous` may name a container.
+    """
+
     path: str | None = None
     api: str | None = None
     reference: str | None = None  # FILE, FILE:NAME, NAME in the operator's file, or none
     arguments: dict[str, Argument] = field(default_factory=dict)
+    containers: dict[str, Container] = field(default_factory=dict)
     constraints: tuple[Constraint, ...] = ()
     dtypes: tuple[str, ...] = ()
     outputs: tuple[str, ...] | None = None  # the arguments that the operator is meant to write

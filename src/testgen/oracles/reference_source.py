@@ -2,7 +2,7 @@
 
 import builtins
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 import libcst as cst
 
@@ -20,29 +20,49 @@ _COMPILERS = ("torch.compile", "torch.jit.")
 _WIDTH = 88
 
 
-def copy_reference(reference: Reference, passed: Collection[str], reserved: Collection[str]) -> Oracle:
-    """`passed` are the arguments that the test supplies; `reserved`, the names that the test uses itself."""
-    root = reference.definition
-    needed = CallGraph.reach(root, lambda d: history(d) or [target for _, _, target in _local_uses(d)])
+def needed_by(root: Definition) -> tuple[Definition, ...]:
+    """All that a copy of it would bring along."""
+    return CallGraph.reach(root, lambda d: history(d) or [target for _, _, target in _local_uses(d)])
+
+
+def copy_definitions(
+    roots: Sequence[Definition], reserved: Collection[str], present: Mapping[Definition, str]
+) -> tuple[tuple[str, ...], str, dict[Definition, str]]:
+    """The imports, the source, and each definition's name in it. `present` are those that the test has already."""
+    root = roots[-1]
+    needed = dict.fromkeys(definition for each in roots for definition in needed_by(each) if definition not in present)
     # Dependencies first: those of other files, then each file's own order.
     ordered = sorted(needed, key=lambda d: (d.module is root.module, str(d.module.path), d.module.line(d.node)))
     copied = [definition for definition in ordered if not history(definition)]
-    names = _unique_names(ordered, {*reserved, *_library_names(copied)})
+    names = _unique_names(ordered, {*reserved, *present.values(), *_library_names(copied)}) | dict(present)
     sources = list({id(definition.node): _copy(definition, names) for definition in copied}.values())
-    signature = signature_of(root)
+    imports = tuple(sorted({statement for definition in copied for statement in _imports(definition)}))
+    return imports, "\n\n\n".join(sources), names
+
+
+def copy_reference(
+    reference: Reference,
+    passed: Collection[str],
+    reserved: Collection[str],
+    present: Mapping[Definition, str] | None = None,
+) -> Oracle:
+    """`passed` are the arguments that the test supplies; `reserved`, the names that the test uses itself."""
+    root = reference.definition
+    imports, source, names = copy_definitions([root], reserved, present or {})
+    signature = signature_of(root).taking(reference.binding)
     arguments = []
     in_order = True
     for parameter in signature.parameters:
         given = reference.binding.get(parameter.name)
         in_order &= given in passed and not parameter.keyword_only
         if given is not None and given in passed:
-            arguments.append((None if in_order else parameter.name, given))
+            arguments.append(("*" if parameter.starred else None if in_order else parameter.name, given))
     return Oracle(
         kind=reference.kind,
         name=reference.label,
         file=root.module.path.name,
-        imports=tuple(sorted({statement for definition in copied for statement in _imports(definition)})),
-        source="\n\n\n".join(sources),
+        imports=imports,
+        source=source,
         callee=names[root],
         arguments=tuple(arguments),
         fixed=reference.fixed,

@@ -158,10 +158,10 @@ def _handed_over(caller: Definition, slots: list[Slot], graph: CallGraph) -> tup
 
 def _has_signature(definition: Definition) -> bool:
     try:
-        signature_of(definition)
+        parameters = signature_of(definition).parameters
     except FindingError:
         return False
-    return not kinds.is_module_class(definition)
+    return not any(each.starred for each in parameters) and not kinds.is_module_class(definition)
 
 
 def _only_call(function: Definition) -> cst.Call | None:

@@ -11,6 +11,7 @@ from testgen.model.findings import FindingError
 from testgen.model.header import FORMAT, Header
 from testgen.model.plan import Oracle, Plan
 from testgen.model.repair import Repair, narrowing_of
+from testgen.pipeline.input_code import copy_for_inputs
 from testgen.pipeline.setup import Setup
 from testgen.repair.narrowing import narrowed
 from testgen.source.reference import Reference
@@ -33,6 +34,7 @@ def build(setup: Setup, reference: Reference | None, repairs: Sequence[Repair] =
         oracle=oracle,
         module=inputs.module(reference, contract, oracle),
         problem=inputs.code,
+        input_code=copy_for_inputs(setup.subject, contract)[0],
         gaps=(*setup.gaps, *inputs.gaps, *contract.gaps, *plan.gaps),
     )
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from testgen import oracles, planning
+from testgen.contract import passing_on
 from testgen.model.case import REACH, WITNESS
+from testgen.model.containers import Container, ContainerKind
 from testgen.model.contract import (
     Argument,
     Certainty,
@@ -22,6 +24,7 @@ from testgen.model.repair import Repair, narrowing_of
 from testgen.model.words import listing
 from testgen.mutation.search import search_plan, with_free_floats
 from testgen.mutation.values import with_families
+from testgen.pipeline.input_code import copy_for_inputs
 from testgen.pipeline.inputs import mode_note, module_setup, supported, with_found_cases
 from testgen.pipeline.results import Refusal
 from testgen.pipeline.subject import Subject
@@ -77,7 +80,9 @@ class InferredInputs:
         return True
 
     def oracle(self, reference: Reference, contract: Contract) -> Oracle:
-        return oracles.copy_reference(reference, [argument.name for argument in contract.arguments], RESERVED_NAMES)
+        reference = passing_on(reference, self.subject.entry, contract.parameters)
+        _, present = copy_for_inputs(self.subject, contract)
+        return oracles.copy_reference(reference, contract.passed, RESERVED_NAMES, present)
 
     def module(self, reference: Reference | None, contract: Contract, oracle: Oracle | None) -> ModuleSetup | None:
         entry = self.subject.entry
@@ -116,16 +121,23 @@ class InferredInputs:
         return contract, tabulated(search_plan(contract, has_reference=oracle is not None), contract, oracle)
 
     def described(self, contract: Contract) -> tuple[str, ...]:
-        lines = []
+        lines = [
+            f"{name}: {each.cls.name if each.cls else _kind_of(each)}" for name, each in contract.containers.items()
+        ]
         for argument in contract.arguments:
             line = f"{argument.name}: {_described(argument, contract)}"
             lines.append(f"{line}, written" if argument.name in contract.mutates else line)
         return (*lines, *(f"where {constraint.condition}" for constraint in contract.constraints))
 
 
+def _kind_of(container: Container) -> str:
+    return "an object" if container.kind is ContainerKind.ATTRIBUTES else f"a {container.kind} of {len(container.keys)}"
+
+
 def _described(argument: Argument, contract: Contract) -> str:
     if isinstance(argument, ScalarArgument):
-        return listing(map(repr, (argument.value, *argument.alternatives)), "or")
+        values = listing(map(repr, (argument.value, *argument.alternatives)), "or")
+        return f"{values}, as {argument.form.cls or f'a {argument.form.kind}'}" if argument.form else values
     if isinstance(argument, SizeArgument):
         return listing(map(str, argument.choices), "or") or str(argument.size)
     batches = {dimension.name: f"*{dimension.name}" for dimension in contract.dimensions if dimension.ranks}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from testgen.model.case import Case
+from testgen.model.containers import lies_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.run import RunRequest
 from testgen.pipeline.build import with_other_cases
@@ -66,7 +67,7 @@ def prepare_search(job: Job, model: SearchModel, request: RunRequest, device: st
         replace(request.options, compile_for=None, keep_ptx=None),
         test_text=test.text,
         is_search=True,
-        contiguous_inputs=tuple(place for place, name in enumerate(names) if name in contiguous),
+        contiguous_inputs=tuple(place for place, name in enumerate(names) if lies_in(name, contiguous)),
     )
     outcome = job.runner.run(replace(search, archive_to=archive))
     if outcome.findings:

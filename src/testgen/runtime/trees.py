@@ -1,38 +1,96 @@
-"""Nested tuples, lists and mappings of tensors and plain values."""
+"""Nested tuples, lists, mappings and objects that hold tensors and plain values."""
 
 import dataclasses
+import enum
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache, partial
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 
 PLAIN = (bool, int, float, complex, str, bytes, type(None), torch.dtype, torch.device)
+_LIBRARIES = {*sys.stdlib_module_names, "torch", "numpy", "triton", "tilelang", "tvm"} - {"argparse"}
+_MAX_NESTED_OBJECTS = 4
 
 
-def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(tree, Mapping | tuple | list):
+@lru_cache(maxsize=1024)
+def _slots(cls: type) -> tuple[str, ...] | None:
+    """None unless all that its instances hold is in their attributes."""
+    if cls is SimpleNamespace:
+        return ()
+    is_ours = str(cls.__module__).partition(".")[0] not in _LIBRARIES
+    is_bare = cls.__new__ is object.__new__ or issubclass(cls, SimpleNamespace)  # type: ignore[comparison-overlap]
+    if not is_ours or not is_bare or issubclass(cls, torch.nn.Module | enum.Enum):
+        return None
+    return tuple(k for base in cls.__mro__ for k, v in vars(base).items() if isinstance(v, MemberDescriptorType))
+
+
+def _attributes(tree: Any, around: tuple[Any, ...]) -> dict[str, Any]:
+    """Of a dataclass or a plain object; nothing for anything else. `around` are the objects that it lies in."""
+    slots = _slots(type(tree))  # type: ignore[arg-type]
+    if slots is None or len(around) >= _MAX_NESTED_OBJECTS or any(tree is outer for outer in around):
+        return {}
+    found: dict[str, Any] = {}
+    for name in (*slots, "__dict__"):
+        with suppress(AttributeError):
+            value = object.__getattribute__(tree, name)
+            found.update(value if name == "__dict__" else {name: value})
+    return found
+
+
+def leaves(tree: Any, path: str = "", *, dots: bool = False, around: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The paths are those of its snapshot. With `dots`, they spell attributes as the operator's code does."""
+    if dots and isinstance(tree, tuple) and hasattr(tree, "_fields"):
+        for name, item in zip(tree._fields, tree, strict=True):
+            yield from leaves(item, f"{path}.{name}", dots=dots, around=around)
+    elif isinstance(tree, Mapping | tuple | list):
         for key, item in tree.items() if isinstance(tree, Mapping) else enumerate(tree):
-            yield from leaves(item, f"{path}[{key!r}]")
+            yield from leaves(item, f"{path}[{key!r}]", dots=dots, around=around)
+    elif attributes := _attributes(tree, around):
+        for name, item in attributes.items():
+            yield from leaves(
+                item, f"{path}.{name}" if dots else f"{path}[{name!r}]", dots=dots, around=(*around, tree)
+            )
     else:
         yield path, tree
 
 
-def tensors(tree: Any, path: str = "") -> dict[str, torch.Tensor]:
-    return {where: leaf for where, leaf in leaves(tree, path) if isinstance(leaf, torch.Tensor)}
+def tensors(tree: Any, path: str = "", *, dots: bool = False) -> dict[str, torch.Tensor]:
+    return {where: leaf for where, leaf in leaves(tree, path, dots=dots) if isinstance(leaf, torch.Tensor)}
 
 
-def mapped(tree: Any, change: Callable[[torch.Tensor], Any]) -> Any:
-    """The same containers around changed tensors."""
-    if isinstance(tree, torch.Tensor):
-        return change(tree)
-    if isinstance(tree, Mapping):
-        return {key: mapped(item, change) for key, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        items = [mapped(item, change) for item in tree]
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
-    return tree
+def outline(tree: Any, describe: Callable[[torch.Tensor], Any]) -> str:
+    """Equal for trees that differ only in what `describe` leaves out."""
+    return repr([(path, describe(leaf) if isinstance(leaf, torch.Tensor) else leaf) for path, leaf in leaves(tree)])
+
+
+def mapped(tree: Any, change: Callable[[torch.Tensor], Any], reclass: Callable[[type], Any] = lambda cls: cls) -> Any:
+    """The same containers around changed tensors. `reclass` may put another class in the place of each object's."""
+
+    def rebuilt(node: Any, around: tuple[Any, ...]) -> Any:
+        if isinstance(node, torch.Tensor):
+            return change(node)
+        if isinstance(node, enum.Enum):
+            return reclass(type(node)).__members__.get(node.name, node)
+        if isinstance(node, Mapping):
+            return {key: rebuilt(item, around) for key, item in node.items()}
+        if isinstance(node, tuple | list):
+            items = [rebuilt(item, around) for item in node]
+            return reclass(type(node))._make(items) if hasattr(node, "_make") else type(node)(items)
+        if attributes := _attributes(node, around):
+            cls = reclass(type(node))
+            twin = cls.__new__(cls)
+            for name, item in attributes.items():
+                store = vars(twin).__setitem__ if name not in (_slots(cls) or ()) else partial(object.__setattr__, twin)
+                store(name, rebuilt(item, (*around, node)))
+            return twin
+        return node
+
+    return rebuilt(tree, ())
 
 
 def is_cpu_or_cuda(tensor: torch.Tensor) -> bool:
@@ -45,7 +103,7 @@ def _unwatched(*tensors: torch.Tensor) -> AbstractContextManager[Any]:
     return torch._C.DisableTorchFunction() if all(type(t) is torch.Tensor for t in tensors) else nullcontext()
 
 
-def snapshot(tree: Any) -> Any:
+def snapshot(tree: Any, around: tuple[Any, ...] = ()) -> Any:
     """The values as they are now, on the CPU, in plain containers."""
     if isinstance(tree, torch.Tensor):
         if not is_cpu_or_cuda(tree):
@@ -57,10 +115,12 @@ def snapshot(tree: Any) -> Any:
         return torch.from_numpy(np.array(tree)) if isinstance(tree, np.ndarray) else tree.item()
     if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         tree = {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+    elif not isinstance(tree, Mapping) and (attributes := _attributes(tree, around)):
+        tree, around = attributes, (*around, tree)
     if isinstance(tree, Mapping):
-        return {key: snapshot(item) for key, item in tree.items()}
+        return {key: snapshot(item, around) for key, item in tree.items()}
     if isinstance(tree, tuple | list):
-        items = [snapshot(item) for item in tree]
+        items = [snapshot(item, around) for item in tree]
         return items if isinstance(tree, list) else tuple(items)
     return tree
 

@@ -1,6 +1,7 @@
 """The parameters that a caller of a function, a module or an `.apply` alias sees."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import libcst as cst
 
@@ -16,16 +17,30 @@ class Parameter:
     default: cst.BaseExpression | None
     positional_only: bool = False
     keyword_only: bool = False
+    starred: bool = False
 
 
 @dataclass(frozen=True)
 class Signature:
     function: Definition  # whose body runs: a class's `forward`
-    parameters: tuple[Parameter, ...]
+    parameters: tuple[Parameter, ...]  # with `*args` only if there is no other way to pass an argument by position
+    star: Parameter | None = None
+    takes_keywords: bool = False
 
     @property
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    def taking(self, names: Collection[str]) -> "Signature":
+        """With `*args` if it is among these names, and with those of them that would go to `**kwargs`."""
+        parameters = list(self.parameters)
+        if self.star and self.star.name in names and self.star not in parameters:
+            leading = [replace(each, positional_only=True) for each in parameters if not each.keyword_only]
+            parameters = [*leading, self.star, *parameters[len(leading) :]]
+        if self.takes_keywords:
+            known = {each.name for each in parameters}
+            parameters += [Parameter(name, "", None, keyword_only=True) for name in names if name not in known]
+        return replace(self, parameters=tuple(parameters))
 
 
 def signature_of(definition: Definition, hops: int = 0) -> Signature:
@@ -53,9 +68,13 @@ def signature_of(definition: Definition, hops: int = 0) -> Signature:
         )
         for param in named
     ]
-    if not parameters and isinstance(declared.star_arg, cst.Param):
-        raise _unknown(definition)
-    return Signature(function, tuple(parameters))
+    star = None
+    if isinstance(rest := declared.star_arg, cst.Param):
+        annotation = syntax.code(rest.annotation.annotation) if rest.annotation else ""
+        star = Parameter(rest.name.value, annotation, None, positional_only=True, starred=True)
+        if all(parameter.keyword_only for parameter in parameters):
+            parameters.insert(0, star)
+    return Signature(function, tuple(parameters), star, declared.star_kwarg is not None)
 
 
 def _through_alias(alias: Definition, value: cst.BaseExpression, hops: int) -> Signature:
@@ -71,7 +90,7 @@ def _through_alias(alias: Definition, value: cst.BaseExpression, hops: int) -> S
     inner = signature_of(target, hops + 1)
     keywords = {arg.keyword.value for arg in bound if arg.keyword}
     free = [p for p in inner.parameters[len(bound) - len(keywords) :] if p.name not in keywords]
-    return Signature(inner.function, tuple(free))
+    return replace(inner, parameters=tuple(free))
 
 
 def _unknown(definition: Definition) -> FindingError:

@@ -54,6 +54,9 @@ class Node:
             found[name] = Node(value, self.file)
         return found
 
+    def keys(self) -> list["Node"]:
+        return [Node(key, self.file) for key, _ in self.node.value]
+
     def items(self) -> list["Node"]:
         """A list's items. One value stands for a list of one."""
         return [Node(item, self.file) for item in self.node.value] if self.is_list else [self]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from testgen.model.case import Scalar
+from testgen.model.containers import FOLLOWS_CASE, ContainerKind, FormKind, ValueForm
 from testgen.model.contract import (
     Argument,
     Certainty,
@@ -20,6 +21,7 @@ from testgen.model.contract import (
 from testgen.model.expressions import FUNCTIONS, names_in
 from testgen.model.promises import Accuracy, Promises
 from testgen.model.spec import Spec
+from testgen.spec.containers import class_name, flattened
 from testgen.spec.nodes import Node, load, suggestion
 
 _KEYS = (
@@ -61,8 +63,8 @@ _MAX_RANK = 16  # inference follows no product of more sizes
 
 def read_spec(path: Path) -> Spec:
     fields = load(path).mapping("the spec", _KEYS)
-    nodes = fields["args"].mapping("args") if "args" in fields else {}
-    arguments = {name: _argument(name, node) for name, node in nodes.items()}
+    nodes, containers = flattened(fields["args"].mapping("args") if "args" in fields else {})
+    arguments = {name: _argument(name, node) for name, node in nodes.items() if name not in containers}
     for name, argument in arguments.items():
         if isinstance(argument, TensorArgument) and argument.values is Values.STARTS:
             lengths = arguments.get(argument.limit or "")
@@ -78,6 +80,7 @@ def read_spec(path: Path) -> Spec:
         api=fields["api"].text("api") if "api" in fields else None,
         reference=fields["reference"].text("reference") or "none" if "reference" in fields else None,
         arguments=arguments,
+        containers=containers,
         constraints=tuple(constraints),
         dtypes=tuple(dict.fromkeys(map(_dtype, _items(fields, "dtypes")))),
         outputs=tuple(node.text("an output") for node in _items(fields, "outputs")) if "outputs" in fields else None,
@@ -135,7 +138,9 @@ def _argument(name: str, node: Node) -> Argument:
         return ScalarArgument(name, _scalar(node))
     if misplaced := node.mapping(name).get("contiguous"):
         raise misplaced.error(f"`contiguous` is a key of the spec itself: write `contiguous: [{name}]` beside `args`")
-    fields = node.mapping(name, (*_TENSOR_KEYS, "value", "also", "size"))
+    fields = node.mapping(name, (*_TENSOR_KEYS, "value", "also", "size", "type", "enum", "class", *ContainerKind))
+    if "enum" in fields or "type" in fields:
+        return _in_a_form(name, node)
     if "size" in fields:
         size = node.mapping(f"{name}, which is a size", ["size"])["size"]
         return SizeArgument(name, _shape(size) if size.is_list else _size(size), Certainty.DECLARED)
@@ -145,6 +150,36 @@ def _argument(name: str, node: Node) -> Argument:
     if "shape" not in fields:
         raise node.error(f"{name} needs a `shape`, a `value` or a `size`")
     return _tensor(name, node, node.mapping(f"{name}, which is a tensor", _TENSOR_KEYS))
+
+
+def _in_a_form(name: str, node: Node) -> ScalarArgument:
+    is_enum = "enum" in node.mapping(name)
+    fields = node.mapping(f"{name}, which is a plain value", ["enum" if is_enum else "type", "value", "also"])
+    if is_enum:
+        form = ValueForm(FormKind.ENUM, class_name(fields["enum"]))
+    else:
+        kind, known = fields["type"].text("type"), [each.value for each in FormKind if each is not FormKind.ENUM]
+        if kind not in known:
+            raise fields["type"].error(f"unknown type {kind!r}{suggestion(kind, known)}")
+        form = ValueForm(FormKind(kind))
+    if "value" not in fields and form.kind in (FormKind.ENUM, FormKind.LIST):
+        raise node.error(f"{name} needs a `value`")
+    value = _standing_for(form.kind, fields["value"]) if "value" in fields else FOLLOWS_CASE
+    others = tuple(_standing_for(form.kind, item) for item in _items(fields, "also"))
+    return ScalarArgument(name, value, others, form=form)
+
+
+def _standing_for(kind: FormKind, node: Node) -> Scalar:
+    if kind is FormKind.LIST:
+        if not node.is_list and node.value() is not None:
+            raise node.error("the value of a list is a list of numbers, and `also` is a list of such lists")
+        return _scalar(node)
+    text = node.text("the value")
+    if node.value() is None and not (kind is FormKind.ENUM and text.lower() == "none"):  # a common member
+        return None
+    if kind is FormKind.DEVICE and text not in (FOLLOWS_CASE, "cpu"):
+        raise node.error(f"a device is `{FOLLOWS_CASE}`, for the test's own, or `cpu`")
+    return _dtype(node) if kind is FormKind.DTYPE and text != FOLLOWS_CASE else text
 
 
 def _tensor(name: str, node: Node, fields: dict[str, Node]) -> TensorArgument:

@@ -9,15 +9,9 @@ from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument
 
 def spec_text(api_name: str, contract: Contract) -> str:
     lines = [f"api: {api_name}", f"dtypes: {_list(contract.dtypes)}", "args:"]
-    for argument in contract.arguments:
-        if argument.name == contract.destination:  # it finds itself
-            continue
-        line = f"  {argument.name}: {_argument(argument, contract.dtypes[0])}"
-        if question := contract.questions.get(argument.name):
-            line += f"  # {question}"
-        elif argument.certainty is Certainty.GUESSED:
-            line += "  # a guess"
-        lines.append(line)
+    for name in contract.passed:
+        if name != contract.destination:  # it finds itself
+            lines += _entry(f"  {name}:", name, contract)
     passed = [argument.name for argument in contract.arguments]
     lines += [
         f"  # {' '.join(question.split())}" for name, question in contract.questions.items() if name not in passed
@@ -33,6 +27,28 @@ def spec_text(api_name: str, contract: Contract) -> str:
         reason = json.dumps(accuracy.reason, ensure_ascii=not accuracy.reason.isprintable())
         lines.append(f"accuracy: {{rtol: {accuracy.rtol}, atol: {accuracy.atol}, reason: {reason}}}")
     return "\n".join(lines) + "\n"
+
+
+def _entry(head: str, name: str, contract: Contract) -> list[str]:
+    """`head` is a key with its colon, or a list's dash, indented."""
+    if name not in contract.containers:
+        argument = next(each for each in contract.arguments if each.name == name)
+        note = contract.questions.get(name) or ("a guess" if argument.certainty is Certainty.GUESSED else "")
+        return [f"{head} {_argument(argument, contract.dtypes[0])}" + (f"  # {note}" if note else "")]
+    container = contract.containers[name]
+    margin = " " * (len(head) - len(head.lstrip()) + 2)
+    lines = [head]
+    if container.cls:
+        lines.append(f"{margin}class: {_text(str(container.cls))}")
+    nothing = " []" if container.is_sequence else " {}"
+    lines.append(f"{margin}{container.kind}:{'' if container.keys else nothing}")
+    for key, member in container.members.items():
+        lines += _entry(f"{margin}  " + ("-" if container.is_sequence else f"{_key(key)}:"), member, contract)
+    return lines
+
+
+def _key(key: str | int) -> str:
+    return str(key) if isinstance(key, int) or key.isidentifier() else json.dumps(key)
 
 
 def _text(text: str) -> str:
@@ -54,6 +70,9 @@ def _argument(argument: Argument, case_dtype: str) -> str:
         return f"{{size: {_text(argument.size) if isinstance(argument.size, str) else _list(argument.size)}}}"
     if isinstance(argument, ScalarArgument):
         also = f", also: [{', '.join(map(_value, argument.alternatives))}]" if argument.alternatives else ""
+        if form := argument.form:
+            kind = f"enum: {_text(str(form.cls))}" if form.cls else f"type: {form.kind}"
+            return f"{{{kind}, value: {_value(argument.value)}{also}}}"
         is_plain = not also and not isinstance(argument.value, tuple)  # a bare list would be a shape
         return _value(argument.value) if is_plain else f"{{value: {_value(argument.value)}{also}}}"
     fields = {}

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from testgen.model.contract import Argument, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
-from testgen.model.plan import ModuleSetup, Oracle, Plan
+from testgen.model.plan import InputCode, ModuleSetup, Oracle, Plan
 from testgen.model.words import listing
 from testgen.testfile import code
+from testgen.testfile.objects import Objects, converted
 from testgen.testfile.table import local_names
 
 _SPELLED_OUT = {
@@ -20,9 +21,13 @@ def draws(contract: Contract) -> bool:
     return any(tensor.values not in (Values.BLANK, Values.ZEROS) for tensor in contract.tensors)
 
 
-def function_parts(contract: Contract, plan: Plan, oracle: Oracle | None, module: ModuleSetup | None) -> dict[str, Any]:
-    """What inferred.py.jinja is filled with."""
-    functions = _Functions(contract, plan, oracle)
+def function_parts(
+    contract: Contract, plan: Plan, oracle: Oracle | None, module: ModuleSetup | None, copied: InputCode, device: str
+) -> dict[str, Any]:
+    """What inferred.py.jinja is filled with. `device` is what `make_inputs` calls that of its tensors."""
+    functions = _Functions(contract, plan, oracle, device)
+    objects = Objects(contract, copied, functions.local)
+    theirs = [given for _, given in oracle.arguments] if oracle else []
     # Starts are computed from lengths, which may be a later argument.
     ordered = sorted(contract.arguments, key=lambda argument: getattr(argument, "values", None) is Values.STARTS)
     inputs = [*map(functions.input, ordered), *functions.afterwards()]
@@ -39,21 +44,25 @@ def function_parts(contract: Contract, plan: Plan, oracle: Oracle | None, module
         "every_output": contract.differentiates_every_output,
         "return_inputs": code.returned(functions.names, always_tuple=True),
         "define_run": code.call("def run_operator(", ["operator_api", *functions.names], "):", indent=0),
-        "run": functions.run(),
+        "copied": copied.source,
+        "finds_classes": objects.finds_classes,
+        "sets_attributes": objects.sets_attributes,
+        "run": [*objects.statements(contract.passed, for_operator=True), *functions.run()],
         "define_reference": code.call("def reference(", functions.names, "):", indent=0),
-        "reference": functions.reference(oracle, module) if oracle else [],
+        "reference": [*objects.statements(theirs), *functions.reference(oracle, module)] if oracle else [],
         "mutates": listing(contract.mutates),
     }
 
 
 class _Functions:
-    def __init__(self, contract: Contract, plan: Plan, oracle: Oracle | None) -> None:
+    def __init__(self, contract: Contract, plan: Plan, oracle: Oracle | None, device: str) -> None:
+        self.device = device
         self.contract = contract
         self.plan = plan
         self.batches = {dimension.name for dimension in contract.dimensions if dimension.ranks}
         self.dimensions = [dimension.name for dimension in contract.dimensions]
         self.local = local_names(contract, oracle)
-        self.names = list(self.local.values())
+        self.names = [self.local[argument.name] for argument in contract.arguments]
 
     def afterwards(self) -> list[str]:
         """What some cases do to the arguments once they are drawn."""
@@ -82,7 +91,7 @@ class _Functions:
     def input(self, argument: Argument) -> str:
         name = self.local[argument.name]
         if isinstance(argument, ScalarArgument):
-            return f"{name} = " + (f"case.{name}" if argument.alternatives else code.literal(argument.value))
+            return f"{name} = {converted(argument, f'case.{name}', self.device)}"
         if isinstance(argument, SizeArgument):
             size = argument.size
             return f"{name} = " + (
@@ -117,8 +126,9 @@ class _Functions:
 
     def run(self) -> list[str]:
         contract = self.contract
-        positional = self.names[: contract.positional]
-        keywords = [f"{a.name}={self.local[a.name]}" for a in contract.arguments[contract.positional :]]
+        positional = ["*" * (name == contract.starred) + self.local[name] for name in contract.passed]
+        keywords = [f"{name}={self.local[name]}" for name in contract.passed[contract.positional :]]
+        del positional[contract.positional :]
         closing = ")" if contract.selected_output is None else f")[{contract.selected_output}]"
         if contract.destination:
             call = code.call("result = operator_api(", [*positional, *keywords], closing)
@@ -149,7 +159,10 @@ class _Functions:
             values |= {name: f"{values[name]}.float()" for name in self._in_case_dtype}
         if contract.destination:
             values[contract.destination] = "None"
-        arguments = [values[given] if key is None else f"{key}={values[given]}" for key, given in oracle.arguments]
+        arguments = []
+        for key, given in oracle.arguments:
+            is_unpacked = key == "*" and given in contract.containers and contract.containers[given].is_sequence
+            arguments.append("*" * is_unpacked + values[given] if key in (None, "*") else f"{key}={values[given]}")
         return arguments + [f"{key}={code.literal(value)}" for key, value in oracle.fixed.items()]
 
     def _dtype_of_reference(self, oracle: Oracle) -> str | None:

@@ -1,15 +1,15 @@
 """A test as a value, and its text. The decisions are made here, so that the templates read like their tests."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from testgen.model.contract import Contract
 from testgen.model.header import Header, sealed
 from testgen.model.operator import ComputeKind
-from testgen.model.plan import ModuleSetup, Oracle, Plan
+from testgen.model.plan import InputCode, ModuleSetup, Oracle, Plan
 from testgen.model.problem import ProblemCode
-from testgen.testfile import code, functions, table
+from testgen.testfile import code, functions, objects, table
 from testgen.testfile.templates import environment
 
 
@@ -25,6 +25,7 @@ class GeneratedTest:
     module: ModuleSetup | None
     problem: ProblemCode | None  # the file's own code for the inputs, in place of the contract's arguments
     gaps: tuple[str, ...]  # for the docstring
+    input_code: InputCode = field(default_factory=InputCode)
 
     @cached_property
     def text(self) -> str:
@@ -42,7 +43,8 @@ class GeneratedTest:
 
     def imports(self) -> list[str]:
         """Those that every format needs."""
-        imports = ["from typing import NamedTuple", "import torch"]
+        imports = ["from typing import NamedTuple", "import torch", *self.input_code.imports]
+        imports += objects.Objects(self.contract, self.input_code, {}).imports
         if self.problem or functions.draws(self.contract):
             imports.append("import zlib")
         if self.problem:
@@ -55,14 +57,14 @@ class GeneratedTest:
                 imports.append("import copy")
         return imports
 
-    def parts(self) -> dict[str, Any]:
+    def parts(self, *, inputs_take_device: bool = False) -> dict[str, Any]:
         """What the templates of every format are filled with."""
         cases = self.plan.cases
         parts = {
             "header": self.header,
             "title": f"{self.header.mode.capitalize()} test",
             "device": self.device,
-            "inputs_take_device": False,
+            "inputs_take_device": inputs_take_device,
             "oracle": self.oracle,
             "module": self.module,
             "problem": self.problem,
@@ -77,5 +79,8 @@ class GeneratedTest:
             "answers": [code.table_entry(case.id, case.expected) for case in cases if case.expected is not None],
         }
         if self.problem is None:
-            parts |= functions.function_parts(self.contract, self.plan, self.oracle, self.module)
+            device = "device" if inputs_take_device else "DEVICE"
+            parts |= functions.function_parts(
+                self.contract, self.plan, self.oracle, self.module, self.input_code, device
+            )
         return parts

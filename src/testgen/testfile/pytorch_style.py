@@ -34,10 +34,9 @@ def in_pytorch_style(test: GeneratedTest, style: PytorchStyle, *, opinfo: str | 
         environment()
         .get_template("pytorch.py.jinja")
         .render(
-            test.parts(),
+            test.parts(inputs_take_device=True),
             header=styled_header(test),
             title="Test",
-            inputs_take_device=True,
             imports=code.import_block(imports),
             name="Test" + "".join(map(str.capitalize, words(test.header.api_name or ""))),
             kind=kind,

@@ -1,5 +1,7 @@
 """A test's table of cases: the names and fields that it has, and its rows as text."""
 
+import keyword
+import re
 import textwrap
 from dataclasses import replace
 
@@ -17,25 +19,29 @@ RESERVED_NAMES = frozenset(
         *("REPAIRS", "TRAINING", "SCRATCH", "tensors_of", "enliven", "build_reference", "first_reference", "ready"),
         *("reference_for", "first_state", "build_module", "draw_inputs", "run_case", "cache"),
         *("HERE", "OPERATOR", "load_operator", "cases_in", "samples_in", "widened", "dtypes", "parametrize", "subtest"),
+        *("own_class", "with_attributes"),
     }
 )
 # Names that an argument can't keep: the helpers of make_inputs, and what linters find ambiguous.
 _UNUSABLE = RESERVED_NAMES | {"rng", "draw", "result", "l", "O", "I", "id", "why", "dtype"}
-_UNUSABLE |= {"count", "values", "output", "written_out", *Values}
+_UNUSABLE |= {"count", "values", "output", "written_out", "SimpleNamespace", *Values}
 REPAIRS_COMMENT = "# What runs of this test have taught testgen. Regenerating keeps it."
 _PROBLEM_FAMILIES = ("signed", "negative", "large")  # as problem.py.jinja defines them
 
 
 def local_names(contract: Contract, oracle: Oracle | None) -> dict[str, str]:
-    """What the test calls each argument."""
+    """What the test calls each argument, and then each container."""
     taken = {*_UNUSABLE, oracle.callee if oracle else ""}
+    if contract.containers or any(getattr(argument, "form", None) for argument in contract.arguments):
+        taken |= {"cls", "device", "getattr", "list"}
     names = {}
-    for argument in contract.arguments:
-        name = argument.name.lstrip("_") or "argument"
+    for path in (*(argument.name for argument in contract.arguments), *contract.containers):
+        name = re.sub(r"\W", "_", path).lstrip("_") or "argument"
+        name += "_" * keyword.iskeyword(name)
         while name in taken or not name.isidentifier():
             name = f"{name}_" if name.isidentifier() else f"arg{name}"
         taken.add(name)
-        names[argument.name] = name
+        names[path] = name
     return names
 
 

@@ -12,11 +12,13 @@ from testgen.contract.tracing.values import (
     UNKNOWN,
     Data,
     DType,
+    EnumMember,
     Instance,
     Library,
     OpenRange,
     Partial,
     Tensor,
+    TracedRecord,
     Value,
     holds_tensor,
     is_sizes,
@@ -118,6 +120,9 @@ def span(*args: Value) -> Value:
 
 
 def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
+    own = value.instance if isinstance(value, TracedRecord) else value
+    if isinstance(own, Instance | EnumMember) and own.cls and types in own.cls.lineage():
+        return True
     names = [kind.name if isinstance(kind, Library) else None for kind in (types if type(types) is tuple else [types])]
     if names == ["torch.Tensor"]:
         learn(value, "tensor")

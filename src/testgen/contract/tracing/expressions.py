@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, operators, symbols, tensors, torch_calls
+from testgen.contract.tracing import builtins, objects, operators, symbols, tensors, torch_calls
 from testgen.contract.tracing.errors import SKIPPABLE, NotFollowed, reason_for
 from testgen.contract.tracing.language import BlockPointer, TracedLanguage
 from testgen.contract.tracing.symbols import Size, Sym
@@ -18,6 +18,7 @@ from testgen.contract.tracing.values import (
     UNKNOWN,
     Data,
     DType,
+    EnumMember,
     Instance,
     Launcher,
     Library,
@@ -26,6 +27,7 @@ from testgen.contract.tracing.values import (
     Tensor,
     TracedFrame,
     TracedFunction,
+    TracedRecord,
     Value,
     holds_tensor,
 )
@@ -140,8 +142,18 @@ class Evaluator(ABC):
                 return self.value_of(f"{owner.name}.{name}")
             case Instance() if name in owner.attributes:
                 return owner.attributes[name]
+            case TracedRecord():
+                return self.attribute(owner.instance, name)
+            case EnumMember() if name in ("name", "value"):
+                return getattr(owner, name)
+            case Definition() if name in objects.enum_members(owner):
+                return self.enum_member(owner, name)
+            case Instance(cls=Definition() as cls) if name in objects.class_variables(cls):
+                return self.evaluate(objects.class_variables(cls)[name], TracedFrame(cls, {}))
             case Instance(cls=Definition() as cls) if method := cls.method(name):
                 function = self.value_of(method)
+                if objects.is_property(method):
+                    return self.call(function, [owner], {})
                 return function if "staticmethod" in kinds.decorators(method) else Partial(function, (owner,))
             case Definition() if name == "apply" and (forward := owner.method("forward")):
                 return Partial(self.value_of(forward), () if owner.method("setup_context") else (Instance(),))
@@ -152,6 +164,10 @@ class Evaluator(ABC):
         if all(condition is not UNKNOWN for condition in self.trace.path):  # else it may be behind an isinstance
             learn(owner, "object")
         return self.language.attribute(owner, name) if self.language else UNKNOWN
+
+    def enum_member(self, cls: Definition, name: str) -> EnumMember:
+        value = self.evaluate(objects.class_variables(cls)[name], TracedFrame(cls, {}))
+        return EnumMember(cls, name, value, objects.is_plain_enum(cls))
 
     # One method for each kind of node that we follow.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from testgen.contract.tracing import builtins, gradients, operators, symbols, torch_calls, triton_host
+from testgen.contract.tracing import builtins, gradients, objects, operators, symbols, torch_calls, triton_host
 from testgen.contract.tracing.errors import SKIPPABLE, call_model, reason_for
 from testgen.contract.tracing.expressions import Evaluator
 from testgen.contract.tracing.layers import Forward
@@ -24,6 +24,7 @@ from testgen.contract.tracing.values import (
     Tensor,
     TracedFrame,
     TracedFunction,
+    TracedRecord,
     Value,
 )
 from testgen.source import kinds, syntax
@@ -75,6 +76,8 @@ class Interpreter(Evaluator):
                 return tilelang.launch(self, callee, args)
             case Method(receiver=TracedFunction() as function, name="compile"):
                 return tilelang.compile_jit(self, function, args, kwargs)
+            case Definition() if objects.fields_of(callee):
+                return self._fill(callee, args, kwargs)
             case Definition():
                 return self._construct(callee, args, kwargs)
             case Instance(attributes={"forward": Forward() as forward}):
@@ -116,6 +119,23 @@ class Interpreter(Evaluator):
                 given = args if ancestor is cls else []
                 self.call(self.value_of(constructor), [instance, *given], kwargs)
         return instance
+
+    def _fill(self, cls: Definition, args: list[Value], kwargs: dict[str, Value]) -> Value:
+        """A dataclass or a named tuple."""
+        fields = objects.fields_of(cls)
+        given = dict(zip(fields, args, strict=False)) | kwargs
+        instance = Instance(cls)
+        for name, field in fields.items():
+            default = field.default if name not in given else None
+            frame = TracedFrame(cls, {})
+            instance.attributes[name] = self.evaluate(default, frame) if default else given.get(name, UNKNOWN)
+        if check := cls.method("__post_init__"):
+            self.call(self.value_of(check), [instance], {})
+        if not objects.is_named_tuple(cls):
+            return instance
+        record = TracedRecord(instance.attributes.values())
+        record.instance = instance
+        return record
 
     def _call_function(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> Value:
         if len(self.stack) >= _MAX_CALL_DEPTH or self.stack.count(function.node) >= _MAX_RECURSION:

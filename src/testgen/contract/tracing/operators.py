@@ -6,7 +6,7 @@ from testgen.contract.tracing import symbols, tensors
 from testgen.contract.tracing.errors import NotFollowed
 from testgen.contract.tracing.symbols import COMPARISONS, INDICES, Size, Sym
 from testgen.contract.tracing.trace import Bound, CallTrace, Learned, WouldRaise, learn
-from testgen.contract.tracing.values import UNKNOWN, Data, DType, Instance, Library, Tensor, Value, is_sizes
+from testgen.contract.tracing.values import UNKNOWN, Data, DType, EnumMember, Instance, Library, Tensor, Value, is_sizes
 from testgen.model.words import listing
 from testgen.source import syntax
 
@@ -177,6 +177,9 @@ def compare(op: str, a: Value, b: Value, trace: CallTrace, *, in_kernel: bool) -
         if op not in ("is", "==") and not in_kernel:
             raise WouldRaise  # Python can't order None, so this argument isn't optional after all
         return a is b if op in ("is", "==") else UNKNOWN
+    if isinstance(a, EnumMember) and isinstance(b, EnumMember) and op in ("is", "=="):
+        return a == b
+    a, b = (side.value if isinstance(side, EnumMember) and side.is_plain else side for side in (a, b))
     for one, other in (a, b), (b, a):
         if isinstance(other, str | bool | float | DType):
             learn(one, {str: "text", bool: "flag", float: "number", DType: "object"}[type(other)])

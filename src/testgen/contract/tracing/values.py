@@ -139,6 +139,20 @@ class Instance:
     attributes: dict[str, Value] = field(default_factory=dict)
 
 
+class TracedRecord(tuple[Value, ...]):
+    """A named tuple."""
+
+    instance: Instance
+
+
+@dataclass(frozen=True)
+class EnumMember:
+    cls: Definition
+    name: str
+    value: Value = field(compare=False)
+    is_plain: bool = field(compare=False)  # its class derives from int or str, so it equals its value
+
+
 @dataclass(frozen=True)
 class OpenRange:
     """A range whose ends aren't known numbers."""

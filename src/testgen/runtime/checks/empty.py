@@ -65,6 +65,10 @@ def _arguments(probe: Probe, case: Any) -> Arguments | None:
     def intercept(*args: Any, **kwargs: Any) -> None:
         raise _Intercepted(args, kwargs)
 
+    # The test finds its arguments' classes through the operator.
+    target = probe.call.target
+    owner = getattr(target, "__self__", target)
+    vars(intercept)["__wrapped__"] = getattr(owner, "forward", target)
     test: Any = probe.bench.test
     try:
         test.run_operator(intercept, *test.make_inputs(case))
@@ -82,7 +86,7 @@ def _is_worth_trying(usual: Arguments, empty: Arguments) -> bool:
     tensors = list(empty.tensors.values())
     if not tensors or tensors[0].numel() or any(each.numel() and not each.is_floating_point() for each in tensors):
         return False
-    plain = [repr(trees.mapped(each.by_name, lambda tensor: None)) for each in (usual, empty)]
+    plain = [trees.outline(each.by_name, lambda tensor: None) for each in (usual, empty)]
     return plain[0] == plain[1] and (not len(tensors[0]) or bool(_AXIS_ARGUMENTS & usual.by_name.keys()))
 
 

@@ -47,7 +47,8 @@ class Bench:
     channel: Channel
     deadline: float
     path: str  # the operator's file
-    reload: Callable[[bool], Any]  # the entrypoint from a second import of the operator; if asked, from yet another
+    # The entrypoint and the module of a second import of the operator; if asked, of yet another.
+    reload: Callable[[bool], tuple[Any, ModuleType | None]]
     is_generated: bool
     is_random: bool
     uses_atomics: bool

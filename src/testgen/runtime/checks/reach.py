@@ -61,7 +61,7 @@ def ragged(probes: list[Probe]) -> list[Probe]:
 
 
 def _form(probe: Probe) -> str:
-    return repr(trees.mapped(probe.call.arguments.by_name, torch.Tensor.dim))
+    return trees.outline(probe.call.arguments.by_name, torch.Tensor.dim)
 
 
 def _inputs(probe: Probe) -> list[str]:

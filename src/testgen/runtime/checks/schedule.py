@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import partial
 
 import torch
@@ -159,8 +160,8 @@ def _distinct(probes: list[Probe]) -> list[Probe]:
     """One of each set of calls that differ only in their tensors' values."""
     chosen: dict[str, Probe] = {}
     for probe in _unspent(probes):
-        form = trees.mapped(probe.call.arguments.by_name, lambda tensor: (tensor.shape, tensor.stride(), tensor.dtype))
-        chosen.setdefault(repr(form), probe)
+        form = trees.outline(probe.call.arguments.by_name, lambda tensor: (tensor.shape, tensor.stride(), tensor.dtype))
+        chosen.setdefault(form, probe)
     return list(chosen.values())
 
 
@@ -199,7 +200,7 @@ def _apply(stage: _CheckStage, probe: Probe) -> bool | None:
 
 def _is_plain(call: Call) -> bool:
     """Any other object may hold state that a repeated call would disturb."""
-    return all(isinstance(leaf, (torch.Tensor, *trees.PLAIN)) for _, leaf in trees.leaves(call.arguments.by_name))
+    return all(isinstance(leaf, (torch.Tensor, Enum, *trees.PLAIN)) for _, leaf in trees.leaves(call.arguments.by_name))
 
 
 def _for_backward(derived: dict[Probe, Probe]) -> list[Probe]:

@@ -1,6 +1,8 @@
 """What an operator keeps from one call to the next."""
 
+import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from testgen.model.findings import Code, Finding
 from testgen.runtime import trees
 from testgen.runtime.checks.cancellation import difference_beyond_rounding
 from testgen.runtime.checks.probe import OutOfTime, Probe
+from testgen.runtime.harness import importer
 from testgen.runtime.harness.calls import Arguments, detached_copy
 
 
@@ -104,10 +107,25 @@ def _change_values(arguments: Arguments, original: Arguments, *, floats: bool) -
 
 def fresh_operator(probe: Probe, *, anew: bool = False) -> Callable[..., Any] | None:
     """The operator as it is before its first call. None if its file can't be imported twice."""
-    entrypoint = probe.bench.reload(anew)
-    if not isinstance(probe.call.target, torch.nn.Module) or entrypoint is None:
-        return entrypoint if callable(entrypoint) else None
-    twin = detached_copy(probe.call.target)
+    entrypoint, module = probe.bench.reload(anew)
+    if not callable(entrypoint):
+        return None
+
+    def renewed(*arguments: Any) -> Any:
+        """The new import has classes of its own, and wouldn't know the first one's."""
+        return trees.mapped(arguments, lambda tensor: tensor, partial(importer.counterpart, module=module))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = renewed(args, kwargs)
+        return entrypoint(*args, **kwargs)
+
+    if not isinstance(probe.call.target, torch.nn.Module):
+        return call
+    twin: Any = detached_copy(probe.call.target)
     # The same parameters, with the new import's code and globals.
     twin.__class__ = entrypoint if isinstance(entrypoint, type) else type(entrypoint)
-    return twin
+    twin._forward_pre_hooks, twin._forward_pre_hooks_with_kwargs = map(
+        copy.copy, (twin._forward_pre_hooks, twin._forward_pre_hooks_with_kwargs)
+    )  # a shallow twin shares them
+    twin.register_forward_pre_hook(lambda _, args, kwargs: renewed(args, kwargs), with_kwargs=True)
+    return twin  # type: ignore[no-any-return]

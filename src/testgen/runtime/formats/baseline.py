@@ -73,9 +73,11 @@ def check_inputs(expected: Mapping[str, Any], inputs: Any, changed: Mapping[str,
     if "inputs" not in expected:
         return
     theirs = dict(trees.leaves(expected["inputs"], "inputs"))
+    # An object that was archived by its type's name alone.
+    unknown = tuple(f"{path}[" for path, leaf in theirs.items() if isinstance(leaf, str) and leaf.startswith("<"))
     for path, ours in trees.leaves(archive.storable(inputs), "inputs"):
         # Other runners may archive an input as the call left it.
-        is_comparable = "changed" in expected or path not in changed
+        is_comparable = ("changed" in expected or path not in changed) and not path.startswith(unknown)
         if is_comparable and isinstance(ours, torch.Tensor | int | float):
             comparison = compare(ours, theirs.get(path), Standard(), path)
             if not comparison.passed:

@@ -27,7 +27,8 @@ class Arguments:
 
     @property
     def tensors(self) -> dict[str, torch.Tensor]:
-        return {path: t for name, value in self.by_name.items() for path, t in trees.tensors(value, name).items()}
+        found = (trees.tensors(value, name, dots=True) for name, value in self.by_name.items())
+        return {path: tensor for each in found for path, tensor in each.items()}
 
     def replica(self) -> "Arguments":
         args, kwargs = trees.replica((self.args, self.kwargs))

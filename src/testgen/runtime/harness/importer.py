@@ -1,6 +1,7 @@
 """Import an operator or a test from its path, whatever the file is called and wherever it lies."""
 
 import ast
+import functools
 import importlib.machinery
 import importlib.util
 import io
@@ -9,13 +10,14 @@ import linecache
 import sys
 import sysconfig
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType, ModuleType
 
 _serial = itertools.count()
 _added: list[Path] = []  # to sys.path
 _siblings: dict[Path, list[str]] = {}  # the local modules that each file's first import brought in
+_loaded: dict[ModuleType, list[ModuleType]] = {}  # with each module that `load` gave, itself included
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
@@ -59,8 +61,25 @@ def load(path: Path, skipped_lines: Collection[int] = (), text: str | None = Non
     module = importlib.util.module_from_spec(spec)
     sys.modules[name] = module
     with _own_siblings(path):
+        before = set(sys.modules)
         loader.exec_module(module)
+        _loaded[module] = [module, *(each for key, each in list(sys.modules.items()) if key not in before)]
     return module
+
+
+def counterpart(cls: type, module: ModuleType | None) -> type:
+    """The same class as a later import of the operator defines it; itself if that import didn't define it again."""
+    file = _file_of(sys.modules.get(cls.__module__))
+    for each in _loaded.get(module, ()) if module and file else ():
+        if _file_of(each) == file:
+            with suppress(AttributeError):
+                found = functools.reduce(getattr, cls.__qualname__.split("."), each)
+                return found if isinstance(found, type) else cls
+    return cls
+
+
+def _file_of(module: object) -> str:
+    return getattr(module, "__dict__", {}).get("__file__") or ""
 
 
 @contextmanager
@@ -77,7 +96,7 @@ def _own_siblings(path: Path) -> Iterator[None]:
 
 def _is_local(name: str) -> bool:
     """Whether it is Python source that was found only because we put its folder on the path."""
-    file = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
+    file = _file_of(sys.modules[name])
     place = name.replace(".", "/")
     return any(file in (f"{folder}/{place}.py", f"{folder}/{place}/__init__.py") for folder in _added)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from testgen.model.containers import lies_in, root_of
 from testgen.model.findings import Code, Finding
 from testgen.model.run import CallForm, Phase
 from testgen.runtime import trees
@@ -71,8 +72,10 @@ class Recorder:
         inputs = arguments.tensors
         if self.mutates_if and arguments.by_name.get(self.mutates_if) is False:
             meant = []
-        elif self.mutates is not None and arguments.by_name.keys() >= set(self.mutates):
-            meant = [tensor for name, tensor in inputs.items() if name.partition("[")[0] in self.mutates]
+        elif self.mutates is not None and all(_is_given(root_of(name), arguments) for name in self.mutates):
+            # A constructor may keep a field under another name, and then any tensor of its object may be the one.
+            names = [n if any(lies_in(path, [n]) for path in inputs) else root_of(n) for n in self.mutates]
+            meant = [tensor for path, tensor in inputs.items() if lies_in(path, names)]
         elif outcome.result is not None:
             meant = list(trees.tensors(outcome.result).values())
         else:
@@ -121,6 +124,10 @@ class Recorder:
             self.backend.gaps.append(message)
 
 
+def _is_given(parameter: str, arguments: Arguments) -> bool:
+    return any(lies_in(name, [parameter]) for name in arguments.by_name)
+
+
 def _form(case_id: str | None, arguments: Any) -> CallForm:
     given = trees.tensors(arguments).values()
     sizes = tuple(int(size) for tensor in given for size in tensor.shape)
@@ -153,4 +160,8 @@ def _positional_names(function: Callable[..., Any], count: int) -> tuple[str, ..
     names = [p.name for p in parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     if applied and "setup_context" not in vars(owner):
         names = names[1:]
+    is_decorator = [p.kind.name for p in parameters.values()] == ["VAR_POSITIONAL", "VAR_KEYWORD"]
+    star = next((p.name for p in parameters.values() if p.kind is p.VAR_POSITIONAL), None)
+    if star and not is_decorator:
+        names += [f"{star}[{index}]" for index in range(count - len(names))]
     return (*names, *(f"argument {index}" for index in range(len(names), count)))[:count]

@@ -103,12 +103,13 @@ def _defers_checks(session: Session, deadline: float) -> bool:
 def _check(session: Session, test: Standalone | Differential | None, deadline: float) -> None:
     request, backend, channel = session.request, session.backend, session.channel
 
-    def import_again() -> Any:
+    def import_again() -> tuple[Any, Any]:
         try:
             with channel.phase(Phase.CHECK):
-                return test and test.entrypoint(session.import_operator())
+                module = test and session.import_operator()
+                return test and module and test.entrypoint(module), module
         except FindingError:  # it registers something that can be registered only once
-            return None
+            return None, None
 
     shared = cache(import_again)
     is_whole = request.case_id is None and not request.stops_at_first_fault
