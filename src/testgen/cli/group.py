@@ -167,6 +167,19 @@ def sanitize(words: tuple[str, ...], reason: str | None, codes: tuple[str, ...],
     return sanitize(words, Options(**given), output=output, reason=reason, codes=codes)
 
 
+@testgen.command("record", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="-- pytest ARGS... | SCRIPT.py ARGS...", nargs=-1, type=click.UNPROCESSED)
+@click.option("--device", metavar="NAME", help="The device that it is written for. [default: cuda, or npu if used]")
+@click.option("--force", is_flag=True, help="Replace each recording, with what other tests have added to it.")
+@flags.executing
+@flags.json
+def record_calls(words: tuple[str, ...], **given: Any) -> list[Result]:
+    """Run a project's own tests, or a script, and note each operator's inputs and reference for `gen`."""
+    from testgen.commands.record import record
+
+    return record(words, Options(**given), output=sys.stderr.fileno() if flags.asks_for_json() else None)
+
+
 @testgen.command()
 @click.argument("record", metavar="REPORT", type=PATH)
 @flags.html

@@ -1,38 +1,28 @@
 """`testgen sanitize`: run a project's own suite or script with the watchers on."""
 
 import os
-import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from testgen.commands import outputs
+from testgen.commands import outputs, suites
 from testgen.commands.guard import command
 from testgen.model import suite
 from testgen.model.findings import Code, Finding, FindingError, Severity
-from testgen.model.location import Location
 from testgen.model.result import Result
 from testgen.model.status import Status, worst
 from testgen.model.suite import SuiteCase, SuiteOutcome, SuiteRequest
 from testgen.model.words import counted, listing
 from testgen.pipeline import suite_acceptance, suite_verdict
 from testgen.pipeline.results import stopped, with_finding
-from testgen.pipeline.suite_device import device_of
-from testgen.project import accepted
 from testgen.project.interrupts import Interrupted, unfinished
-from testgen.project.options import Options, check_flags, flag, usage_error
-from testgen.project.settings import Settings
+from testgen.project.options import Options, usage_error
 from testgen.runner import suite as runner
 from testgen.runner import tritons
-from testgen.runner.suite import SuiteCommand
 
 _NAME = "testgen sanitize"
 _OBSERVER = "testgen.runtime.sanitizer.sanitizer:Sanitizer"
-_UNSUPPORTED = {
-    "remote": "a suite needs its whole checkout and its dependencies: install testgen on that host, and run it there",
-    "report": "a suite makes its own comparisons, so there are none to record",
-}
 
 
 @command
@@ -40,14 +30,9 @@ def sanitize(
     words: Sequence[str], flags: Options, *, output: int | None, reason: str | None = None, codes: Sequence[str] = ()
 ) -> list[Result]:
     """`output` is the descriptor for the suite's standard output. With a `reason`, today's findings are accepted."""
-    for name, why in _UNSUPPORTED.items():
-        if getattr(flags, name) is not None:
-            raise usage_error(_NAME, f"{flag(name)} can't go with sanitize: {why}")
-    check_flags(flags, _NAME)
     reason = _checked_reason(reason, codes)
-    suite_command = _parsed(words)
-    outputs.begin(flags, Path(suite_command.script or "pytest"), [Path(w) for w in words if w.endswith(".py")])
-    request = request_for([suite_command.script] if suite_command.script else suite_command.arguments, flags)
+    suite_command = suites.checked("sanitize", words, flags)
+    request = request_for(suite_command.words, flags)
     with tempfile.TemporaryDirectory(prefix="testgen-suite-", ignore_cleanup_errors=True) as folder:
         try:
             outcome = runner.run(suite_command, replace(request, is_supervised=True), Path(folder), output=output)
@@ -69,28 +54,7 @@ def sanitize(
 
 
 def request_for(arguments: Sequence[str], flags: Options) -> SuiteRequest:
-    """With the settings of the current folder. `arguments` are pytest's, or the script."""
-    here = Path("pyproject.toml")
-    options = Settings().merged(here, flags)
-    accepted.accepted_for(here, None)  # so that a damaged file is refused before the suite runs
-    device = options.require or options.device or device_of(arguments)
-    if not re.fullmatch(r"[A-Za-z_]\w*(:\d+)?", device):
-        raise usage_error(_NAME, f"{device!r} is not a device name, like cuda or cuda:0")
-    run = replace(options.run, keep_ptx=options.keep_ptx and os.path.abspath(options.keep_ptx))
-    return SuiteRequest(device, run, _OBSERVER, suite_acceptance.query())
-
-
-def _parsed(words: Sequence[str]) -> SuiteCommand:
-    words = list(words)
-    if words[:1] in (["python"], ["python3"]):
-        del words[: 2 if words[1:3] == ["-m", "pytest"] else 1]
-    if words[:1] in (["pytest"], ["py.test"]):
-        return SuiteCommand(None, tuple(words[1:]))
-    if not words or not words[0].endswith(".py"):
-        raise usage_error(_NAME, "After `--`, give `pytest` and its arguments, or a SCRIPT.py and its arguments.")
-    if not os.path.isfile(words[0]):
-        raise FindingError(Code.UNREADABLE, "there is no such file", where=Location.of(words[0]))
-    return SuiteCommand(words[0], tuple(words[1:]))
+    return suites.request_for("sanitize", arguments, flags, _OBSERVER)
 
 
 def _checked_reason(reason: str | None, codes: Sequence[str]) -> str | None:

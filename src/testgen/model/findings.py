@@ -119,6 +119,7 @@ class Code(StrEnum):
     INPUT_REJECTED = "input-rejected", Status.REFUSED, "Change the case so that it meets the operator's checks."
     BAD_REFERENCE = "bad-reference", Status.REFUSED, "Give a plain PyTorch function with --ref FILE:NAME."
     BAD_SPEC = "bad-spec", Status.REFUSED, "Fix the spec; `testgen inspect --print-spec` writes one to start from."
+    BAD_RECORDING = "bad-recording", Status.REFUSED, "Make it anew, with `testgen record --force`."
     BAD_TEST = "bad-test", Status.REFUSED, "Fix the test, or write a new one with `testgen gen`."
     NOTHING_COMPARED = "nothing-compared", Status.REFUSED, "Make each case compare or return the operator's output."
     BAD_ARCHIVE = "bad-archive", Status.REFUSED, "Make a new baseline: run this test on the reference operator."

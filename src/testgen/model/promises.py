@@ -35,6 +35,23 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
+class Tolerance:
+    """What a project's own tests allow. `ratio` bounds the error's root mean square, beside the expected values'."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+    ratio: float = 0.0
+
+    def joined(self, other: "Tolerance | None") -> "Tolerance":
+        if other is None:
+            return self
+        return Tolerance(max(self.rtol, other.rtol), max(self.atol, other.atol), max(self.ratio, other.ratio))
+
+    def __str__(self) -> str:
+        return listing(f"{name} {figure:g}" for name, figure in vars(self).items() if figure)
+
+
+@dataclass(frozen=True)
 class Promises:
     contiguous: tuple[str, ...] = ()  # the arguments that callers always pass so
     accuracy: Accuracy | None = None

@@ -87,6 +87,7 @@ class Result:
     values: ValueCheck = ValueCheck.UNCHECKED
     command: tuple[str, ...] = ()  # the suite or script that `sanitize` ran
     exercised: Exercised | None = None  # None where no kernel was emulated
+    recording: str | None = None  # the file that `record` wrote, or that the inputs were learned from
     outdated: tuple[Acceptance, ...] = field(default=(), metadata=INTERNAL, repr=False)  # what no longer occurs
 
     @classmethod

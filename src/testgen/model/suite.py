@@ -9,6 +9,7 @@ from typing import Any
 
 from testgen.model.findings import Finding
 from testgen.model.launch import Launch
+from testgen.model.recording import NotedCall
 from testgen.model.run import BackendInfo, RunOptions
 from testgen.model.serial import from_json, to_json
 from testgen.model.status import Status
@@ -63,6 +64,7 @@ class SuiteOutcome:
     collected: list[str] = field(default_factory=list)
     cases: dict[str, SuiteCase] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
+    calls: dict[str, NotedCall] = field(default_factory=dict)  # by key
     is_finished: bool = False  # the driver said so
     exit_code: int | None = None
 
@@ -96,7 +98,7 @@ class EventReader:
 
 
 def record(folder: Path, kind: str, value: Any = None) -> None:
-    """`kind` is backend, collected, case, gap or finished."""
+    """`kind` is backend, collected, case, call, gap or finished."""
     append_event(folder / "outcome.jsonl", kind, value)
 
 
@@ -110,6 +112,8 @@ def outcome_in(folder: Path) -> SuiteOutcome:
             outcome.collected = value
         elif kind == "case":
             outcome.cases[value["id"]] = from_json(SuiteCase, value)
+        elif kind == "call":
+            outcome.calls[value["key"]] = from_json(NotedCall, value)
         elif kind == "gap":
             outcome.gaps.append(value)
         elif kind == "finished":

@@ -11,6 +11,7 @@ from pathlib import Path
 OPENINGS = {"standalone": "test_", "differential": "differential_test_"}
 SUFFIX = re.compile(r"__\w+")
 SPEC = ".testgen.yaml"
+RECORDING = ".calls.json"
 ARCHIVE = "_result.pt"
 
 

@@ -73,6 +73,12 @@ class Recipe:
         return names.kept_file(self.operator, self.mirror, self.suffix + names.SPEC)
 
     @property
+    def recording_file(self) -> Path | None:
+        """All of a file's entrypoints share one."""
+        path = names.kept_file(self.operator, self.mirror, names.RECORDING)
+        return path if os.path.exists(path) else None
+
+    @property
     def archive(self) -> Path:
         return names.kept_file(self.operator, self.mirror, self.suffix + names.ARCHIVE)
 

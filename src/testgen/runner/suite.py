@@ -4,10 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 
 from testgen.model import suite
 from testgen.model.findings import Code, FindingError
@@ -29,6 +30,11 @@ class SuiteCommand:
     script: str | None  # None for pytest
     arguments: tuple[str, ...]
 
+    @property
+    def words(self) -> tuple[str, ...]:
+        """Those that may name the suite's files."""
+        return (self.script,) if self.script else self.arguments
+
 
 def environment(request: SuiteRequest, folder: Path) -> dict[str, str]:
     """Puts the request in the folder. A process with these variables, and without a journal, is the suite's first."""
@@ -42,7 +48,14 @@ def environment(request: SuiteRequest, folder: Path) -> dict[str, str]:
     return variables | {"PYTHONPATH": path, suite.FOLDER: str(folder), "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 
-def run(command: SuiteCommand, request: SuiteRequest, folder: Path, *, output: int | None) -> SuiteOutcome:
+def run(
+    command: SuiteCommand,
+    request: SuiteRequest,
+    folder: Path,
+    *,
+    output: int | None,
+    variables: Mapping[str, str] = MappingProxyType({}),
+) -> SuiteOutcome:
     """`output` is the descriptor for the suite's standard output, if not our own."""
     python = request.options.place.python or sys.executable
     start: Sequence[str] = (
@@ -50,7 +63,7 @@ def run(command: SuiteCommand, request: SuiteRequest, folder: Path, *, output: i
     )
     try:
         process = subprocess.Popen(
-            [python, *start, *command.arguments], stdout=output, env=environment(request, folder)
+            [python, *start, *command.arguments], stdout=output, env=environment(request, folder) | dict(variables)
         )
     except OSError as error:
         raise FindingError(Code.NO_WORKER, f"can't run {python}: {error.strerror}") from None

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -47,6 +47,14 @@ class Observer:
         """A test is about to start in this process."""
         self._largest = 0
 
+    def pytest_plugin(self) -> object:
+        """For pytest to register, if it drives the suite."""
+        return None
+
+    def excuse(self) -> str | None:
+        """Why the test's own outcome says nothing."""
+        return None
+
     def vary(self, trial: Any) -> None:
         """This process is part of a further run of a test, which `examine` asked for."""
 
@@ -65,6 +73,9 @@ class Observer:
 
     def found(self, finding: Finding) -> None:
         journal.send("finding", finding)
+
+    def launching(self, tensors: Sequence[torch.Tensor]) -> None:
+        pass
 
     def starting(self, execution: Execution) -> None:
         self._send_launches()

@@ -33,6 +33,8 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     except FindingError as error:
         raise pytest.UsageError(described([error.finding])) from None
     pluginmanager.register(_Plugin(driver), "testgen-suite")
+    if plugin := driver.observer.pytest_plugin():
+        pluginmanager.register(plugin, "testgen-observer")
 
 
 class _Plugin:

@@ -39,7 +39,10 @@ def main() -> None:
     if isinstance(error, KeyboardInterrupt):
         case.close()
         return
-    case.conclude("failed" if error or case.ending else "passed", error)
+    if not case.ending and (excuse := driver.observer.excuse()):
+        case.conclude("skipped", reason=excuse)
+    else:
+        case.conclude("failed" if error or case.ending else "passed", error)
     case.save()
     case.close()
     driver.finish()

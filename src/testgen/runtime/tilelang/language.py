@@ -82,6 +82,8 @@ class TileLang:
         with torch._C.DisableTorchFunction():
             tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
             on_cpu = bool(tensors) and all(tensor.is_cpu for tensor in tensors)
+            if host.watching and host.watching.listener:
+                host.watching.listener.launching(tensors)
         if not host.native or (on_cpu and not origin.is_for_cpu):
             return self._emulate(origin, kernel, args)
         result = natively()

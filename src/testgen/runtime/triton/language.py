@@ -27,6 +27,7 @@ from testgen.runtime.triton.hooks import autotune, compiled, driver, errors, fro
 from testgen.runtime.triton.hooks.launches import Request
 from testgen.runtime.watch.observation import Observation
 from testgen.runtime.watch.tensors import tensors_in
+from testgen.runtime.watch.wrapper_paths import untraced
 
 
 class TritonLanguage:
@@ -100,6 +101,8 @@ class TritonLanguage:
         if not request.warmup and (name := self._host.out_of_reach(tensors)):
             raise _host_pointer(request, name)
         with self._turn, self._explaining(request, on_device), torch._C.DisableTorchFunction():
+            if self.watching and self.watching.listener and not request.warmup:
+                self.watching.listener.launching([tensor for _, tensor in tensors])
             if on_device:
                 return self._run_on_device(request, arguments)
             return self._emulate(request, arguments)
@@ -107,7 +110,10 @@ class TritonLanguage:
     def _emulate(self, request: Request, arguments: dict[str, Any]) -> Any:
         self._host.emulated = True
         self._note(request)
-        source, kernel = self._emulator.compile(request)
+        if self.watching and self.watching.skips_launches:
+            return compiled.Emulated(request, arguments, self._launch)
+        with untraced():
+            source, kernel = self._emulator.compile(request)
         if self.watching and self.watching.variation.wide:
             kernel = self._emulator.in_float64(source, self.watching)
         if not request.warmup:

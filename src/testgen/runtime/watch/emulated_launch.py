@@ -48,6 +48,8 @@ def run(
     buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors}
     watchers = watchers_for(execution) if watch else []
     machine = execution.start(buffers, find_buffer, watchers)
+    if watch and watch.skips_launches:
+        return machine
     if watch and watch.variation.measured and math.prod(execution.grid):
         if execution.gauges not in watch.marks:
             watch.marks[execution.gauges] = Marks(execution.gauges, execution.name)

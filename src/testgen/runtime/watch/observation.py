@@ -1,6 +1,6 @@
 """What one watch has seen."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 import torch
@@ -27,6 +27,9 @@ class LaunchListener(Protocol):
 
     def found(self, finding: Finding) -> None: ...
 
+    def launching(self, tensors: Sequence[torch.Tensor]) -> None:
+        """On any device, before anything is compiled."""
+
     def starting(self, execution: Execution) -> None: ...
 
     def finished(self, execution: Execution, machine: Machine) -> None:
@@ -49,6 +52,7 @@ class Observation:
         self.copied_poison: list[CopiedPoison] = []
         self.residence: Residence | None = None  # on a real device
         self.keeps_launches = not variation.is_trial  # for `compile_for`
+        self.skips_launches = False  # emulated ones store nothing
         self.listener: LaunchListener | None = None
         self._history: list[Execution] = []
         self._history_bytes = 0

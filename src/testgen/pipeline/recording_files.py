@@ -1,0 +1,81 @@
+"""From the calls that a suite made to each operator's recording."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from testgen.model.findings import FindingError
+from testgen.model.recording import RECORDING_FORMAT, NotedCall, RecordedCall, Recording
+from testgen.model.result import OracleInfo, Result
+from testgen.model.status import Status
+from testgen.model.words import REFERENCE_WORDS, counted, listing, words
+from testgen.pipeline.results import stopped
+from testgen.project import files, names
+from testgen.project.settings import Settings
+from testgen.recordings.choice import few_of
+from testgen.recordings.soundness import flaw_of
+from testgen.recordings.store import read_recording, recording_text
+
+
+def keep(noted: Iterable[NotedCall], *, force: bool) -> Iterator[Result]:
+    """A result for each entrypoint. What other tests recorded before stays."""
+    made: dict[str, dict[str, list[RecordedCall]]] = defaultdict(lambda: defaultdict(list))
+    for each in _of_operators([each for each in noted if each.call and not flaw_of(each.call)]):
+        assert each.call
+        made[each.file][each.api].append(each.call)
+    for file, entrypoints in sorted(made.items()):
+        operator = Path(os.path.relpath(file))
+        try:
+            yield from _written(operator, entrypoints, force)
+        except FindingError as error:
+            yield stopped(Result(str(operator), Status.OK), error)
+
+
+def _of_operators(noted: list[NotedCall]) -> Iterator[NotedCall]:
+    """A function with no kernel is an operator only if it is nobody's reference, nor named as one."""
+    launching = {(each.file, each.api) for each in noted if each.launches}
+    references = [each.call.reference for each in noted if each.call and each.call.reference and each.launches]
+    origins = {origin for reference in references for origin in reference.imports.values()}
+    for each in noted:
+        is_named = REFERENCE_WORDS.intersection([*words(each.api), *words(Path(each.file).stem)])
+        is_reference = is_named or f"{each.file}:{each.api}" in origins
+        is_compared = each.call and (each.call.reference or each.call.result is None)
+        if (each.file, each.api) in launching or (not is_reference and (is_compared or not launching)):
+            yield each
+
+
+def _written(operator: Path, entrypoints: dict[str, list[RecordedCall]], force: bool) -> list[Result]:
+    path = names.kept_file(operator, Settings().mirror_of(operator), names.RECORDING)
+    kept = dict(read_recording(path).entrypoints) if path.exists() and not force else {}
+    results = []
+    for api, calls in entrypoints.items():
+        kept[api] = _merged(kept.get(api, ()), calls)
+        results.append(_result(operator, api, kept[api], path))
+    text = recording_text(Recording(RECORDING_FORMAT, kept), path)
+    if text != files.text_at(path):
+        files.write_atomically(path, text)
+    return results
+
+
+def _merged(earlier: Collection[RecordedCall], calls: list[RecordedCall]) -> tuple[RecordedCall, ...]:
+    ran = {call.test_function for call in calls}
+    by_file: dict[str, list[RecordedCall]] = defaultdict(list)
+    for call in *(call for call in earlier if call.test_function not in ran), *calls:
+        by_file[call.test_file].append(call)
+    existing = [file for file in sorted(by_file) if os.path.exists(file)]
+    return tuple(call for file in existing for call in few_of(sorted(by_file[file], key=lambda call: call.test)))
+
+
+def _result(operator: Path, api: str, calls: Collection[RecordedCall], path: Path) -> Result:
+    tests = {call.test_function for call in calls}
+    summary = f"{counted(len(calls), 'call')} from {counted(len(tests), 'test')}"
+    result = Result(str(operator), Status.OK, api_name=api, recording=str(path), coverage=(summary,))
+    if held := [call.reference for call in calls if call.reference]:
+        callees = dict.fromkeys(name for reference in held for name in reference.imports)
+        source = f"{listing(callees) or 'PyTorch'}, in {len(held)} of the calls"
+        return replace(result, oracle=OracleInfo("recorded", source))
+    obstacle = next((call.obstacle for call in calls if call.obstacle), None)
+    gap = f"what its result is compared with is no reference: {obstacle}" if obstacle else "no test compares its result"
+    return replace(result, gaps=(gap,))

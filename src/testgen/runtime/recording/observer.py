@@ -1,0 +1,224 @@
+"""Notes the calls of entrypoints in each test, and leaves out the work that would take too long."""
+
+import itertools
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from testgen.model import suite
+from testgen.model.promises import Tolerance
+from testgen.runtime.devices.device_backend import DeviceBackend
+from testgen.runtime.harness.random_state import seed_everything
+from testgen.runtime.recording import backward, comparisons, entry_calls, files, notes
+from testgen.runtime.recording.entry_calls import EntryCall, EntryName
+from testgen.runtime.recording.graph import Activation, Site, TorchStep, Use
+from testgen.runtime.recording.tracer import Tracer
+from testgen.runtime.suites.observer import Observer
+from testgen.runtime.watch.interception import TorchFunction
+from testgen.runtime.watch.observation import Observation
+
+LARGEST = 1 << 16  # elements in a tensor of a launch that is emulated
+_EMULATING = 8.0  # seconds that a file's tests with launches may take, before the rest have theirs left out
+_MOST_CALLS = 8  # of one entrypoint in one test
+_FAR = 0.1  # of the expected values' size: two tensors that differ by more aren't meant to be equal
+_TEST = "TESTGEN_RECORDED_TEST"  # for the processes that a test starts
+_REJECTIONS = (AssertionError, NotImplementedError, ValueError)
+
+
+class CallObserver(Observer):
+    def __init__(self, backend: DeviceBackend, watch: Observation, timeout: float, budget: float) -> None:
+        super().__init__(backend, watch, timeout, budget)
+        self.tracer = Tracer(self)
+        self._folder = Path(os.environ[suite.FOLDER])
+        self._keys = itertools.count()
+        self._spent: Counter[str] = Counter()
+        self._test = os.environ.get(_TEST) or os.path.abspath(sys.argv[0])
+        self._reset()
+        backward.install(self._runs_backward)
+        self.tracer.start()
+
+    def pytest_plugin(self) -> object:
+        from testgen.runtime.recording.selection import Selection  # only a suite has pytest
+
+        self.tracer.stop()
+        return Selection(self)
+
+    def _reset(self) -> None:
+        self._calls: dict[Activation, EntryCall | None] = {}
+        self._seen: Counter[object] = Counter()
+        self._tolerance = Tolerance()
+        self._has_backward = self._has_launched = False
+        self._failure: tuple[BaseException, Site | None] | None = None
+        self._doubts: list[tuple[EntryCall, comparisons.Expectation, Site | None, bool]] = []
+        self._started = time.process_time()
+        self.watch.skips_launches = False
+
+    def start_test(self, test: str) -> None:
+        self._reset()
+        self._test = os.environ[_TEST] = test
+        self.watch.skips_launches = not self.backend.native and self._spent[test.partition("::")[0]] > _EMULATING
+        seed_everything()  # so that a test with no seed of its own gives the same recording again
+        self.tracer.start()
+
+    def begin(self) -> None:
+        super().begin()
+        seed_everything()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.watch.skips_launches and self._has_launched
+
+    def end(self) -> None:
+        super().end()
+        if self._has_launched and not self.watch.skips_launches:
+            self._spent[self._test.partition("::")[0]] += time.process_time() - self._started  # type: ignore[assignment]
+        self._started = time.process_time()
+        with torch._C.DisableTorchFunction():
+            self._conclude()
+        self.tracer.stop()
+        self._calls = {}
+
+    def excuse(self) -> str | None:
+        return "its calls were noted, and its kernels were left out" if self.is_cut_short else None
+
+    def _conclude(self) -> None:
+        error = self._failure and self._failure[0]
+        for entry, expectation, site, is_near in self._doubts:
+            # A test may also assert that two results differ. Where it fails, they were meant not to.
+            is_last = isinstance(error, AssertionError) and site is self._doubts[-1][2]
+            if not is_last if self.watch.skips_launches else is_near or is_last:
+                entry.held.append(expectation)
+        self._doubts = []
+        for entry in filter(None, self._calls.values()):
+            entry.with_reference()
+            tolerance = self._tolerance if entry.held and self._tolerance != Tolerance() else None
+            entry.call = replace(entry.call, has_backward=self._has_backward, tolerance=tolerance)
+            # A test may expect an error, and an operator may turn an input away.
+            is_valid = entry.error is None or (entry.error is error and not isinstance(error, _REJECTIONS))
+            suite.record(self._folder, "call", entry.noted(is_valid=is_valid))
+
+    # What the watch and the interceptor tell of.
+
+    def launching(self, tensors: Sequence[torch.Tensor]) -> None:
+        for _, activation in self.tracer.frames:
+            activation.has_launched = True
+            if activation not in self._calls:
+                self._note(activation)
+        self._has_launched = True
+        if not self.backend.native and any(tensor.numel() > LARGEST for tensor in tensors):
+            self.watch.skips_launches = True
+        self.tracer.launching(tensors, is_left_out=self.watch.skips_launches)
+
+    def found(self, finding: object) -> None:
+        """`gen` reports faults, on cases that it can shrink."""
+
+    def before(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tracer.before(func, args, kwargs)
+
+    def after(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+        super().after(func, args, kwargs, result)
+        self.tracer.after(args, kwargs, result)
+
+    def raised(self, error: Exception) -> None:
+        super().raised(error)
+        self.tracer.raised()
+
+    def _runs_backward(self, largest: Callable[[], int]) -> bool:
+        self._has_backward = True
+        if not self.backend.native and largest() > LARGEST:
+            self.watch.skips_launches = True
+        return not self.watch.skips_launches
+
+    # What the tracer tells of.
+
+    def left(self, activation: Activation, result: Any, error: BaseException | None) -> None:
+        if activation.caller is None and error is not None:
+            self._failure = error, None
+        if activation not in self._calls and _is_called_by_test(activation) and (error or notes.holds_tensor(result)):
+            self._note(activation)
+        if entry := self._calls.get(activation):
+            entry.error = error
+            if error is None:
+                entry.call = replace(entry.call, result=notes.note_of(result, None))
+            else:
+                suite.record(self._folder, "call", entry.noted(is_valid=False))
+
+    def stepping(self, step: TorchStep, args: tuple[Any, ...]) -> None:
+        pair = self._calls and comparisons.compared(step)
+        if not pair or (step.site and any(map(self._is_in_operator, step.site.activation.lineage))):
+            return
+        self._tolerance = self._tolerance.joined(comparisons.tolerance_at(step))
+        for side, (actual, expected) in enumerate((pair, pair[::-1])):
+            found = [(self._calls.get(each.call), each) for each in comparisons.expectations(actual, expected)]
+            for entry, expectation in found:
+                if entry and (comparisons.is_stated(step) or expected.origin.inner or expected.origin.step):
+                    self._doubts.append((entry, expectation, step.site, _is_near(actual, expected)))
+            if self.is_cut_short and (actual.origin.is_stand_in or any(entry and entry.launches for entry, _ in found)):
+                notes.overwrite(args[side], args[1 - side])  # so that the test goes on to its other comparisons
+
+    def _is_in_operator(self, activation: Activation) -> bool:
+        return bool(self._calls.get(activation)) and not _is_test_code(activation)
+
+    def _note(self, activation: Activation) -> None:
+        self._calls[activation] = None
+        name = entry_calls.entry_name(activation)
+        if name is None or not self._is_wanted(activation, name):
+            return
+        key = f"{os.getpid()}-{next(self._keys)}"
+        entry = entry_calls.begin(activation, name, self.tracer, self._test, key)
+        if entry:
+            self._calls[activation] = entry
+            suite.record(self._folder, "call", entry.noted())  # the test may not reach its end
+
+    def _is_wanted(self, activation: Activation, name: EntryName) -> bool:
+        """A file's own helpers are no entrypoints, and a loop repeats one kind of call."""
+        callers = (each.code for each in activation.lineage if each is not activation and files.name_of(each.code))
+        is_helper = not activation.built and any(code.co_filename == activation.code.co_filename for code in callers)
+        if _is_test_code(activation):
+            if not _holds_kernel(activation.namespace):
+                return False
+        elif is_helper and not name.api.endswith(".apply"):
+            return False
+        outline = repr(list(map(_outline, activation.arguments.values())))
+        self._seen[name, outline] += 1
+        self._seen[name] += self._seen[name, outline] == 1
+        return self._seen[name, outline] <= 2 and self._seen[name] <= _MOST_CALLS
+
+
+def _is_test_code(activation: Activation) -> bool:
+    *_, root = activation.lineage
+    file = activation.code.co_filename
+    return files.is_test_file(file) or file == root.code.co_filename
+
+
+def _holds_kernel(namespace: dict[str, Any]) -> bool:
+    """A script may hold its operator as well as its test."""
+    kinds = (base for value in namespace.values() for base in type(value).__mro__)
+    return any(str(kind.__module__).startswith(("triton.runtime", "tilelang.")) for kind in kinds)
+
+
+def _outline(argument: Any) -> object:
+    if isinstance(argument, Use):
+        return argument.shape, argument.dtype
+    return argument if type(argument) in (bool, int, str) else type(argument)
+
+
+def _is_called_by_test(activation: Activation) -> bool:
+    """Such a function may be an operator with no kernel, or one that fails before its first."""
+    callers = (each for each in activation.lineage if each is not activation and files.name_of(each.code))
+    caller = next(callers, activation.caller)
+    return caller is not None and _is_test_code(caller) and not _is_test_code(activation)
+
+
+def _is_near(actual: Use, expected: Use) -> bool:
+    if actual.sample is None or expected.sample is None:
+        return False
+    ours, theirs = (each.to(torch.complex128).nan_to_num(0, 0, 0) for each in (actual.sample, expected.sample))
+    return bool((ours - theirs).norm() <= _FAR * theirs.norm() + 1e-6)

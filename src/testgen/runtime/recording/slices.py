@@ -1,0 +1,389 @@
+"""Writes the part of a test's graph that leads from an operator's arguments to an expected value, as statements."""
+
+import inspect
+import keyword
+import math
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch.overrides import resolve_name
+
+from testgen.model.recording import HOLE, Computation, Hole
+from testgen.model.words import words
+from testgen.runtime.recording import files, graph, notes
+from testgen.runtime.recording.graph import Activation, Construction, Origin, Site, TorchStep, Use
+
+_MOST_STATEMENTS = 60
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@", "__pow__": "**", "__floordiv__": "//"}
+_REFLECTED = {"__rsub__": "-", "__rdiv__": "/", "__rtruediv__": "/", "__rpow__": "**"}
+_AUGMENTED = {"__iadd__": "add_", "__isub__": "sub_", "__imul__": "mul_", "__itruediv__": "div_"}
+_PROPERTIES = {"T", "mT", "H", "mH", "real", "imag", "data"}
+_RANDOM = re.compile(r"^(rand|normal|uniform|bernoulli|multinomial|kaiming|xavier|(new_)?empty)")
+_TAKES_AXES = {*graph.TRANSPOSES, "flatten", "squeeze", "unsqueeze", "sum", "mean", "softmax", "log_softmax", "movedim"}
+_SPELLINGS = {"float32": "float", "float64": "double", "float16": "half", "int64": "long", "int32": "int"}
+
+
+class NoReference(Exception):
+    """Why an expected value can't be computed from the operator's arguments alone."""
+
+
+@dataclass(frozen=True)
+class Known:
+    """A tensor that the reference can be given."""
+
+    expression: str
+    use: Use
+    family: frozenset[Origin]  # what it is a copy of
+
+
+@dataclass
+class _Text:
+    statements: list[str] = field(default_factory=list)
+    holes: list[Hole] = field(default_factory=list)
+    imports: dict[str, str] = field(default_factory=dict)
+    names: dict[object, str] = field(default_factory=dict)  # of what a step or a function gave
+    sites: dict[tuple[Activation, int, str], TorchStep] = field(default_factory=dict)
+    taken: list[str] = field(default_factory=list)  # the known tensors in use
+
+    def copy(self) -> "_Text":
+        return _Text(**{name: value.copy() for name, value in vars(self).items()})
+
+
+def known_tensors(arguments: dict[str, Use]) -> list[Known]:
+    """Each argument; and then what it is a transposition of."""
+    direct, turned = [], []
+    for expression, use in arguments.items():
+        chain = list(_copies(use))
+        direct.append(Known(expression, use, frozenset(each.origin for each in chain)))
+        step = chain[-1].origin.step
+        if step and step.operand and (axes := graph.axes_of(step, len(use.shape))):
+            back = ", ".join(map(str, graph.inverse(axes)))
+            family = frozenset(each.origin for each in _copies(step.operand))
+            turned.append(Known(f"{expression}.permute({back})", replace(step.operand, dtype=use.dtype), family))
+    return direct + turned
+
+
+def _copies(use: Use) -> Iterator[Use]:
+    """The tensor, and each earlier one that it is a copy of."""
+    following: Use | None = use
+    while following:
+        yield following
+        origin = following.origin
+        following = origin.step.operand if origin.step and origin.step.name in graph.COPIES else origin.inner
+
+
+class Slicer:
+    def __init__(
+        self, call: Activation, known: list[Known], parameters: dict[str, Any], extracted: Collection[float]
+    ) -> None:
+        self._call, self._known, self._parameters, self._extracted = call, known, parameters, extracted
+        self._shared = set(call.lineage) - {call}
+        self._text = _Text()
+        self._outputs: dict[str, str] = {}
+
+    @property
+    def computation(self) -> Computation | None:
+        text = self._text
+        return (
+            Computation(tuple(text.statements), self._outputs, tuple(text.holes), text.imports)
+            if self._outputs
+            else None
+        )
+
+    def add(self, output: str, expected: Use, dtype: torch.dtype) -> None:
+        """Nothing changes if it raises."""
+        if output in self._outputs:
+            return
+        before = self._text.copy()
+        try:
+            expression = self._tensor(_without_copies(expected))
+            if not self._text.taken:
+                raise NoReference("it doesn't depend on the operator's arguments")
+        except (NoReference, RecursionError) as error:
+            self._text = before
+            raise NoReference(str(error)) from None
+        self._outputs[output] = f"{expression}.to({self._hole(dtype, None)})"
+
+    def _tensor(self, use: Use, name: str = "") -> str:
+        if given := self._given(use, name):
+            return given
+        origin = use.origin
+        if function := origin.returned_by:
+            assert origin.inner
+            self._check_independence(function)
+            before = self._text.copy()
+            try:
+                return self._named(function, lambda: self._function(function)) + _subscripts(origin.path)
+            except NoReference as error:
+                self._text = before
+                try:
+                    return self._tensor(replace(origin.inner, sample=use.sample), name)
+                except NoReference as inner:
+                    raise inner if isinstance(error, _Uncopyable) else error from None
+        if (step := origin.step) is None:
+            raise NoReference("it comes from a kernel" if origin.launched_by else _OTHER_TENSOR)
+        if step.site:
+            self._check_independence(step.site.activation)
+        return self._named(step, lambda: self._step(step)) + _subscripts(origin.path)
+
+    def _check_independence(self, function: Activation) -> None:
+        if any(each.has_launched or each is self._call for each in function.lineage if each not in self._shared):
+            raise NoReference("it comes from a kernel" if function.has_launched else "it comes from the operator")
+
+    def _given(self, use: Use, name: str) -> str | None:
+        family = {each.origin for each in _copies(use)}
+        step = list(_copies(use))[-1].origin.step
+        is_own_constant = (
+            use.is_constant and not name and step is not None and not step.is_in_place and not _is_weight(step)
+        )
+
+        def likelihood(known: Known) -> tuple[bool, bool, int, bool]:
+            shared = len(set(words(name)) & set(words(known.expression)))
+            is_free = known.expression not in self._text.taken
+            return known.use.shape == use.shape, bool(known.family & family), shared, is_free
+
+        alike = [
+            each
+            for each in self._known
+            if each.use.has_values_of(use) and (each.family & family or not is_own_constant)
+        ]
+        best = max(alike, key=likelihood, default=None)
+        if best is None or (best.use.shape != use.shape and use.is_constant):
+            return None
+        if best.use.shape != use.shape and step and step.name in graph.RESHAPES and step.operand:
+            return None  # the test's own reshape says more
+        self._text.taken.append(best.expression)
+        text = f"{best.expression}.to({self._hole(use.dtype, None)})"
+        if best.use.shape != use.shape:
+            text += f".reshape({self._value(use.shape, None)})"
+        return text
+
+    def _named(self, key: object, write: Callable[[], str]) -> str:
+        if key not in self._text.names:
+            self._text.names[key] = self._assigned(write())
+        return self._text.names[key]
+
+    def _assigned(self, expression: str, opening: str = "") -> str:
+        statements = self._text.statements
+        if len(statements) >= _MOST_STATEMENTS:
+            raise NoReference(f"it takes more than {_MOST_STATEMENTS} steps outside any function that can be copied")
+        name = f"t{len(statements)}_"
+        statements.append(f"{opening}{name} = {expression}")
+        return name
+
+    def _step(self, step: TorchStep) -> str:
+        site = step.site
+        if _RANDOM.match(step.name):
+            raise NoReference(_OTHER_TENSOR)
+        if site and step.name not in graph.COPIES:
+            place = site.activation, site.instruction, step.name
+            is_repeated = site.activation.visits[site.instruction] > 1 and self._text.sites.get(place, step) is not step
+            if is_repeated and _is_in_loop(site):
+                raise NoReference("it is computed in a loop, outside any function that can be copied")
+            self._text.sites[place] = step
+        is_structural = step.name in _TAKES_AXES
+        args = [self._value(each, site, is_written=is_structural) for each in step.args]
+        keywords = [
+            f"{key}={self._value(each, site, key, is_written=is_structural)}" for key, each in step.kwargs.items()
+        ]
+        if step.operand and len(args) == 2 and not keywords:
+            if step.name in _SIGNS and _is_method(step):
+                return f"{args[0]} {_SIGNS[step.name]} {args[1]}"
+            if step.name in _REFLECTED:
+                return f"{args[1]} {_REFLECTED[step.name]} {args[0]}"
+            if step.name == "__getitem__":
+                return f"{args[0]}[{args[1]}]"
+        if step.name == "__setitem__":
+            name = self._assigned(f"{args[0]}.clone()")
+            self._text.statements.append(f"{name}[{args[1]}] = {args[2]}")
+            return name
+        if step.is_in_place and args:
+            args[0] += ".clone()"
+        if step.name in _PROPERTIES:
+            return f"{args[0]}.{step.name}"
+        if step.operand and _is_method(step):
+            return f"{args[0]}.{_AUGMENTED.get(step.name, step.name)}({', '.join([*args[1:], *keywords])})"
+        return f"{_torch_name(step)}({', '.join([*args, *keywords])})"
+
+    def _function(self, function: Activation) -> str:
+        name = files.name_of(function.code)
+        if not any(graph.uses_in(function.arguments)):
+            raise _Uncopyable
+        if function.built:
+            return self._module(function, function.built)
+        definition = function.namespace.get(name[0]) if len(name) == 1 else None
+        if definition is None:
+            raise _Uncopyable
+        callee = self._imported(name[0], notes.origin_in(function.namespace, name[0]))
+        return f"{callee}({', '.join(self._arguments(definition, function.arguments, function.site))})"
+
+    def _module(self, function: Activation, built: Construction) -> str:
+        if built.arguments is None or built.kind.__qualname__ != built.kind.__name__:
+            raise _Uncopyable
+        try:
+            settings = self._arguments(built.kind.__init__, built.arguments, built.site)  # type: ignore[misc]
+        except NoReference:
+            raise _Uncopyable from None
+        weights = {}
+        for name, use in function.weights.items():
+            if name not in built.buffers or self._given(use, name):
+                weights[name] = self._tensor(use, name)
+        module = f"{self._imported(built.kind.__name__, notes.origin_of(built.kind))}({', '.join(settings)})"
+        if not built.training:
+            module += ".eval()"
+        if built.buffers:
+            module += f".to({self._device})"
+        # Its first weights are random, and a reference that draws numbers isn't compared.
+        module = self._assigned(module, "with torch.random.fork_rng(devices=[]): " if weights else "")
+        given = dict(list(function.arguments.items())[1:])
+        arguments = self._arguments(built.kind.forward, given, function.site)  # type: ignore[attr-defined]
+        if not weights:
+            return f"{module}({', '.join(arguments)})"
+        state = ", ".join(f"{name!r}: {expression}" for name, expression in weights.items())
+        positional = "".join(f"{each}, " for each in arguments if not re.match(r"\w+=", each))
+        named = ", ".join(each for each in arguments if re.match(r"\w+=", each))
+        return f"torch.func.functional_call({module}, {{{state}}}, ({positional}), dict({named}))"
+
+    def _arguments(self, definition: Any, given: dict[str, Any], site: Site | None) -> list[str]:
+        """A default is left out, unless the operator has the same one under the same name."""
+        parameters = inspect.signature(definition).parameters
+        if not given.keys() <= parameters.keys():  # a decorator hides them
+            raise _Uncopyable
+        has_rest = any(p.kind is p.VAR_POSITIONAL and given.get(p.name) for p in parameters.values())
+        arguments = []
+        for name, parameter in parameters.items():
+            if name not in given:
+                continue
+            value = given[name]
+            is_shared = name in self._parameters and _is_same(self._parameters[name], value)
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                arguments += [self._value(each, site) for each in value]
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                arguments += [f"{_identifier(key)}={self._value(each, site, key)}" for key, each in value.items()]
+            elif parameter.kind is parameter.POSITIONAL_ONLY or (
+                has_rest and parameter.kind is not parameter.KEYWORD_ONLY
+            ):
+                arguments.append(self._value(value, site, name))
+            elif is_shared or not _is_same(value, parameter.default):
+                arguments.append(f"{name}={self._value(value, site, name)}")
+        return arguments
+
+    def _imported(self, name: str, origin: str) -> str:
+        while self._text.imports.get(name, origin) != origin or name in self._parameters:
+            name += "_"
+        self._text.imports[name] = origin
+        return name
+
+    @property
+    def _device(self) -> str:
+        return f"{self._known[0].expression}.device"
+
+    def _value(self, value: Any, site: Site | None, name: str = "", *, is_written: bool = False) -> str:
+        def each_of(items: Any) -> list[str]:
+            return [self._value(item, site, is_written=is_written or name in ("dim", "dims")) for item in items]
+
+        if isinstance(value, Use):
+            return self._tensor(value, name)
+        if isinstance(value, torch.device) or (
+            isinstance(value, str) and re.fullmatch(r"(cpu|cuda|npu)(:\d+)?", value)
+        ):
+            return self._device
+        if type(value) in (tuple, torch.Size):
+            return f"({''.join(f'{item}, ' for item in each_of(value))})"
+        if type(value) is list:
+            return f"[{', '.join(each_of(value))}]"
+        if type(value) is slice:
+            return f"slice({', '.join(each_of([value.start, value.stop, value.step]))})"
+        if value is Ellipsis or isinstance(value, torch.memory_format | torch.layout):
+            return "..." if value is Ellipsis else str(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
+        if value is None and not name:
+            return "None"
+        if value is None or type(value) in (bool, int, float, str, torch.dtype):
+            return self._hole(value, site, name, is_written=is_written or name in ("dim", "axis"))
+        raise NoReference(f"it takes a {type(value).__name__}")
+
+    def _hole(self, value: Any, site: Site | None, name: str = "", *, is_written: bool = False) -> str:
+        constants = files.constants_at(site.activation.code.co_filename, site.line) if site else ()
+        if isinstance(value, torch.dtype):
+            dtype = notes.dtype_name(value)
+            hole = Hole(
+                dtype, name, is_dtype=True, is_written=dtype in constants or _SPELLINGS.get(dtype, 0.5) in constants
+            )
+        else:
+            hole = Hole(value, name, is_written=is_written or any(_is_same(value, each) for each in constants))
+            is_number = type(value) in (int, float) and not hole.is_written and value not in (0, 1)
+            if (
+                is_number
+                and value in self._extracted
+                and not any(_is_same(value, p) for p in self._parameters.values())
+            ):
+                raise NoReference("it takes a number that was read from a tensor")
+        self._text.holes.append(hole)
+        return HOLE.format(len(self._text.holes) - 1)
+
+
+class _Uncopyable(NoReference):
+    """A function that can't be called by name. Its steps may still do."""
+
+
+_OTHER_TENSOR = "it needs a tensor that the operator isn't given"
+
+
+def _without_copies(use: Use) -> Use:
+    while (step := use.origin.step) and step.name in graph.COPIES and step.operand:
+        use = step.operand
+    return use
+
+
+def _is_weight(step: TorchStep) -> bool:
+    return step.site is not None and step.site.activation.code.co_name == "__init__"
+
+
+def _is_in_loop(site: Site) -> bool:
+    """One instruction also makes several steps where it calls a module of torch's own."""
+    return site.activation.code.co_name.startswith("<") or files.is_in_loop(site.activation.code.co_filename, site.line)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return type(a) is type(b) and not isinstance(a, Use | torch.Tensor) and bool(a == b)
+
+
+def _is_method(step: TorchStep) -> bool:
+    return (
+        getattr(torch.Tensor, step.name, None) is step.function
+        or step.name.startswith("__")
+        or step.name in graph.COPIES
+    )
+
+
+def _torch_name(step: TorchStep) -> str:
+    for namespace in "torch.nn.functional", "torch", "torch.linalg", "torch.special", "torch.fft":
+        owner: Any = torch
+        for part in namespace.split(".")[1:]:
+            owner = getattr(owner, part)
+        for name in step.name, step.name.partition("_")[2], step.name.replace("_", ""):
+            if vars(owner).get(name) is step.function:
+                return f"{namespace}.{name}"
+    name = resolve_name(step.function) or ""
+    if name.startswith("aten."):
+        return f"torch.ops.{name}"
+    if not name.startswith("torch."):
+        raise NoReference(f"it calls {step.name}, which isn't torch's own")
+    return name
+
+
+def _subscripts(path: tuple[Any, ...]) -> str:
+    if not all(type(key) in (int, str) for key in path):
+        raise _Uncopyable
+    return "".join(f"[{key!r}]" for key in path)
+
+
+def _identifier(name: str) -> str:
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise _Uncopyable
+    return name
