@@ -69,6 +69,9 @@ def first_reading(walker: Walker) -> Reading:
         sample = walker.sample_of(name)
         if statement is not None and not (isinstance(statement, TensorArgument) and statement.optional):
             given[name] = stated(statement)
+        elif name in walker.spec.ranks:
+            rank, dtype = walker.spec.ranks[name]
+            given[name] = replace(new_tensor(name, rank, dtype), example=(None,) * rank)
         elif parameter.starred:
             given[name] = Given(ParameterKind.OBJECT)
         elif statement is not None or (parameter.default is not None and not (sample and sample.required)):

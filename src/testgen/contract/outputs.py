@@ -30,7 +30,8 @@ def meant_writes(walker: Walker, walk: Walk, writes: list[str]) -> list[str]:
         return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
     if walker.reference is not None and walker.reference.kind == "catalogue" and walk.reference_writes:
         return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
-    if walker.reference is None or walker.reference.is_hint or walk.trace.result is None:
+    # A project's own test accepts whatever the operator does to its inputs.
+    if walker.reference is None or walker.reference.is_hint or walker.reference.test or walk.trace.result is None:
         return writes
     docstrings = f"{walker.entry.docstring}\n{walker.signature.function.docstring}"
     switched_on = [other for other, given in walk.reading.given.items() if given.value is True]

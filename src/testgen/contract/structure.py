@@ -87,7 +87,7 @@ class Structure:
 
 def stated_structure(module: Module, entry: Definition, spec: Spec) -> Structure:
     """What the spec says, held against the source."""
-    roots = list(dict.fromkeys(map(root_of, [*spec.arguments, *spec.containers])))
+    roots = list(dict.fromkeys(map(root_of, [*spec.arguments, *spec.ranks, *spec.containers])))
     signature = signature_of(entry).taking(roots)
     for name in [*spec.arguments, *spec.containers]:
         is_member = any(name in each.members.values() for each in spec.containers.values())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 Scalar = bool | int | float | str | tuple[int | float, ...] | None
 MINIMAL, WITNESS, REACH = "minimal", "witness", "reach"
 FOUND = MINIMAL, WITNESS, f"{REACH}-"  # how the ids begin of cases that were found and not planned
+RECORDED = "recorded"  # the id of the case that is most like a recorded call
 FLOATS = ("float32", "float16", "bfloat16")  # those that a test has unless the operator says otherwise
 GRADIENTS = "gradients"  # how the name ends of each family of values that asks for a backward pass
 

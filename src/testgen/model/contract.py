@@ -8,6 +8,7 @@ from testgen.model.containers import Container, ValueForm, root_of
 from testgen.model.expressions import holds
 from testgen.model.location import Location
 from testgen.model.operator import SkippedStatement
+from testgen.model.precedent import Precedent
 from testgen.model.promises import Promises
 
 
@@ -22,6 +23,8 @@ class Values(StrEnum):
     POSITIVE = "positive"  # between 0.1 and 0.9: fit for a logarithm, a divisor or a probability
     PROBABILITIES = "probabilities"  # each row sums to 1
     LOG_PROBABILITIES = "log_probabilities"
+    UNIT_ROWS = "unit_rows"  # each row has length 1
+    EQUAL_HALVES = "equal_halves"  # each row's second half repeats its first, as in a rotary table
     BETWEEN = "between"
     BOUNDED = "bounded"  # small, and no row longer than about 1: fit for a recurrence
     INTEGER = "integer"
@@ -33,6 +36,9 @@ class Values(StrEnum):
     LENGTHS = "lengths"  # from 1 to the limit
     OFFSETS = "offsets"  # rising from 0 to the limit
     STARTS = "starts"  # where each of another tensor's lengths begins
+    POSITIONS = "positions"  # each row counts from 0
+    COUNTING = "counting"  # the whole tensor does
+    LISTED = "listed"  # its elements are written out
     ZEROS = "zeros"
     BLANK = "blank"  # an output, for the operator to fill
 
@@ -70,6 +76,7 @@ class TensorArgument:
     optional: bool = False
     needs_others: bool = False  # optional, but only together with the optional tensors before it
     certainty: Certainty = Certainty.INFERRED
+    elements: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -154,6 +161,7 @@ class Contract:
     apart: tuple[str, ...] = ()  # options under which the optional tensors would need other shapes
     returns_none: bool = False
     selected_output: int | None = None  # where the reference computes just one of several outputs
+    selection: str = ""  # the same for a recorded reference, as a subscript
     output_dtype: str | None = None  # where it doesn't follow the inputs'
     rounds_reference: bool = False  # it only computes in a wider dtype, and doesn't cast back
     differentiable: tuple[str, ...] = ()
@@ -168,6 +176,7 @@ class Contract:
     gaps: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()  # what the source suggests, and no case shows
     promises: Promises = field(default_factory=Promises)
+    precedent: Precedent | None = None  # where it comes from recorded calls
     skipped: tuple[SkippedStatement, ...] = field(default=(), compare=False)  # only to be shown; decides nothing
 
     @property
@@ -195,6 +204,10 @@ class Contract:
         needs = [need for a in scalars for value, need in a.needs if value == case.options[a.name]]
         if self.packing and case.options.get(self.packing.name):
             needs += self.packing.needs
+        if self.precedent:
+            if (recorded := self.precedent.needs(case)) is None:
+                return False
+            needs += recorded
         is_alone = case.options.keys() & set(self.apart) or (self.packing and case.options.get(self.packing.name))
         if is_alone and any(case.options.get(tensor.name) for tensor in self.optional_inputs):
             return False
@@ -217,6 +230,7 @@ class Narrowing:
     guesses: int = 0  # how many readings of the guessed shapes have been tried
     taken: tuple[tuple[str, str], ...] = ()  # a tensor, and the dtype or the rank with which the operator runs
     bounded: bool = False  # a recurrence diverges on ordinary values
+    as_recorded: bool = False  # only one recorded call's own sizes and integers are known to be valid
     conditions: tuple[str, ...] = ()  # on the sizes
     resized: tuple[tuple[str, str], ...] = ()  # a case, and a condition on its sizes alone
     largest: int | None = None  # elements in a tensor, where larger ones take too long

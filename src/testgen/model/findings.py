@@ -38,7 +38,7 @@ class Code(StrEnum):
         """None unless the fault is the operator's."""
         if self.status is not Status.FAILED or self in (Code.WEAK_TEST, Code.DEVICE_BROKEN):
             return None
-        if self in (Code.EMPTY_INPUT, Code.INPUT_UNUSED, Code.PARTIAL_BROADCAST):
+        if self in (Code.EMPTY_INPUT, Code.INPUT_UNUSED, Code.PARTIAL_BROADCAST, Code.IMPRECISE):
             return Severity.LIMIT
         hazards = Code.LAYOUT_DEPENDENT, Code.MASKED_LANE_USED, Code.MISSING_BARRIER, Code.NEEDLESS_OVERFLOW
         return Severity.HAZARD if self in hazards else Severity.WRONG
@@ -77,6 +77,7 @@ class Code(StrEnum):
     WRONG_RATE = "wrong-rate", Status.FAILED, "Check how the draw is compared with the probability."
     EMPTY_INPUT = "empty-input", Status.FAILED, "Return early for an empty tensor, or assert against it."
     PARTIAL_BROADCAST = "partial-broadcast", Status.FAILED, "Broadcast every operand, or assert against this shape."
+    IMPRECISE = "imprecise", Status.FAILED, "Unless that is meant, keep sums and other intermediate values in float32."
     NEVER_LAUNCHED = "never-launched", Status.FAILED, "Check the condition that chooses between kernel and fallback."
     KERNEL_ERROR = "kernel-error", Status.FAILED, "Fix the kernel, or assert against this input."
     COMPILE_ERROR = "compile-error", Status.FAILED, "Fix the kernel for this target."
@@ -190,7 +191,7 @@ class Finding:
     error_map: ErrorMap | None = None
     where: Location | None = None
     key: str = ""  # the same for the same fault after its lines have moved; given as the result is finished
-    severity: Severity | None = None  # that of its code
+    severity: Severity | None = None  # that of its code, unless it is unusual
     also: tuple[str, ...] = ()  # in words, where else the same cause shows
     accepted: str | None = None  # the reason with which it was accepted
     difference: Difference | None = field(default=None, metadata=INTERNAL, repr=False)
@@ -201,10 +202,12 @@ class Finding:
     extent: tuple[float, ...] = field(default=(), metadata=INTERNAL, repr=False)  # elements, and their total error
     identity: Identity | None = field(default=None, metadata=INTERNAL, repr=False)
     is_acceptable: bool = field(default=False, metadata=INTERNAL, repr=False)
+    is_unusual: bool = field(default=False, metadata=INTERNAL, repr=False)  # only on inputs unlike the recorded ones
     occurrences: tuple["Finding", ...] = field(default=(), metadata=INTERNAL, repr=False)  # of a cause
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "severity", self.code.severity)
+        is_milder = self.is_unusual and self.code.severity is Severity.WRONG
+        object.__setattr__(self, "severity", Severity.HAZARD if is_milder else self.code.severity)
         if not self.next:
             object.__setattr__(self, "next", self.code.advice)
         if self.where:  # again in each process that it reaches, so it holds for the folder in which it is read

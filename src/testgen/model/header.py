@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from testgen.model import expressions
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.operator import ApiKind, ComputeKind
+from testgen.model.precedent import Habits
 from testgen.model.promises import Accuracy, Promises
 from testgen.model.serial import from_json, misfit, to_json
 
@@ -18,6 +20,7 @@ MODES = ("standalone", "differential")
 LEAST_CASES = {"standalone": 3, "differential": 5}
 _CONTIGUOUS_KEY = "assumes-contiguous"
 _ACCURACY_KEY = "promised-accuracy"
+_HABITS_KEY = "recorded-calls"
 _OPTIONS_KEY = "testgen-options"
 _SOURCES_KEY = "testgen-sources"
 _ENTRYPOINTS_KEY = "testgen-entrypoints"
@@ -44,6 +47,7 @@ class Header:
     sources: str | None = None  # a digest of what it was made from
     style: str | None = None  # None for the contract's own formats
     promises: Promises = field(default_factory=Promises)
+    habits: Habits | None = None  # of the recorded calls that it was made from
 
     @property
     def oracle_kind(self) -> str | None:
@@ -70,6 +74,7 @@ class Header:
             "uncompared-gradients": ", ".join(self.uncompared),
             _CONTIGUOUS_KEY: ", ".join(self.promises.contiguous),
             _ACCURACY_KEY: self.promises.accuracy and json.dumps(to_json(self.promises.accuracy)),
+            _HABITS_KEY: self.habits and json.dumps(to_json(self.habits)),
             "style": self.style,
             _OPTIONS_KEY: self.options,
             _SOURCES_KEY: self.sources,
@@ -146,6 +151,19 @@ def _accuracy(text: str, where: Location) -> Accuracy:
     return from_json(Accuracy, given)
 
 
+def _habits(text: str, where: Location) -> Habits:
+    try:
+        given = json.loads(text)
+        problem = misfit(Habits, given)
+        for condition in () if problem else from_json(Habits, given).sizes:
+            expressions.check(condition)
+    except (ValueError, SyntaxError, RecursionError) as error:
+        problem = str(error)
+    if problem:
+        raise FindingError(Code.BAD_TEST, f"`{_HABITS_KEY}` is wrong: {problem}", where=where)
+    return from_json(Habits, given)
+
+
 def parse_header(text: str, path: str) -> Header:
     fields = _fields(text)
 
@@ -191,4 +209,5 @@ def parse_header(text: str, path: str) -> Header:
         sources=value(_SOURCES_KEY),
         options=value(_OPTIONS_KEY),
         promises=Promises(names(_CONTIGUOUS_KEY), accuracy),
+        habits=_habits(usual, Location.of(path, fields[_HABITS_KEY][1])) if (usual := value(_HABITS_KEY)) else None,
     )

@@ -64,6 +64,7 @@ class Oracle:
     fixed: dict[str, Scalar] = field(default_factory=dict)  # further keywords
     returns_none: bool = False
     is_module: bool = False
+    test: str = ""  # that it was recorded in
 
 
 @dataclass(frozen=True)

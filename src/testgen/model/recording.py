@@ -8,6 +8,7 @@ from testgen.model.promises import Tolerance
 
 RECORDING_FORMAT = 1
 HOLE = "_{}"  # the name that stands for a plain value in a computation
+PEER = "peer__"  # how the name begins that stands for another operator
 SELF = "self"
 
 
@@ -62,7 +63,7 @@ class Note:
     """One argument, or one member of it."""
 
     sort: Sort = Sort.PLAIN
-    value: Any = None  # for a dtype or an enum's member, its name
+    value: Any = None  # a dtype's or an enum member's name; for an object, whether its members are its fields
     tensor: TensorNote | None = None
     members: dict[str, "Note"] = field(default_factory=dict)  # those of a sequence are numbered
     origin: str = ""  # its class, as FILE.py:NAME or MODULE:NAME
@@ -86,6 +87,7 @@ class Computation:
     outputs: dict[str, str]  # expressions; by `result`, `result[1]`, or the argument that is written
     holes: tuple[Hole, ...] = ()
     imports: dict[str, str] = field(default_factory=dict)  # by name: FILE.py:NAME or MODULE:NAME
+    peers: dict[str, str] = field(default_factory=dict)  # by name: the key of another operator's call. Never stored
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Change(StrEnum):
     READING = "reading"
     TAKES = "takes"  # a tensor's dtype or rank, as "mask: bool" or "weight: rank 1"
     BOUNDED = "bounded"
+    AS_RECORDED = "as_recorded"
     WITHOUT_DTYPE = "without_dtype"
     WITHOUT_VALUES = "without_values"
     WITHOUT_CASE = "without_case"
@@ -64,11 +65,12 @@ _WORDS = {
     Change.READING: "reading {} of the guessed shapes",
     Change.TAKES: "inputs with {}",
     Change.BOUNDED: "only small values",
+    Change.AS_RECORDED: "only the sizes and integers of one recorded call",
     Change.WITHOUT_DTYPE: "without {}",
     Change.WITHOUT_VALUES: "without {} values",
     Change.WITHOUT_CASE: "without the case {}",
 }
-NUMERIC = (Change.LARGEST, Change.READING, Change.POSITIVE, Change.BOUNDED)
+NUMERIC = (Change.LARGEST, Change.READING, Change.POSITIVE, Change.BOUNDED, Change.AS_RECORDED)
 
 
 def gaps_of(repairs: Iterable[Repair]) -> list[str]:
@@ -89,6 +91,7 @@ def narrowing_of(repairs: Iterable[Repair]) -> Narrowing:
         guesses=max(map(int, values[Change.READING]), default=1) - 1,
         taken=tuple((name, rest) for name, _, rest in (text.partition(": ") for text in values[Change.TAKES])),
         bounded=bool(values[Change.BOUNDED]),
+        as_recorded=bool(values[Change.AS_RECORDED]),
         conditions=tuple(values[Change.REQUIRE]),
         resized=tuple((name, rest) for name, _, rest in (text.rpartition(": ") for text in values[Change.RESIZE])),
         largest=min(map(int, values[Change.LARGEST]), default=None),

@@ -11,7 +11,7 @@ from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
 from testgen.model.problem import Measurement, Sizing
-from testgen.model.promises import Accuracy
+from testgen.model.promises import Accuracy, Tolerance
 from testgen.model.serial import INTERNAL
 from testgen.model.shortcuts import Shortcut
 from testgen.model.status import Status
@@ -137,6 +137,7 @@ class RecordedComparison:
     inputs: Any
     calibration: Any  # the float64 results, and their sensitivity to the inputs
     accuracy: Accuracy | None = None  # that the operator promises
+    tolerance: Tolerance | None = None  # of the project's own tests, where it let a difference through
     shortcuts: tuple[Shortcut, ...] = ()
     dtype_close: bool = False
 

@@ -20,6 +20,9 @@ class Spec:
     reference: str | None = None  # FILE, FILE:NAME, NAME in the operator's file, or none
     arguments: dict[str, Argument] = field(default_factory=dict)
     containers: dict[str, Container] = field(default_factory=dict)
+    ranks: dict[str, tuple[int, str | None]] = field(
+        default_factory=dict
+    )  # with dtypes, of tensors whose sizes are open
     constraints: tuple[Constraint, ...] = ()
     dtypes: tuple[str, ...] = ()
     outputs: tuple[str, ...] | None = None  # the arguments that the operator is meant to write

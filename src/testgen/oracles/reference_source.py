@@ -66,6 +66,7 @@ def copy_reference(
         callee=names[root],
         arguments=tuple(arguments),
         fixed=reference.fixed,
+        test=reference.test,
         is_module=kinds.is_module_class(root),
         returns_none=not any(isinstance(node, cst.Return) and node.value for node in signature.function.body),
     )

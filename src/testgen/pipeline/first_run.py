@@ -14,6 +14,7 @@ from testgen.pipeline.results import noted, stopped
 from testgen.pipeline.setup import Setup
 from testgen.pipeline.steering import steered
 from testgen.pipeline.summary import with_further_gaps, with_summary
+from testgen.pipeline.usual_cases import with_usual_cases
 from testgen.pipeline.validation import Trial, Validator
 from testgen.pipeline.verdict import conclude
 from testgen.project.options import Options
@@ -40,6 +41,7 @@ def validate(
             result = replace(result, gaps=setup.gaps)  # without those that say why it has no reference
         if not options.writes_nothing:  # as for a shrunk case, below
             trial = steered(validator, trial)
+            trial = with_usual_cases(validator, trial)
         if options.strengthen:
             trial, result = _strengthened(validator, trial, result, progress)
         # Choosing a reference and searching for repairs both stop when the budget is spent.

@@ -13,6 +13,7 @@ from testgen.model.location import Location
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.words import listing
 from testgen.pipeline.keys import identified
+from testgen.pipeline.unusual import with_unusual
 from testgen.project import accepted
 
 _END_THE_RUN = (Code.IMPORT_ERROR, Code.CRASH, Code.TIMEOUT)
@@ -45,7 +46,7 @@ class Gate:
 def prepared(findings: Iterable[Finding], request: RunRequest, outcome: RunResult) -> tuple[Finding, ...]:
     """With what a gate goes by."""
     findings = (replace(each, is_acceptable=_hides_nothing(each, request.header, outcome)) for each in findings)
-    return identified(findings, request.operator_path)
+    return identified(with_unusual(list(findings), request), request.operator_path)
 
 
 def failing_part(request: RunRequest, outcome: RunResult) -> tuple[Finding, ...]:

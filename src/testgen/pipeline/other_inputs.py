@@ -23,7 +23,7 @@ def search(
 ) -> GeneratedTest | RunResult:
     """A test that runs; or else the outcome, whose errors now say whether any input avoids them."""
     error = blocking_error(attempt)
-    if error is None:
+    if error is None or attempt.contract.precedent:  # recorded ranks and dtypes are no guess
         return attempt.outcome
     why = f"the first guess led to an error ({cause(error)})"
     candidates = list(alternatives(attempt.contract))

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,14 +16,18 @@ from testgen.pipeline.results import stopped
 from testgen.project import files, names
 from testgen.project.settings import Settings
 from testgen.recordings.choice import few_of
+from testgen.recordings.peers import peer_formula, without_peers
 from testgen.recordings.soundness import flaw_of
 from testgen.recordings.store import read_recording, recording_text
+
+_MOST_PEERS = 2  # in a chain
 
 
 def keep(noted: Iterable[NotedCall], *, force: bool) -> Iterator[Result]:
     """A result for each entrypoint. What other tests recorded before stays."""
     made: dict[str, dict[str, list[RecordedCall]]] = defaultdict(lambda: defaultdict(list))
-    for each in _of_operators([each for each in noted if each.call and not flaw_of(each.call)]):
+    sound = {each.key: each for each in noted if each.call and not flaw_of(each.call)}
+    for each in _of_operators(_with_peers_references(sound)):
         assert each.call
         made[each.file][each.api].append(each.call)
     for file, entrypoints in sorted(made.items()):
@@ -31,6 +36,38 @@ def keep(noted: Iterable[NotedCall], *, force: bool) -> Iterator[Result]:
             yield from _written(operator, entrypoints, force)
         except FindingError as error:
             yield stopped(Result(str(operator), Status.OK), error)
+
+
+def _with_peers_references(noted: dict[str, NotedCall]) -> list[NotedCall]:
+    """A peer may itself have only a peer, so it takes a few rounds."""
+    waiting = {
+        key: each.call for key, each in noted.items() if each.call and each.call.reference and each.call.reference.peers
+    }
+    noted = noted | {key: replace(noted[key], call=replace(call, reference=None)) for key, call in waiting.items()}
+    for key, call in [*waiting.items()] * _MOST_PEERS:
+        assert call.reference
+        peers = {name: noted.get(peer) for name, peer in call.reference.peers.items()}
+        if (current := noted[key].call) and current.reference:
+            continue
+        formulas = {
+            name: peer and peer.call and peer_formula(peer.call, _fellows(peer, noted)) for name, peer in peers.items()
+        }
+        known = {name: formula for name, formula in formulas.items() if formula}
+        if len(known) == len(peers) and (reference := without_peers(call.reference, known)):
+            noted[key] = replace(noted[key], call=replace(call, reference=reference, obstacle=""))
+    return list(noted.values())
+
+
+def _fellows(peer: NotedCall, noted: dict[str, NotedCall]) -> list[RecordedCall]:
+    """The calls of the same entrypoint: those of this run, and those on record."""
+    calls = [each.call for each in noted.values() if each.call and (each.file, each.api) == (peer.file, peer.api)]
+    with suppress(FindingError):  # there is none, or writing it will say what is wrong
+        calls += read_recording(_place(Path(peer.file))).entrypoints.get(peer.api, ())
+    return [call for call in calls if call is not peer.call]
+
+
+def _place(operator: Path) -> Path:
+    return names.kept_file(operator, Settings().mirror_of(operator), names.RECORDING)
 
 
 def _of_operators(noted: list[NotedCall]) -> Iterator[NotedCall]:
@@ -47,7 +84,7 @@ def _of_operators(noted: list[NotedCall]) -> Iterator[NotedCall]:
 
 
 def _written(operator: Path, entrypoints: dict[str, list[RecordedCall]], force: bool) -> list[Result]:
-    path = names.kept_file(operator, Settings().mirror_of(operator), names.RECORDING)
+    path = _place(operator)
     kept = dict(read_recording(path).entrypoints) if path.exists() and not force else {}
     results = []
     for api, calls in entrypoints.items():

@@ -27,6 +27,8 @@ def find_references(subject: Subject, option: str | None) -> tuple[list[Referenc
     reference, reasons = oracles.in_file(subject.graph, subject.entry, subject.operator.references, spare)
     if reference is not None:
         return [reference], list(reasons)
+    if subject.teaching and subject.teaching.recorded:
+        return [subject.teaching.recorded.reference], []
     variants = oracles.from_catalogue(subject.graph, subject.entry, spare)
     return _least_demanding(subject, _as_read(subject, variants)), list(reasons)
 
@@ -109,6 +111,8 @@ def without_running(references: Sequence[Reference]) -> tuple[Reference | None, 
 def describe_reference(reference: Reference | None) -> OracleInfo:
     if reference is None:
         return OracleInfo()
+    if reference.test:
+        return OracleInfo(reference.kind, f"what {reference.test} compares it with")
     origin = "from the catalogue" if reference.kind == "catalogue" else f"at {reference.definition.location.shown}"
     hint = ", hinted at by a name and then found to agree" if reference.is_hint else ""
     return OracleInfo(reference.kind, f"{reference.label} {origin}{hint}")

@@ -120,8 +120,9 @@ def _document(record: Record) -> Any:
     for finding in document["observations"]:
         del finding["accepted"]
     for comparison in document["comparisons"]:
-        if comparison["accuracy"] is None:
-            del comparison["accuracy"]
+        for key in "accuracy", "tolerance":
+            if comparison[key] is None:
+                del comparison[key]
     if record.schema_version == 1:
         del document["notices"], document["accepted"]
     return document

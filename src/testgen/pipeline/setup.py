@@ -54,7 +54,7 @@ def prepare(subject: Subject, recipe: Recipe) -> Setup:
         raise FindingError(Code.USAGE, f"{recipe.device!r} isn't a device name, such as cuda, cuda:1 or npu")
     references, gaps = find_references(subject, recipe.ref)
     inputs: InputSource = InferredInputs(subject, recipe.dtypes)
-    if file := problem_file(subject, references):
+    if not subject.teaching and (file := problem_file(subject, references)):
         references = [reference for reference in references if reference.kind != "catalogue"]
         inputs = problem_inputs(subject, recipe, file, next(iter(references), None))
-    return Setup(subject, recipe, tuple(references), inputs, tuple(gaps))
+    return Setup(subject, recipe, tuple(references), inputs, (*subject.gaps, *gaps))

@@ -46,7 +46,7 @@ def steered(validator: Validator, trial: Trial) -> Trial:
     search = CaseSearch(test.contract, planned, runs.run, narrowing_of(test.plan.repairs).largest)
     found = search.cases(may_scale=may_scale, is_compared=is_compared)
     cases = [case for case in found if case.id not in test.plan.by_id]
-    better = _with_cases(validator, trial, cases) if cases else trial
+    better = with_cases(validator, trial, cases) if cases else trial
     outcome = better.outcome
     gaps = [*runs.errors.values()][:_MOST_GAPS] + [_LATE] * runs.was_late
     outcome = replace(outcome, gaps=(*outcome.gaps, *gaps), is_partial=outcome.is_partial or runs.was_late)
@@ -58,7 +58,7 @@ def _ends_the_search(finding: Finding) -> bool:
     return finding.severity not in (Severity.HAZARD, Severity.LIMIT)
 
 
-def _with_cases(validator: Validator, trial: Trial, cases: list[Case]) -> Trial:
+def with_cases(validator: Validator, trial: Trial, cases: list[Case]) -> Trial:
     """As it was, if the new cases lead to anything but a verdict."""
     validator = validator.having_had(trial.test.plan.with_cases(cases))
     test = build(validator.setup, trial.reference, trial.test.plan.repairs)

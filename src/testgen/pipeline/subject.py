@@ -8,7 +8,9 @@ from testgen.model.contract import Contract, Narrowing
 from testgen.model.operator import Considered, Operator
 from testgen.model.result import Result
 from testgen.model.spec import Spec
+from testgen.pipeline.recorded_contract import recorded_contract
 from testgen.pipeline.results import Refusal
+from testgen.pipeline.teaching import Teaching, teaching_of
 from testgen.project.recipe import Recipe
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition, Project
@@ -25,6 +27,8 @@ class Subject:
     init_inputs: bool
     candidates: tuple[str, ...]
     considered: tuple[Considered, ...]
+    teaching: Teaching | None = None
+    gaps: tuple[str, ...] = ()
     _contracts: dict[object, tuple[Contract, Reference | None]] = field(default_factory=dict, init=False)
 
     @property
@@ -36,10 +40,14 @@ class Subject:
         return contract.Sources(self.graph, self.entry, self.spec, self.init_inputs, self.operator.device == "npu")
 
     def contract(self, reference: Reference | None, narrowing: Narrowing) -> Contract:
-        """As inferred from the source."""
+        """As inferred from the source, and from the recorded calls if there are any."""
         key = id(reference), narrowing
         if key not in self._contracts:  # the reference is kept, so that its id stays its own
-            self._contracts[key] = contract.infer(self.sources, reference, narrowing), reference
+            if self.teaching:
+                found = recorded_contract(self.sources, self.teaching, reference, narrowing)
+            else:
+                found = contract.infer(self.sources, reference, narrowing)
+            self._contracts[key] = found, reference
         return self._contracts[key][0]
 
     def described_in(self, result: Result) -> Result:
@@ -51,21 +59,34 @@ class Subject:
             kernels=tuple(kernel.name for kernel in self.operator.kernels),
             device_helpers=self.operator.device_helpers,
             candidates=self.candidates,
+            recording=self.teaching and str(self.teaching.path),
         )
 
 
-def analyse(path: Path, api: str | None, *, init_inputs: bool, spec: Spec | None = None) -> Subject:
+def analyse(
+    path: Path, api: str | None, *, init_inputs: bool, spec: Spec | None = None, recording: Path | None = None
+) -> Subject:
     spec = spec or Spec()
     graph = CallGraph(Project().load(path))
-    resolution = analysis.resolve(graph, api or spec.api, init_inputs=init_inputs or spec.init_arguments is not None)
+    is_built = init_inputs or spec.init_arguments is not None
+    resolution = analysis.resolve(graph, api or spec.api, init_inputs=is_built)
+    teaching, gaps = None, []
+    if recording and not init_inputs:
+        # A recorded call also says how to build a module.
+        recorded = analysis.resolve(graph, api or spec.api, init_inputs=True)
+        if recorded.chosen:
+            teaching, gaps = teaching_of(recording, graph, recorded.chosen.definition, spec)
+        resolution = recorded if teaching else resolution
     if resolution.chosen is None:
         assert resolution.refusal is not None
-        raise Refusal(resolution.refusal, candidates=resolution.candidates, considered=resolution.considered)
+        refusal = replace(resolution.refusal, message="\n".join([resolution.refusal.message, *gaps]))
+        raise Refusal(refusal, candidates=resolution.candidates, considered=resolution.considered)
     operator = analysis.describe(resolution.chosen, graph)
-    entry = resolution.chosen.definition
-    return Subject(graph, entry, operator, spec, init_inputs, resolution.candidates, resolution.considered)
+    entry, candidates, considered = resolution.chosen.definition, resolution.candidates, resolution.considered
+    return Subject(graph, entry, operator, spec, init_inputs, candidates, considered, teaching, tuple(gaps))
 
 
 def subject_of(recipe: Recipe) -> Subject:
     spec = read_spec(recipe.spec_file) if recipe.spec_file else None
-    return analyse(recipe.operator, recipe.api or recipe.kept_api, init_inputs=recipe.init_inputs, spec=spec)
+    api = recipe.api or recipe.kept_api
+    return analyse(recipe.operator, api, init_inputs=recipe.init_inputs, spec=spec, recording=recipe.recording_file)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from testgen.model.case import Case
+from testgen.model.case import RECORDED, Case
 from testgen.model.contract import Certainty, Contract, Narrowing, Trait, Values
 from testgen.model.expressions import holds, integers_in, names_in, parse
 from testgen.model.findings import Code, FindingError
@@ -25,6 +25,7 @@ from testgen.planning.tiles import Tiles
 MIN_CASES = 5
 _MAX_BRANCHES = 3
 _MAX_CHOICES = 4
+_LARGEST_RECORDED = 1 << 15  # elements in a tensor
 _LONE_SCORES = 32  # enough for some to overflow, and some to underflow
 
 
@@ -50,6 +51,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
     options, untried = option_cases(contract, tiles, base, [family.id for family, _ in families])
     cases = [
         *explicit_cases(contract, tiles),
+        *_as_recorded(contract, base),
         *shaped.values(),
         *_aligned_tails(contract, tiles, base),
         *_one_dimension_of_one(tiles, base),
@@ -63,6 +65,8 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
         *_ends_of_ranges(contract, hardest),
         *gradient_cases(contract, base, options),
     ]
+    if contract.precedent:
+        cases = [case for case in cases if contract.admits(case) or case.given]
     _cover_choices(contract, tiles, base, cases)
     unreached = _cover_branches(contract, tiles, base, cases)
     too_large = _cover_levels(contract, tiles, base, cases)
@@ -128,6 +132,17 @@ def _distinct(cases: list[Case]) -> list[Case]:
             case = replace(case, id=f"{case.id}-2")
         kept.setdefault(essence, case)
     return list(kept.values())
+
+
+def _as_recorded(contract: Contract, base: Case) -> Iterator[Case]:
+    """The smallest recorded call; or where that is large, small sizes that are like the calls' in every other way."""
+    if contract.precedent is None or not base.sizes:
+        return
+    resizer, sizes = Resizer(contract), base.sizes | contract.precedent.sizes
+    if resizer.volume(sizes) <= _LARGEST_RECORDED and resizer.is_valid(sizes):
+        yield replace(base, id=RECORDED, reason="the sizes of a recorded call", sizes=sizes)
+    elif small := resizer.nearest(base.sizes, contract.precedent.habits.sizes):
+        yield replace(base, id=RECORDED, reason="as the recorded calls, but smaller", sizes=small)
 
 
 def _sentinels(contract: Contract, base: Case) -> Iterator[Case]:

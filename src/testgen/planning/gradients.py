@@ -27,6 +27,7 @@ def gradient_cases(contract: Contract, base: Case, options: Sequence[Case]) -> I
         settings = [f"{name}={value!r}" for name, value in case.options.items() if name not in first.options]
         with_tensors = replace(case, options=first.options | case.options)
         chosen = with_tensors if contract.admits(with_tensors) else case
+        settings = settings or list(case.options)
         reason = f"the backward pass with {listing(settings)}"
         yield replace(chosen, id=f"{case.id}-{GRADIENTS}", reason=reason, values=GRADIENTS)
 
@@ -34,7 +35,8 @@ def gradient_cases(contract: Contract, base: Case, options: Sequence[Case]) -> I
 def _differentiable(contract: Contract, cases: Sequence[Case], first: Case) -> Iterator[Case]:
     for case in cases:
         is_in_place = contract.in_place and contract.in_place[0] in case.options  # autograd refuses
-        if case.values == "normal" and case.options.keys() - first.options.keys() and not is_in_place:
+        is_other = case.options.keys() - first.options.keys() or (contract.precedent and case.options != first.options)
+        if case.values == "normal" and is_other and not is_in_place:
             yield case
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from testgen.model.case import Case, Scalar
 from testgen.model.contract import Contract, ScalarArgument, SizeArgument
+from testgen.model.precedent import Precedent
 from testgen.model.words import listing
 from testgen.planning.shapes import MODEST
 from testgen.planning.tiles import Tiles
@@ -17,9 +18,13 @@ Wished = tuple[str, Case, list[str]]  # in words, the case, and what it asks of 
 
 def option_cases(contract: Contract, tiles: Tiles, base: Case, families: list[str]) -> tuple[list[Case], list[str]]:
     """The cases, and the values that got none."""
-    cases = list(_tensors(contract, base))
+    cases = list(filter(contract.admits, _tensors(contract, base)) if contract.precedent else _tensors(contract, base))
     untried = []
     wished = [*_packed(contract, base), *_scalars(contract, base, families), *_sizes(contract, base)]
+    if contract.precedent:
+        recorded = contract.precedent.habits.options
+        cases = [case for case in cases if case.options.keys() - set(recorded)]
+        wished = [*_recorded(contract.precedent, base), *(w for w in wished if w[0].partition("=")[0] not in recorded)]
     if len(cases) + len(wished) > _MAX_CASES:  # every option gets one value before any gets a second
         names = [text.partition("=")[0] for text, _, _ in wished]
         wished = [wished[i] for i in sorted(range(len(wished)), key=lambda i: names[:i].count(names[i]))]
@@ -45,7 +50,17 @@ def _tensors(contract: Contract, base: Case) -> Iterator[Case]:
 
 
 def every_tensor(contract: Contract) -> dict[str, Scalar]:
-    return {tensor.name: True for tensor in contract.optional_inputs}
+    """Where calls were recorded, with the options that they gave their tensors under."""
+    if contract.precedent is None:
+        return {tensor.name: True for tensor in contract.optional_inputs}
+    free = [tensor.name for tensor in contract.optional_inputs if tensor.name not in contract.precedent.habits.options]
+    return contract.precedent.richest.options | dict.fromkeys(free, True)
+
+
+def _recorded(precedent: Precedent, base: Case) -> Iterator[Wished]:
+    for number, setting in enumerate(precedent.settings[1:], 2):
+        case = replace(base, id=f"call-{number}", reason=f"the options of {setting.test}", options=setting.options)
+        yield f"the options of {setting.test}", case, list(setting.needs)
 
 
 def _packed(contract: Contract, base: Case) -> Iterator[Wished]:

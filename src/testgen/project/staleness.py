@@ -8,6 +8,7 @@ the spec and the options alone: it tells the user's new instructions from a chan
 import codecs
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
@@ -43,12 +44,22 @@ def sources_digest(recipe: Recipe) -> str:
     files = local_files(recipe.operator)
     if recipe.spec_file:
         files.append(recipe.spec_file)
+    if recipe.recording_file:
+        files += _with_named_files(recipe.recording_file)
     reference, name = reference_of(recipe)
     if reference:
         files += local_files(reference)
     shaping = (recipe.mode, recipe.api, name, recipe.device, recipe.init_inputs, recipe.style, recipe.dtypes)
     instructions = _digest([recipe.spec_file] if recipe.spec_file else [], repr(shaping))
     return "".join(part[:_PART] for part in (_digest(files, _SALT + repr(shaping)), _own_digest(), instructions))
+
+
+def _with_named_files(recording: Path) -> list[Path]:
+    """The references and classes that it names are copied into the test."""
+    named: list[str] = []
+    with suppress(OSError):  # generating will say what is wrong with it
+        named = re.findall(r'"([^"]+\.py):\w+"', recording.read_text(errors="replace"))
+    return [recording, *(each for file in sorted(set(named)) for each in local_files(recording.parent / file))]
 
 
 def instructions_differ(recorded: str | None, today: str | None) -> bool:

@@ -59,6 +59,9 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
         return None
     if any(fault.complaint.is_avoidable for fault in doubtful):
         return "the source doesn't settle the tensors' ranks and dtypes"
+    unfaithful = contract.precedent.unfaithful if contract.precedent else ()
+    if unfaithful and _mismatches_throughout(outcome, doubtful):
+        return f"the recorded {listing(unfaithful)} may have a structure that drawn values lack"
     if _compiles_for_nothing(contract, doubtful):
         return None
     # A reference that accepts the inputs vouches for them, as long as the kernel stays inside them.
@@ -78,9 +81,14 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     errors = all(fault.code in ERRORS and fault.complaint.concerns_dtype for fault in doubtful)
     if nothing_ran and errors and contract.dtype_certainty is not Certainty.DECLARED:
         return "the operator doesn't say which dtypes it takes"
-    if nothing_ran and all(map(is_unprepared, doubtful)):
+    if nothing_ran and not contract.precedent and all(map(is_unprepared, doubtful)):
         return "the wrapper isn't prepared for any of the inferred inputs"
     return None
+
+
+def _mismatches_throughout(outcome: RunResult, faults: list[Finding]) -> bool:
+    mismatched = {fault.case_id for fault in faults if fault.code is Code.MISMATCH}
+    return 2 * len(mismatched) > len(outcome.cases)
 
 
 def _is_beside_the_guesses(fault: Finding, contract: Contract, plan: Plan, faults: list[Finding]) -> bool:

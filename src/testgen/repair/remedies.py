@@ -15,6 +15,7 @@ from testgen.model.words import listing
 from testgen.repair.attempt import Attempt, OutOfProbes, cause, stops_a_call
 from testgen.repair.divergence import diverged_cases, may_come_of
 from testgen.repair.doubt import ERRORS, is_misspelt, is_unprepared, lacks_a_tensor
+from testgen.repair.precedents import as_in_the_calls
 from testgen.repair.rejections import turned_away
 from testgen.repair.slowness import too_large
 
@@ -187,7 +188,11 @@ def _rejections(attempt: Attempt) -> Iterator[Repair]:
 
 def _next_guess(attempt: Attempt) -> Iterator[Repair]:
     guessed = attempt.contract.guessed
-    if guessed and any(finding.code in ERRORS + STRAYS for finding in attempt.outcome.findings):
+    if (
+        guessed
+        and not attempt.contract.precedent
+        and any(finding.code in ERRORS + STRAYS for finding in attempt.outcome.findings)
+    ):
         number = narrowing_of(attempt.plan.repairs).guesses + 2
         yield Repair(Change.READING, number, f"the likelier ones of {listing(guessed)} led to errors")
 
@@ -203,6 +208,7 @@ _RULES: tuple[Callable[[Attempt], Iterator[Repair]], ...] = (
     _unpacked,
     _integers_beyond_the_reference,
     _rejections,
+    as_in_the_calls,
     _next_guess,
     too_large,
 )

@@ -28,6 +28,7 @@ class Reference:
     fixed: dict[str, Scalar] = field(default_factory=dict)  # keywords that select a variant
     is_hint: bool = False  # only suggested by a name, so disagreeing with it proves nothing
     overload: str | None = None  # where it is one of torch's own operators
+    test: str = ""  # where it was recorded: the test that compares with it
     dtypes: tuple[str, ...] = ()  # the only ones in which it can judge
     # Both by the operator's parameters.
     tensors: dict[str, TensorSample] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from testgen.testfile import code
 from testgen.testfile.objects import Objects, converted
 from testgen.testfile.table import local_names
 
+_NOT_DRAWN = (Values.BLANK, Values.ZEROS, Values.POSITIONS, Values.COUNTING, Values.LISTED)
 _SPELLED_OUT = {
     "cdiv": "def cdiv(a, b):\n    return -(-a // b)",
     "next_power_of_2": "def next_power_of_2(n):\n    return 1 << (n - 1).bit_length()",
@@ -18,7 +19,7 @@ _SPELLED_OUT = {
 
 
 def draws(contract: Contract) -> bool:
-    return any(tensor.values not in (Values.BLANK, Values.ZEROS) for tensor in contract.tensors)
+    return any(tensor.values not in _NOT_DRAWN for tensor in contract.tensors)
 
 
 def function_parts(
@@ -111,6 +112,8 @@ class _Functions:
             arguments.append(f"limit={self._size(tensor.limit)}")
         if tensor.range:
             arguments += [f"low={code.literal(tensor.range[0])}", f"high={code.literal(tensor.range[1])}"]
+        if tensor.elements:
+            arguments.append(f"elements={code.literal(list(tensor.elements))}")
         if tensor.name in self.plan.reshaped:
             arguments.append("values=case.values")
         if tensor.dtype:
@@ -129,7 +132,7 @@ class _Functions:
         positional = ["*" * (name == contract.starred) + self.local[name] for name in contract.passed]
         keywords = [f"{name}={self.local[name]}" for name in contract.passed[contract.positional :]]
         del positional[contract.positional :]
-        closing = ")" if contract.selected_output is None else f")[{contract.selected_output}]"
+        closing = f"){contract.selection}" if contract.selected_output is None else f")[{contract.selected_output}]"
         if contract.destination:
             call = code.call("result = operator_api(", [*positional, *keywords], closing)
             return [call, "return result if {0} is None else {0}".format(self.local[contract.destination])]

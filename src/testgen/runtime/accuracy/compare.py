@@ -2,14 +2,14 @@
 
 import cmath
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from testgen.model.evidence import Aspect, Difference, Element
-from testgen.model.promises import Accuracy
+from testgen.model.promises import Accuracy, Tolerance
 from testgen.model.run import Policy
 from testgen.model.shortcuts import Shortcut
 from testgen.runtime import trees
@@ -33,6 +33,7 @@ class Standard:
     slack: float = 1.0  # only for sums whose order is free, where an operator is compared with itself
     accuracy: Accuracy | None = None  # that the operator promises
     shortcuts: tuple[Shortcut, ...] = ()  # that the kernels took on a real device
+    tolerance: Tolerance | None = None  # of the project's own tests
     dtype_close: bool = False  # the other mode of `npu-contract`
 
 
@@ -45,6 +46,7 @@ class Comparison:
     overlooked: bool = False  # the reference is undefined in places
     extent: tuple[float, ...] = ()  # how many elements are wrong, and the sum of their finite errors
     faults: tuple["Comparison", ...] = ()  # of a whole comparison: one for each output that differs
+    tolerated: tuple[Difference, ...] = ()  # beyond rounding, but within the project's own tolerance
 
     @property
     def passed(self) -> bool:
@@ -56,12 +58,26 @@ class Comparison:
 
 
 def compare(actual: Any, golden: Any, standard: Standard, path: str = "output") -> Comparison:
-    parts = list(_walk(trees.snapshot(actual), trees.snapshot(golden), standard, path))
+    golden = trees.snapshot(golden)
+    parts = list(_walk(trees.snapshot(actual), golden, standard, path))
+    tolerated = [part for part in parts if _is_tolerated(part, standard, trees.tensors(golden, path))]
     ratios = [part.error_ratio for part in parts if part.error_ratio is not None]
-    faults = tuple(part for part in parts if not part.passed)
+    faults = tuple(part for part in parts if not part.passed and all(part is not each for each in tolerated))
     first = next(iter(faults), Comparison())
     values = sum(part.values for part in parts)
-    return Comparison(first.difference, max(ratios, default=None), values, first.miss, faults=faults)
+    whole = Comparison(first.difference, max(ratios, default=None), values, first.miss, faults=faults)
+    return replace(whole, tolerated=tuple(part.difference for part in tolerated if part.difference))
+
+
+def _is_tolerated(part: Comparison, standard: Standard, outputs: dict[str, torch.Tensor]) -> bool:
+    if not (standard.tolerance and part.difference and part.miss) or not standard.compute:
+        return False
+    if not outputs.get(part.difference.output, torch.tensor(0)).is_floating_point():
+        return False
+    gradients = [
+        each for where, each in outputs.items() if _GRADIENTS in where and _GRADIENTS in part.difference.output
+    ]
+    return promised.is_tolerated(part.miss.actual, part.miss.expected, standard.tolerance, gradients)
 
 
 def _kind(value: Any) -> str:

@@ -1,12 +1,16 @@
 """The accuracy that an operator promises: what it adds to a bound, and whether it leaves anything to check."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from testgen.model.promises import Accuracy
+from testgen.model.promises import Accuracy, Tolerance
 from testgen.runtime import trees
+
+_FURTHEST = 0.03  # of the largest expected value
+_VANISHING = 0.25
 
 
 def allowance(expected: torch.Tensor, accuracy: Accuracy | None) -> torch.Tensor | float:
@@ -14,6 +18,24 @@ def allowance(expected: torch.Tensor, accuracy: Accuracy | None) -> torch.Tensor
     if accuracy is None:
         return 0.0
     return torch.where(expected.isfinite(), accuracy.atol + accuracy.rtol * expected.abs(), 0)
+
+
+def is_tolerated(
+    actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance, fellows: Sequence[torch.Tensor]
+) -> bool:
+    """Whether a project's own test would accept it. However loose that is, no element may be far off.
+
+    `fellows` are a call's gradients. One that vanishes, as its terms cancel, is judged by the size of the others.
+    """
+    same = (actual == expected) | (actual.isnan() & expected.isnan())
+    error = torch.where(same, 0, (actual - expected).abs().nan_to_num(torch.inf))
+    sizes = expected.abs().nan_to_num(0, 0)
+    usual = [each.double().abs().nan_to_num(0, 0).square().mean().sqrt().item() for each in fellows if each.numel()]
+    floor = _VANISHING * max(usual, default=0)
+    peak, spread = max(sizes.max().item(), floor), max(sizes.square().mean().sqrt().item(), floor)
+    is_close = bool((error <= tolerance.atol + tolerance.rtol * sizes).all())
+    is_close |= error.square().mean().sqrt().item() <= tolerance.ratio * spread
+    return is_close and error.max().item() <= _FURTHEST * peak
 
 
 class BlindSpots:

@@ -46,6 +46,7 @@ def capture(
         dtype_close=standard.dtype_close,
         policy=standard.policy,
         accuracy=standard.accuracy,
+        tolerance=standard.tolerance if comparison.tolerated else None,
         message=comparison.message,
         error_ratio=comparison.error_ratio,
         actual=encoded(actual),

@@ -15,6 +15,7 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.launch import Launch
 from testgen.model.location import Location
 from testgen.model.operator import ComputeKind
+from testgen.model.promises import Tolerance
 from testgen.model.run import CaseResult, Phase, Policy, RecordedComparison, RunRequest
 from testgen.model.shortcuts import Shortcut
 from testgen.model.status import Status, worst
@@ -181,7 +182,14 @@ class Session:
         compute = self.compute if compute is None else compute
         policy = self.request.options.policy
         standard = Standard(policy, compute, trees.snapshot(inputs), tf32=self.tf32, accuracy=self.accuracy)
-        return replace(standard, shortcuts=self.shortcuts)
+        return replace(standard, shortcuts=self.shortcuts, tolerance=self._tolerance(standard))
+
+    def _tolerance(self, standard: Standard) -> Tolerance | None:
+        """That of the recorded tests in the dtype of the first float input, which is the case's."""
+        if self.header.habits is None or standard.policy is not Policy.CALIBRATED:
+            return None
+        floats = (str(each.dtype) for each in trees.tensors(standard.inputs).values() if each.is_floating_point())
+        return self.header.habits.tolerances.get(next(floats, "").removeprefix("torch."))
 
     def calibrated(
         self, standard: Standard, reference: Callable[..., Any] | None, inputs: Sequence[Any]
@@ -221,6 +229,11 @@ class Session:
         if not comparison.passed:
             launches = [launch for call in calls for launch in call.outcome.watch.launches]
             self.tally.findings += evidence.mismatches(comparison, against, launches)
+        for difference in comparison.tolerated:
+            message = (
+                f"{difference}\nthat is more than rounding explains, but the project's tests allow {standard.tolerance}"
+            )
+            self.tally.findings.append(Finding(Code.IMPRECISE, message, difference=difference))
         self.saw_changed_inputs |= any(call.outcome.changed for call in calls)
         if not self.discriminates:
             self._try_a_constant(trees.snapshot(golden), standard, path)

@@ -37,7 +37,11 @@ def _judge_again(evidence: RecordedComparison, folder: Path) -> Comparison:
         )
         standard = Standard(evidence.policy, evidence.compute, inputs, known and Calibration(*known), evidence.tf32)
         standard = replace(
-            standard, accuracy=evidence.accuracy, shortcuts=evidence.shortcuts, dtype_close=evidence.dtype_close
+            standard,
+            accuracy=evidence.accuracy,
+            tolerance=evidence.tolerance,
+            shortcuts=evidence.shortcuts,
+            dtype_close=evidence.dtype_close,
         )
         return judgement.judge(
             actual, golden, standard, evidence.path, overlooks_undefined=evidence.overlooks_undefined

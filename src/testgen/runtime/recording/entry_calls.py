@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -40,16 +40,28 @@ class EntryCall:
     def noted(self, *, is_valid: bool = True) -> NotedCall:
         return NotedCall(self.key, self.name.file, self.name.api, self.call if is_valid else None, self.launches)
 
-    def with_reference(self) -> None:
+    def with_reference(self, others: Mapping[Activation, "EntryCall"]) -> None:
+        """Only where there is no plain one does another operator stand in it."""
+        obstacle = self._slice()
+        if self.slicer.computation is None:
+            functions = {each: other for each, other in others.items() if other.launches and not each.built}
+            self.slicer.peers = {
+                each: (other.key, list(other.call.arguments))
+                for each, other in functions.items()
+                if other.call.arguments.keys() <= each.arguments.keys()
+            }
+            self._slice()
+        self.call = replace(self.call, reference=self.slicer.computation, obstacle=obstacle)
+
+    def _slice(self) -> str:
         obstacle = ""
         for expectation in self.held:
             try:
                 if output := self._output(expectation):
                     self.slicer.add(output, expectation.expected, expectation.actual.dtype)
             except NoReference as error:
-                obstacle = str(error)
-        reference = self.slicer.computation
-        self.call = replace(self.call, reference=reference, obstacle="" if reference else obstacle)
+                obstacle = obstacle or str(error)
+        return "" if self.slicer.computation else obstacle
 
     def _output(self, expectation: Expectation) -> str | None:
         if expectation.path is not None:

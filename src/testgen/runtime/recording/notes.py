@@ -1,5 +1,6 @@
 """From a live argument to the note of it."""
 
+import dataclasses
 import enum
 import math
 import os
@@ -17,7 +18,7 @@ from testgen.runtime.suites import observer
 
 DESCRIPTIONS = {
     *observer.DESCRIPTIONS,
-    *("shape", "dtype", "device", "ndim", "requires_grad", "is_cuda", "is_cpu", "layout", "is_floating_point"),
+    *("grad", "shape", "dtype", "device", "ndim", "requires_grad", "is_cuda", "is_cpu", "layout", "is_floating_point"),
 }
 DEEPEST = 4
 MOST_MEMBERS = 64
@@ -51,7 +52,14 @@ def note_of(value: Any, use: Callable[[torch.Tensor], Use] | None, depth: int = 
     if sort is Sort.UNKNOWN or depth >= DEEPEST:
         return Note(Sort.UNKNOWN, origin=origin_of(type(value)))
     noted = {key: note_of(member, use, depth + 1) for key, member in members.items()}
-    return Note(sort, members=noted, origin=origin_of(type(value)) if sort is Sort.OBJECT else "")
+    if sort is not Sort.OBJECT:
+        return Note(sort, members=noted)
+    has_fields = isinstance(value, tuple) or (dataclasses.is_dataclass(value) and _has_only_fields(value, members))
+    return Note(sort, has_fields or None, members=noted, origin=origin_of(type(value)))
+
+
+def _has_only_fields(value: Any, members: dict[str, Any]) -> bool:
+    return {each.name for each in dataclasses.fields(value) if each.init} == members.keys()
 
 
 def members_of(value: Any) -> tuple[Sort, dict[str, Any]]:

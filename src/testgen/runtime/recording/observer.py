@@ -96,8 +96,9 @@ class CallObserver(Observer):
             if not is_last if self.watch.skips_launches else is_near or is_last:
                 entry.held.append(expectation)
         self._doubts = []
-        for entry in filter(None, self._calls.values()):
-            entry.with_reference()
+        entries = {activation: entry for activation, entry in self._calls.items() if entry}
+        for entry in entries.values():
+            entry.with_reference(entries)
             tolerance = self._tolerance if entry.held and self._tolerance != Tolerance() else None
             entry.call = replace(entry.call, has_backward=self._has_backward, tolerance=tolerance)
             # A test may expect an error, and an operator may turn an input away.

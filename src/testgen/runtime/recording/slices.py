@@ -4,14 +4,14 @@ import inspect
 import keyword
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 from torch.overrides import resolve_name
 
-from testgen.model.recording import HOLE, Computation, Hole
+from testgen.model.recording import HOLE, PEER, Computation, Hole
 from testgen.model.words import words
 from testgen.runtime.recording import files, graph, notes
 from testgen.runtime.recording.graph import Activation, Construction, Origin, Site, TorchStep, Use
@@ -44,6 +44,7 @@ class _Text:
     statements: list[str] = field(default_factory=list)
     holes: list[Hole] = field(default_factory=list)
     imports: dict[str, str] = field(default_factory=dict)
+    peers: dict[str, str] = field(default_factory=dict)
     names: dict[object, str] = field(default_factory=dict)  # of what a step or a function gave
     sites: dict[tuple[Activation, int, str], TorchStep] = field(default_factory=dict)
     taken: list[str] = field(default_factory=list)  # the known tensors in use
@@ -82,13 +83,14 @@ class Slicer:
         self._call, self._known, self._parameters, self._extracted = call, known, parameters, extracted
         self._shared = set(call.lineage) - {call}
         self._text = _Text()
+        self.peers: Mapping[Activation, tuple[str, Collection[str]]] = {}  # other operators' calls: key and parameters
         self._outputs: dict[str, str] = {}
 
     @property
     def computation(self) -> Computation | None:
         text = self._text
         return (
-            Computation(tuple(text.statements), self._outputs, tuple(text.holes), text.imports)
+            Computation(tuple(text.statements), self._outputs, tuple(text.holes), text.imports, text.peers)
             if self._outputs
             else None
         )
@@ -100,7 +102,7 @@ class Slicer:
         before = self._text.copy()
         try:
             expression = self._tensor(_without_copies(expected))
-            if not self._text.taken:
+            if not self._text.taken or (expression.startswith(f"{output}.to(") and expression.count("(") == 1):
                 raise NoReference("it doesn't depend on the operator's arguments")
         except (NoReference, RecursionError) as error:
             self._text = before
@@ -113,7 +115,12 @@ class Slicer:
         origin = use.origin
         if function := origin.returned_by:
             assert origin.inner
-            self._check_independence(function)
+            if function in self.peers and function is not self._call:
+                return self._named(function, lambda: self._peer(function)) + _subscripts(origin.path)
+            if not (self.peers and function.has_launched):  # a test's helper may call the peer
+                self._check_independence(function)
+            else:
+                return self._tensor(replace(origin.inner, sample=use.sample), name)
             before = self._text.copy()
             try:
                 return self._named(function, lambda: self._function(function)) + _subscripts(origin.path)
@@ -207,6 +214,13 @@ class Slicer:
         if step.operand and _is_method(step):
             return f"{args[0]}.{_AUGMENTED.get(step.name, step.name)}({', '.join([*args[1:], *keywords])})"
         return f"{_torch_name(step)}({', '.join([*args, *keywords])})"
+
+    def _peer(self, function: Activation) -> str:
+        key, parameters = self.peers[function]
+        given = [f"{name}={self._value(function.arguments[name], function.site, name)}" for name in parameters]
+        name = f"{PEER}{len(self._text.peers)}"
+        self._text.peers[name] = key
+        return f"{name}({', '.join(given)})"
 
     def _function(self, function: Activation) -> str:
         name = files.name_of(function.code)

@@ -1,0 +1,137 @@
+"""A contract from recorded calls and the source together."""
+
+from dataclasses import replace
+
+from testgen import contract
+from testgen.model.containers import root_of
+from testgen.model.contract import (
+    Certainty,
+    Constraint,
+    Contract,
+    Dimension,
+    Narrowing,
+    ScalarArgument,
+    TensorArgument,
+    Values,
+)
+from testgen.model.expressions import holds, names_in
+from testgen.model.findings import FindingError
+from testgen.model.words import counted, listing
+from testgen.pipeline.teaching import RECORDED, Teaching
+from testgen.recordings.lessons import Lesson, Syllabus, lesson_of, open_spec
+from testgen.source.reference import Reference
+from testgen.source.signature import signature_of
+
+
+def recorded_contract(
+    sources: contract.Sources, teaching: Teaching, reference: Reference | None, narrowing: Narrowing
+) -> Contract:
+    syllabus = teaching.syllabus_for(reference)
+    key = id(reference)
+    if key not in teaching.readings:
+        teaching.readings[key] = (
+            _inferred(replace(sources, spec=open_spec(syllabus, sources.spec)), reference),
+            reference,
+        )
+    lesson = lesson_of(syllabus, teaching.readings[key][0], sources.spec, is_exact=narrowing.as_recorded)
+    spec = lesson.spec
+    recorded = teaching.recorded if reference and reference.kind == RECORDED else None
+    if recorded and recorded.written and spec.outputs is None:
+        spec = replace(spec, outputs=recorded.written)
+    stated = replace(sources, spec=spec)
+    found = _inferred(stated, reference, replace(narrowing, guesses=0, taken=())) or _bare(stated)
+    found = _with_lesson(found, lesson, syllabus, has_reference=reference is not None)
+    if recorded:
+        found = replace(
+            found, selection=recorded.selection, selected_output=None, output_dtype=None, rounds_reference=False
+        )
+        found = replace(found, returns_none=bool(recorded.written), unreturned=())
+    elif (result := syllabus.groups[0].model.call.result) is not None:
+        found = replace(found, returns_none=result.sort == "plain" and result.value is None)
+    calls = counted(len(syllabus.calls), "call")
+    learned = f"inputs as in {calls} of {teaching.path.name}" + (
+        ", at one call's own sizes" if lesson.precedent.is_exact else ""
+    )
+    return replace(found, assumptions=(learned, *found.assumptions), gaps=(*found.gaps, *teaching.gaps(syllabus)))
+
+
+def _inferred(
+    sources: contract.Sources, reference: Reference | None, narrowing: Narrowing | None = None
+) -> Contract | None:
+    """The calls are valid whether or not the source can be followed."""
+    try:
+        return contract.infer(sources, reference, narrowing or Narrowing())
+    except FindingError:
+        return None
+
+
+def _bare(sources: contract.Sources) -> Contract:
+    spec = sources.spec
+    signature = signature_of(sources.entry).taking(set(map(root_of, [*spec.arguments, *spec.containers])))
+    passed = set(map(root_of, spec.arguments))
+    by_position = [p for p in signature.parameters if p.positional_only or not (p.default or p.keyword_only)]
+    return Contract(
+        arguments=tuple(spec.arguments.values()),
+        positional=sum(parameter.name in passed for parameter in by_position),
+        containers=spec.containers,
+        parameters=tuple(signature.names),
+        dimensions=(),
+        constraints=spec.constraints,
+        tilings=(),
+        branches=(),
+        dtypes=spec.dtypes,
+        dtype_certainty=Certainty.DECLARED,
+        init_arguments=", ".join(map(repr, spec.init_arguments or ())) or None,
+        gaps=("the source couldn't be followed, so the cases know nothing of its blocks",),
+        promises=spec.promises,
+    )
+
+
+def _with_lesson(found: Contract, lesson: Lesson, syllabus: Syllabus, *, has_reference: bool) -> Contract:
+    stated = lesson.spec.arguments
+    arguments = tuple(stated.get(argument.name, argument) for argument in found.arguments)
+    tensors = [argument for argument in arguments if isinstance(argument, TensorArgument)]
+    named = dict.fromkeys(name for tensor in tensors for size in tensor.shape for name in sorted(names_in(size)))
+    known = {dimension.name: dimension for dimension in found.dimensions}
+    # A recorded call is proof of a valid input, whatever the source seems to ask.
+    constraints = [
+        each for each in found.constraints if all(_allows(each.condition, sample) for sample in lesson.samples)
+    ]
+    conditions = {each.condition for each in constraints}
+    constraints += [Constraint(each, Certainty.GUESSED) for each in lesson.conditions if each not in conditions]
+    differentiable = found.differentiable
+    if lesson.differentiated:
+        asked = [
+            t.name for t in tensors if t.name in lesson.differentiated and t.values not in (Values.BLANK, Values.ZEROS)
+        ]
+        is_read = {t.name for t in tensors if not t.optional} if differentiable else set()
+        differentiable = tuple(name for name in asked if name in differentiable or name not in is_read)
+    varied = [
+        argument.name for argument in arguments if isinstance(argument, ScalarArgument) and argument.name in stated
+    ]
+    return replace(
+        found,
+        arguments=arguments,
+        dimensions=tuple(known.get(name, Dimension(name)) for name in dict.fromkeys([*known, *named])),
+        constraints=tuple(constraints),
+        differentiable=differentiable,
+        uncompared=tuple(name for name in found.uncompared if name in differentiable),
+        sentinel=lesson.sentinel or found.sentinel,
+        together={name: value for name, value in found.together.items() if name not in varied},
+        questions={},
+        precedent=lesson.precedent,
+        assumptions=tuple(_assumptions(found, tensors, lesson)),
+    )
+
+
+def _allows(condition: str, sample: dict[str, int]) -> bool:
+    return not names_in(condition) <= sample.keys() or holds(condition, sample)
+
+
+def _assumptions(found: Contract, tensors: list[TensorArgument], lesson: Lesson) -> list[str]:
+    guessed = listing(f"{t.name} is ({', '.join(t.shape)})" for t in tensors if t.certainty is Certainty.GUESSED)
+    notes = {
+        "guessed from the calls": guessed,
+        "kept as in the calls, since nothing shows that they may differ": listing(lesson.conditions),
+    }
+    return [f"{title}: {text}" for title, text in notes.items() if text]

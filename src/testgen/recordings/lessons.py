@@ -1,0 +1,320 @@
+"""From chosen calls to a spec of their inputs, and what they add to a contract."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from testgen.model.case import FLOATS, Scalar
+from testgen.model.containers import root_of
+from testgen.model.contract import (
+    Argument,
+    Certainty,
+    Contract,
+    ScalarArgument,
+    SizeArgument,
+    TensorArgument,
+    Values,
+)
+from testgen.model.expressions import holds, names_in
+from testgen.model.precedent import Habits, Precedent, RecordedSetting
+from testgen.model.promises import Tolerance
+from testgen.model.recording import TensorNote
+from testgen.model.spec import Spec
+from testgen.recordings import settings, sizes, tensor_values
+from testgen.recordings.calls import Axis, FlatCall, Interface, is_same, known, plain_value, varies
+from testgen.recordings.settings import CallGroup
+from testgen.recordings.sizes import Sizing
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    """The calls that one test is made from."""
+
+    groups: tuple[CallGroup, ...]  # the plainest first
+    interface: Interface
+    judged: Collection[str] | None = None  # the parameters that a reference takes
+    ties: tuple[frozenset[Axis], ...] = ()
+    kept: tuple[int, ...] = ()
+    fixed: Collection[str] = ()  # options that the reference takes only beside some of the others
+
+    @property
+    def calls(self) -> list[FlatCall]:
+        return [call for group in self.groups for call in group.calls]
+
+    def exact(self) -> "Syllabus":
+        """Only its smallest plain call."""
+        base = self.groups[0]
+        call = min(base.calls, key=lambda call: call.volume)
+        return replace(self, groups=(CallGroup((call,), dict(call.scalars)),))
+
+
+@dataclass(frozen=True)
+class Lesson:
+    spec: Spec
+    conditions: tuple[str, ...]
+    precedent: Precedent
+    samples: tuple[dict[str, int], ...]  # the sizes of each call
+    sentinel: tuple[str, str] | None
+    differentiated: tuple[str, ...]  # the tensors whose gradients a test asked for
+
+
+def constructor_arguments(call: FlatCall) -> tuple[object, ...]:
+    notes = (call.call.constructor or {}).values()
+    return tuple(
+        tuple(map(plain_value, n.members.values())) if n.members else plain_value(n)
+        for n in notes
+        if n.members or n.sort == "plain"
+    )
+
+
+def open_spec(syllabus: Syllabus, stated: Spec) -> Spec:
+    """The richest call, with its sizes left for the source to relate."""
+    group = max(syllabus.groups, key=lambda group: len(group.model.tensors))
+    model = group.model
+    dtypes = settings.tensor_dtypes(syllabus.calls) or {}
+    present = {size for tensor in model.tensors.values() for size in tensor.shape}
+    arguments: dict[str, Argument] = {
+        name: ScalarArgument(name, value, form=model.forms.get(name))
+        for name, value in group.scalars.items()
+        if not (
+            type(value) is int and value > 1 and value in present and root_of(name) not in syllabus.interface.defaults
+        )
+    }
+    ranks = {name: (len(tensor.shape), dtypes.get(name)) for name, tensor in model.tensors.items()}
+    arguments |= {
+        name: ScalarArgument(name, value)
+        for name, value in model.scalars.items()
+        if isinstance(value, tuple) and name not in arguments
+    }
+    return replace(
+        _frame(model, stated),
+        arguments=arguments | stated.arguments,
+        ranks={name: rank for name, rank in ranks.items() if name not in stated.arguments},
+        dtypes=(model.dtype,),
+        cases=(),
+        constraints=(),
+    )
+
+
+def _frame(model: FlatCall, stated: Spec) -> Spec:
+    is_module = model.call.constructor is not None
+    built = constructor_arguments(model) if is_module and stated.init_arguments is None else stated.init_arguments
+    return replace(
+        stated,
+        containers=model.containers | stated.containers,
+        init_arguments=built,
+        training=stated.training or (model.call.training and "training:" not in stated.locations),
+    )
+
+
+def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is_exact: bool = False) -> Lesson:
+    """`inferred` is the source's reading of `open_spec`."""
+    if is_exact:
+        syllabus = syllabus.exact()
+    calls, groups = syllabus.calls, syllabus.groups
+    model = groups[0].model
+    sizing = _fixed_sizing(model) if is_exact else _sizing(syllabus, inferred)
+    theirs = {argument.name: argument for argument in inferred.arguments} if inferred else {}
+    dtypes = settings.tensor_dtypes(calls) or {}
+    notes = {name: group.model.tensors[name] for group in reversed(groups) for name in group.model.tensors}
+    arguments: dict[str, Argument] = {}
+    for name in sizing.shapes:
+        tensor = TensorArgument(name, sizing.shapes[name], dtypes[name], optional=name not in model.tensors)
+        read = theirs.get(name)
+        drawn = _drawn(
+            tensor, notes[name], read if isinstance(read, TensorArgument) else None, syllabus, sizing, is_exact
+        )
+        if drawn is None:
+            return lesson_of(syllabus, inferred, stated, is_exact=True)
+        arguments[name] = drawn
+        if drawn.values is Values.EQUAL_HALVES and not is_exact:
+            sizing.conditions.append(f"({drawn.shape[-1]}) % 2 == 0")
+    starts = [each for each in arguments.values() if isinstance(each, TensorArgument) and each.values is Values.STARTS]
+    if any(getattr(arguments.get(each.limit or ""), "values", None) is not Values.LENGTHS for each in starts):
+        return lesson_of(syllabus, inferred, stated, is_exact=True)
+    arguments |= _scalars(syllabus, sizing, theirs, is_exact)
+    arguments = {name: arguments[name] for name in dict.fromkeys([*model.expressions, *arguments]) if name in arguments}
+    chosen = _settings(syllabus, sizing, arguments)
+    tested = stated.dtypes or _in_order({call.dtype for call in calls})
+    conditions = (*sizing.conditions, *chosen[0].needs)
+    smallest = calls.index(min(groups[0].calls, key=lambda call: call.volume))
+    habits = Habits(
+        sizes=tuple(each for each in sizes.habits_of(sizing) if each not in conditions),
+        dtypes=tested,
+        options=tuple(dict.fromkeys(name for setting in chosen for name in setting.options)),
+        gradients=any(call.call.has_backward for call in calls),
+        tolerances=_tolerances(calls),
+    )
+    precedent = Precedent(
+        settings=(replace(chosen[0], needs=()), *chosen[1:]),
+        habits=habits,
+        sizes={name: min(known(column)) for name, column in sizing.columns.items()} | sizing.sample(smallest),
+        origins={name: _origin(name, notes.get(name), sizing) for name in arguments if name not in stated.arguments},
+        tests=tuple(dict.fromkeys(call.call.test_file for call in calls)),
+        unfaithful=tuple(name for name, note in notes.items() if tensor_values.may_have_structure(note)),
+        is_exact=is_exact,
+    )
+    spec = replace(_frame(model, stated), arguments=arguments | stated.arguments, dtypes=tested)
+    differentiated = (n for call in calls if call.call.has_backward for n, t in call.tensors.items() if t.requires_grad)
+    return Lesson(
+        spec,
+        tuple(dict.fromkeys(conditions)),
+        precedent,
+        tuple(map(sizing.sample, range(len(groups[0].calls)))),
+        _sentinel(arguments, calls),
+        tuple(dict.fromkeys(differentiated)),
+    )
+
+
+def _in_order(dtypes: Collection[str]) -> tuple[str, ...]:
+    return tuple(sorted(dtypes, key=lambda dtype: ((*FLOATS, dtype).index(dtype), dtype)))
+
+
+def _fixed_sizing(call: FlatCall) -> Sizing:
+    return Sizing([call], shapes={name: tuple(map(str, tensor.shape)) for name, tensor in call.tensors.items()})
+
+
+def _sizing(syllabus: Syllabus, inferred: Contract | None) -> Sizing:
+    model = syllabus.groups[0].model
+    built = [
+        each for value in constructor_arguments(model) for each in (value if isinstance(value, tuple) else [value])
+    ]
+    built += [size for weight in model.call.weights.values() for size in weight.shape]
+    fixed = {size for size in built if type(size) is int and size > 1} | set(syllabus.kept)
+    sizing = sizes.sizing_of(syllabus.calls, inferred, fixed, model.call.arguments)
+    for tie in syllabus.ties:
+        sizing.tie([sizing.shapes[name][axis] for name, axis in sorted(tie) if name in sizing.shapes])
+    return sizing
+
+
+def _drawn(
+    tensor: TensorArgument,
+    note: TensorNote,
+    inferred: TensorArgument | None,
+    syllabus: Syllabus,
+    sizing: Sizing,
+    is_exact: bool,
+) -> TensorArgument | None:
+    name = tensor.name
+    is_judged = syllabus.judged is not None and root_of(name) in syllabus.judged
+    if name in sizing.doubtful and not is_judged:  # else the reference would turn a wrong shape away
+        tensor = replace(tensor, certainty=Certainty.GUESSED)
+    if "float" in note.dtype or "complex" in note.dtype:
+        return tensor_values.with_floats(tensor, note, inferred, may_vary=is_judged)
+    if is_exact:
+        return tensor_values.as_recorded(tensor, note)
+    drawn = tensor_values.with_integers(tensor, [call.tensors.get(name) for call in sizing.calls], inferred, sizing)
+    if drawn and drawn.limit and drawn.values is not Values.STARTS and not names_in(drawn.limit) <= set(sizing.columns):
+        return None
+    return drawn and replace(drawn, certainty=max(drawn.certainty, tensor.certainty, key=list(Certainty).index))
+
+
+def _scalars(syllabus: Syllabus, sizing: Sizing, theirs: dict[str, Argument], is_exact: bool) -> dict[str, Argument]:
+    groups, calls = syllabus.groups, syllabus.calls
+    base = groups[0]
+    spans = {} if is_exact else settings.size_arguments(calls)
+
+    def product(span: tuple[Axis, ...]) -> str:
+        parts = [sizing.shapes[name][axis] for name, axis in span]
+        for part in parts:
+            sizing.like(sizing.vector_of(part))
+        return " * ".join(
+            part if part.isalnum() or part.isidentifier() or len(parts) == 1 else f"({part})" for part in parts
+        )
+
+    found: dict[str, Argument] = {}
+    for name in (name for name in base.model.scalars if name not in sizing.shapes):
+        values = [call.scalars.get(name) for call in calls]
+        read = theirs.get(name)
+        is_number = all(type(value) is int for value in values) and not is_exact
+        size = read.size if is_number and isinstance(read, SizeArgument) and isinstance(read.size, str) else None
+        if size and (name in spans or len(set(values)) == 1) and list(sizing.vector_of(size)) == values:
+            found[name] = SizeArgument(name, size)
+            continue
+        if name not in base.scalars or (name in spans and isinstance(spans[name], list)):
+            if span := spans.get(name):
+                found[name] = SizeArgument(name, tuple(map(product, span)) if isinstance(span, list) else product(span))
+                continue
+            sizing.conditions += _pinned(base.model.scalars[name], sizing)
+        options = list(
+            {
+                repr(value): value for value in (each.scalars.get(name, base.model.scalars[name]) for each in groups)
+            }.values()
+        )
+        default = syllabus.interface.defaults.get(name, ...)
+        if len(options) == 1 and is_same(options[0], default) and name not in syllabus.fixed:
+            continue  # it is left to the source, which may vary it
+        form = next((call.forms[name] for call in calls if name in call.forms), None)
+        found[name] = ScalarArgument(name, options[0], tuple(options[1:]), form=form)
+        if (
+            not is_exact
+            and len(options) == 1
+            and not (isinstance(read, ScalarArgument) and read.certainty is Certainty.INFERRED)
+        ):
+            sizing.conditions += _pinned(options[0], sizing) if default is ... else []
+    return found
+
+
+def _pinned(value: Scalar, sizing: Sizing) -> list[str]:
+    """An integer that always equals a size may be meant to."""
+    numbers = [each for each in (value if isinstance(value, tuple) else [value]) if type(each) is int and each > 1]
+    constant = {name: known(column)[0] for name, column in sizing.columns.items() if not varies(column)}
+    return [f"{name} == {size}" for name, size in constant.items() if size in numbers]
+
+
+def _settings(syllabus: Syllabus, sizing: Sizing, arguments: dict[str, Argument]) -> list[RecordedSetting]:
+    base, calls = syllabus.groups[0], syllabus.calls
+    loose = sizes.loose_dimensions(sizing)
+    found = []
+    for group in syllabus.groups:
+        numbers = [calls.index(call) for call in group.calls]
+        options: dict[str, Scalar] = {name: True for name in group.model.tensors if name not in base.model.tensors}
+        scalars = {n: v for n, v in group.scalars.items() if isinstance(arguments.get(n), ScalarArgument)}
+        changed = {name: value for name, value in scalars.items() if not is_same(value, base.scalars.get(name))}
+        # The source was read only with the plainest call's options.
+        is_unread = any(isinstance(value, bool | str) for value in changed.values())
+        equal = sizes.equalities(sizing, numbers)
+        needs = [each for each in equal if loose & names_in(each)]
+        if is_unread and syllabus.judged is None:
+            needs += [each for each in sizes.equalities(sizing, range(len(calls))) if each in equal]
+        samples = [sizing.sample(number) for number in numbers]
+        for name in samples[0]:
+            wishes = [f"{name} % {value} == 0" for value in changed.values() if type(value) is int and value > 1]
+            if any(map(tensor_values.is_offsets, group.model.tensors.values())):
+                wishes.append(f"{name} == 1")
+            needs += [wish for wish in wishes if all(holds(wish, sample) for sample in samples)]
+        test = group.model.call.test_function
+        found.append(
+            RecordedSetting(
+                options | changed, tuple(dict.fromkeys(needs)), test.partition("::")[2] or os.path.basename(test)
+            )
+        )
+    return found
+
+
+def _tolerances(calls: Sequence[FlatCall]) -> dict[str, Tolerance]:
+    found: dict[str, Tolerance] = {}
+    for call in calls:
+        if call.call.tolerance:
+            found[call.dtype] = call.call.tolerance.joined(found.get(call.dtype))
+    return found
+
+
+def _sentinel(arguments: dict[str, Argument], calls: Sequence[FlatCall]) -> tuple[str, str] | None:
+    """An index tensor that held a negative number, and the argument that names that number."""
+    for tensor in arguments.values():
+        if isinstance(tensor, TensorArgument) and tensor.values is Values.INDEX:
+            for call in (call for call in calls if tensor.name in call.tensors and call.tensors[tensor.name].low < 0):
+                mark = int(call.tensors[tensor.name].low)
+                named = [name for name, value in call.scalars.items() if is_same(value, mark)]
+                passed = [name for name in named if name in arguments]
+                return tensor.name, next(iter(passed), str(mark))
+    return None
+
+
+def _origin(name: str, note: TensorNote | None, sizing: Sizing) -> str:
+    if note is None:
+        return "as recorded"
+    made = f"; made by {', '.join(note.made_by)}" if note.made_by and "unseen" not in note.made_by else ""
+    shape = "shape from the source, as recorded" if name in sizing.from_source else "shape from the calls"
+    return f"{shape}, such as {list(note.shape)}{made}"

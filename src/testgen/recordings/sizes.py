@@ -1,0 +1,214 @@
+"""From the calls' shapes to named dimensions and how they relate.
+
+Two axes are kept apart only where the calls or the source show that they may differ. Tying them can cost a bug, and
+parting them wrongly makes an invalid input.
+"""
+
+import itertools
+import keyword
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from testgen.model.contract import Certainty, Contract, TensorArgument
+from testgen.model.expressions import FUNCTIONS, evaluate, names_in
+from testgen.recordings.calls import Axis, FlatCall, Vector, agrees, axes_of, known, varies
+
+_RESERVED = {"id", "why", "dtype", "l", "O", "I", "count", "index", "values", *FUNCTIONS}
+_LETTERS = "MNKBHDPQRSTUVW"
+_DIVISORS = (2, 4, 8, 16, 32, 64, 128, 256)
+_LEAST_ALIGNED = 8  # that a smaller size is even says nothing
+_USUAL_LEAST = 16
+
+
+@dataclass
+class Sizing:
+    calls: Sequence[FlatCall]
+    columns: dict[str, Vector] = field(default_factory=dict)  # by dimension
+    shapes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    from_source: set[str] = field(default_factory=set)  # tensors whose shapes the source gives too
+    doubtful: set[str] = field(default_factory=set)  # tensors with a size that may follow from others unseen
+    conditions: list[str] = field(default_factory=list)
+
+    def vector_of(self, expression: str) -> Vector:
+        return tuple(_value(expression, self.sample(number)) for number in range(len(self.calls)))
+
+    def sample(self, number: int) -> dict[str, int]:
+        return {name: size for name, column in self.columns.items() if (size := column[number]) is not None}
+
+    def like(self, vector: Vector) -> str | None:
+        """The dimension that has these sizes. Where several have, they become one."""
+        names = [name for name, column in self.columns.items() if agrees(vector, column)]
+        self.tie(names)
+        return next(iter(names), None)
+
+    def tie(self, sizes: Collection[str]) -> None:
+        first, *others = [*dict.fromkeys(sizes)] or [""]
+        pairs = (f"{first} == {other}" for other in others if agrees_where_known(*map(self.vector_of, (first, other))))
+        self.conditions += [each for each in pairs if each not in self.conditions]
+
+    def relation(self, vector: Vector, numbers: Collection[int] = ()) -> str | None:
+        """The simplest expression that has these sizes."""
+        return next(
+            (text for text in _expressions(self.columns, numbers) if agrees(vector, self.vector_of(text))), None
+        )
+
+
+def agrees_where_known(a: Vector, b: Vector) -> bool:
+    shared = [(x, y) for x, y in zip(a, b, strict=True) if x is not None and y is not None]
+    return bool(shared) and all(x == y for x, y in shared)
+
+
+def _value(expression: str, sizes: dict[str, int]) -> int | None:
+    try:
+        return int(evaluate(expression, sizes))
+    except (KeyError, ArithmeticError, ValueError, TypeError):
+        return None
+
+
+def _expressions(columns: dict[str, Vector], numbers: Collection[int]) -> Iterator[str]:
+    names = [name for name, column in columns.items() if max(known(column)) > 1]
+    yield from (f"{name} + 1" for name in columns)
+    yield from (f"{name} - 1" for name in names)
+    yield from (f"{a} * {b}" for a, b in itertools.combinations(names, 2))
+    for number in dict.fromkeys([*numbers, 2]):
+        yield from (f"{number} * {name}" for name in names)
+        yield from (f"cdiv({name}, {number})" for name in names)
+    yield from (f"{a} + {b}" for a, b in itertools.combinations(names, 2))
+    yield from (f"{a} * {b} * {c}" for a, b, c in itertools.combinations(names, 3))
+    varying = [name for name in names if varies(columns[name])]
+    for number in 3, *_DIVISORS[1:]:
+        yield from (f"{number} * {name}" for name in varying)
+        yield from (f"cdiv({name}, {number})" for name in varying)
+    yield from (f"{a} * {a}" for a in varying)
+
+
+def sizing_of(
+    calls: Sequence[FlatCall], inferred: Contract | None, fixed: Collection[int], taken: Collection[str]
+) -> Sizing:
+    """`inferred` is the source's own reading. `fixed` are the sizes that a module is built with."""
+    sizing = Sizing(calls)
+    axes = axes_of(calls)
+    ranks = {name: len(tensor.shape) for call in calls for name, tensor in call.tensors.items()}
+    sure = [t for t in (inferred.tensors if inferred else ()) if t.certainty is not Certainty.GUESSED or t.limit]
+    _take_from_source(sizing, [tensor for tensor in sure if ranks.get(tensor.name) == len(tensor.shape)], axes)
+    numbers = [v for v in calls[0].scalars.values() if type(v) is int and v > 1]
+    # The tensors that carry the data name the dimensions, and the others follow from them.
+    others = sorted(
+        (name for name in ranks if name not in sizing.shapes), key=lambda name: (name != calls[0].leading, -ranks[name])
+    )
+    for name in others:
+        is_first = not sizing.columns
+        vectors = [axes[name, axis] for axis in range(ranks[name])]
+        earlier = Sizing(calls, dict(sizing.columns), conditions=sizing.conditions)
+        shape = []
+        for vector in vectors:
+            size = None
+            if not varies(vector) and known(vector)[0] in (*fixed, *(() if is_first else (1,))):
+                size = str(known(vector)[0]) if known(vector)[0] > 1 or not earlier.like(vector) else None
+            size = size or (earlier if is_first and max(known(vector)) < _USUAL_LEAST else sizing).like(vector)
+            if size is None and not is_first:
+                size = _exact(sizing.relation(vector, numbers), vector, sizing)
+                if size is None or not varies(vector):
+                    sizing.doubtful.add(name)
+            if size is None:
+                size = _name_for(vector, calls, {*taken, *sizing.columns})
+                sizing.columns[size] = vector
+            shape.append(size)
+        sizing.shapes[name] = tuple(shape)
+    _fix(sizing, fixed)
+    sizing.shapes = {name: sizing.shapes[name] for name in ranks}
+    return sizing
+
+
+def _exact(expression: str | None, vector: Vector, sizing: Sizing) -> str | None:
+    """A quotient that never left a remainder may not allow one."""
+    if expression is None or not expression.startswith("cdiv("):
+        return expression
+    name, divisor = expression[5:-1].split(", ")
+    if any(size and size % int(divisor) for size, own in zip(sizing.columns[name], vector, strict=True) if own):
+        return expression
+    sizing.conditions.append(f"{name} % {divisor} == 0")
+    return f"{name} // {divisor}"
+
+
+def _take_from_source(sizing: Sizing, tensors: list[TensorArgument], axes: dict[Axis, Vector]) -> None:
+    """Each shape that fits every call."""
+    for tensor in sorted(
+        tensors, key=lambda tensor: not all(size.isidentifier() or size.isdigit() for size in tensor.shape)
+    ):
+        trial = Sizing(sizing.calls, dict(sizing.columns))
+        for axis, size in enumerate(tensor.shape):
+            name, _, shift = size.partition(" + ")
+            if name.isidentifier() and (shift.isdigit() or not shift):
+                own = [each and each - int(shift or 0) for each in axes[tensor.name, axis]]
+                before = trial.columns.get(name, own)
+                trial.columns[name] = tuple(a if a is not None else b for a, b in zip(before, own, strict=True))
+        is_sound = all(min(known(column)) > 0 for column in trial.columns.values())
+        if is_sound and all(
+            agrees(axes[tensor.name, axis], trial.vector_of(size)) for axis, size in enumerate(tensor.shape)
+        ):
+            sizing.columns, sizing.shapes[tensor.name] = trial.columns, tensor.shape
+            sizing.from_source.add(tensor.name)
+
+
+def _fix(sizing: Sizing, fixed: Collection[int]) -> None:
+    """A size that the module was built with stays, unless the source shows that another axis is that size."""
+    spelt = {int(size) for name in sizing.from_source for size in sizing.shapes[name] if size.isdigit()}
+    for name, column in sizing.columns.items():
+        if not varies(column) and (size := known(column)[0]) in fixed and size > 1 and size not in spelt:
+            sizing.conditions.append(f"{name} == {size}")
+
+
+def _name_for(vector: Vector, calls: Sequence[FlatCall], taken: Collection[str]) -> str:
+    theirs = [name for call in calls for name in call.call.names]
+    alike = (n for n in theirs if agrees_where_known(vector, tuple(call.call.names.get(n) for call in calls)))
+    spare = (*alike, *_LETTERS, *(f"D{number}" for number in range(len(taken) + 1)))
+    return next(
+        n
+        for n in spare
+        if n.isascii() and len(n) < 16 and n not in {*taken, *_RESERVED} and not keyword.issoftkeyword(n)
+    )
+
+
+def habits_of(sizing: Sizing) -> list[str]:
+    """What held in every call."""
+    found = equalities(sizing, range(len(sizing.calls)))
+    for name, column in sizing.columns.items():
+        sizes = known(column)
+        least, most = min(sizes), max(sizes)
+        if most == 1:
+            found.append(f"{name} == 1")
+        elif least > 1:
+            found.append(f"{name} >= {_USUAL_LEAST if least >= _USUAL_LEAST else 2}")
+        if most >= _LEAST_ALIGNED:
+            found.append(f"{name} <= {most}")
+        if least >= _LEAST_ALIGNED:
+            divisors = [divisor for divisor in _DIVISORS if math.gcd(*sizes) % divisor == 0 and divisor <= 64]
+            found += [f"{name} % {divisor} == 0" for divisor in divisors[-1:]]
+            if all(size.bit_count() == 1 for size in sizes):
+                found.append(f"{name} == next_power_of_2({name})")
+    return found
+
+
+def equalities(sizing: Sizing, numbers: Collection[int]) -> list[str]:
+    """Between dimensions, in these calls. Small sizes are equal by chance."""
+    columns = {name: tuple(column[number] for number in numbers) for name, column in sizing.columns.items()}
+    pairs = itertools.combinations([name for name in columns if known(columns[name])], 2)
+    found = []
+    for a, b in pairs:
+        is_chance = max(known(columns[a])) < _LEAST_ALIGNED and not varies(columns[a]) and _share_a_tensor(sizing, a, b)
+        if agrees_where_known(columns[a], columns[b]) and not is_chance:
+            found.append(f"{a} == {b}")
+    return found
+
+
+def _share_a_tensor(sizing: Sizing, a: str, b: str) -> bool:
+    return any({a, b} <= {name for size in shape for name in names_in(size)} for shape in sizing.shapes.values())
+
+
+def loose_dimensions(sizing: Sizing) -> set[str]:
+    """Those that only one further tensor has, and that the source says nothing of."""
+    holders = {name: [t for t, shape in sizing.shapes.items() if name in shape] for name in sizing.columns}
+    settled = {*sizing.from_source, sizing.calls[0].leading}
+    return {name for name, tensors in holders.items() if len(tensors) == 1 and tensors[0] not in settled}

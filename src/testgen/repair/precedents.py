@@ -1,0 +1,62 @@
+"""Where inputs that were generalised from recorded calls prove invalid, go back towards those calls."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from testgen.model.case import Case
+from testgen.model.expressions import holds
+from testgen.model.findings import Code
+from testgen.model.repair import Change, Repair
+from testgen.repair.attempt import Attempt, cause
+from testgen.repair.doubt import excuse
+
+_INVALID = (Code.BAD_REFERENCE, Code.INPUT_REJECTED)
+
+
+def as_in_the_calls(attempt: Attempt) -> Iterator[Repair]:
+    precedent = attempt.contract.precedent
+    if precedent is None or precedent.is_exact or not attempt.is_new:
+        return
+    turned_away = list(attempt.showing(lambda finding: finding.code in _INVALID))
+    learned: list[Repair] = []
+    for case, finding in turned_away:
+        if any(repair.change is Change.REQUIRE and not holds(str(repair.value), case.totals) for repair in learned):
+            continue
+        why = f"the reference takes no others ({cause(finding)})"
+        if precedent.habits.departures(case) and attempt.working:
+            learned.append(Repair(Change.WITHOUT_CASE, case.id, f"the reference doesn't take it ({cause(finding)})"))
+        else:
+            learned += _conditions(attempt, case, precedent.habits.broken_by(case), why)
+    known = {repair.essence for repair in attempt.plan.repairs}
+    yield from learned
+    doubted = excuse(attempt.contract, attempt.plan, attempt.outcome)
+    refusal = next((each for each in doubted.findings if each.code in (*_INVALID, Code.UNKNOWN_INPUTS)), None)
+    if refusal and all(repair.essence in known for repair in learned):
+        yield Repair(Change.AS_RECORDED, 1, f"other sizes may be invalid ({cause(refusal)})")
+
+
+def _conditions(attempt: Attempt, case: Case, broken: list[str], why: str) -> Iterator[Repair]:
+    """The fewest of the calls' habits with which the case is taken."""
+
+    def is_taken(conditions: list[str]) -> bool:
+        sizes = attempt.resizer.nearest(case.sizes, conditions)
+        if sizes is None:
+            return False
+        findings = attempt.probe(replace(case, sizes=sizes)).findings
+        return not any(finding.code in _INVALID for finding in findings)
+
+    needed = next(([each] for each in broken if is_taken([each])), None)
+    if needed is None:
+        if not broken or not is_taken(broken):
+            if attempt.working and case.options:
+                yield Repair(Change.WITHOUT_CASE, case.id, why)
+            return
+        needed = broken
+        for condition in reversed(broken):
+            if is_taken(rest := [each for each in needed if each != condition]):
+                needed = rest
+    for condition in needed:
+        if all(holds(condition, other.totals) for other in attempt.working):
+            yield Repair(Change.REQUIRE, condition, why)
+        else:  # it goes with this case's options, and the others mustn't lose their sizes to it
+            yield Repair(Change.RESIZE, f"{case.id}: {condition}", why)
