@@ -9,7 +9,7 @@ from typing import Any
 
 def testgen(*arguments: object, environment: dict[str, str] | None = None) -> list[dict[str, Any]]:
     """The results of one command."""
-    command = [sys.executable, "-m", "testgen", *map(str, arguments), "--json"]
+    command = [sys.executable, "-m", "testgen", str(arguments[0]), "--json", *map(str, arguments[1:])]
     process = subprocess.run(command, capture_output=True, check=False, env=os.environ | (environment or {}))
     results: list[dict[str, Any]] = json.loads(process.stdout)["results"]
     return results

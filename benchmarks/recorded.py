@@ -19,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import libcst as cst
 from harness import summary, testgen
 
 from testgen.source import kinds
@@ -50,6 +51,9 @@ def as_operator(definition: Definition, pattern: str) -> Operator | None:
     if not re.fullmatch(pattern, file) or definition.name.startswith("_") or definition.value is not None:
         return None
     graph = CallGraph(definition.module)
+    is_callable = kinds.is_autograd_function(definition) or kinds.is_module_class(definition)
+    if isinstance(definition.node, cst.ClassDef) and not is_callable:
+        return None
     if graph.language(definition) or not graph.kernels(definition):
         return None
     return file, definition.name + (".apply" if kinds.is_autograd_function(definition) else "")
@@ -74,6 +78,7 @@ def main() -> None:
     parser.add_argument("library", type=Path)
     parser.add_argument("results", type=lambda text: Path(text).resolve())
     parser.add_argument("--tests", action="append", default=[], help="a pattern for its test files")
+    parser.add_argument("--skip", help="a regular expression for the names of test files to leave out")
     parser.add_argument("--operators", default=".*", help="a regular expression for its operators' files")
     parser.add_argument("--scripts", help="a pattern for files that run their own test")
     parser.add_argument("--count", type=int, default=40, help="how many to take, evenly spaced")
@@ -88,6 +93,7 @@ def main() -> None:
         operators = {(str(file), ""): [file] for file in Path().glob(options.scripts)}
     else:
         tests = sorted(test for pattern in options.tests for test in Path().glob(pattern))
+        tests = [test for test in tests if not (options.skip and re.search(options.skip, test.name))]
         operators = called_operators(tests, options.operators)
     every, count = sorted(operators), min(options.count, len(operators))
     sample = [every[number * len(every) // count] for number in range(count)]
@@ -96,7 +102,7 @@ def main() -> None:
     # One at a time, since two files may add to the same recording.
     for test in sorted({test for operator in sample for test in operators[operator]}):
         words = [test] if options.scripts else ["pytest", "-q", test]
-        first = kept(options.results / f"record_{name_of(test)}.json", "record", "--json", "--", *words)[0]
+        first = kept(options.results / f"record_{name_of(test)}.json", "record", "--", *words)[0]
         print(f"recorded {test}: {first['status']}, {first['seconds']} s", flush=True)
 
     def generate(operator: Operator) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class CallObserver(Observer):
         self._keys = itertools.count()
         self._spent: Counter[str] = Counter()
         self._test = os.environ.get(_TEST) or os.path.abspath(sys.argv[0])
+        self._is_under_pytest = False
         self._reset()
         backward.install(self._runs_backward)
         self.tracer.start()
@@ -47,6 +48,7 @@ class CallObserver(Observer):
     def pytest_plugin(self) -> object:
         from testgen.runtime.recording.selection import Selection  # only a suite has pytest
 
+        self._is_under_pytest = True
         self.tracer.stop()
         return Selection(self)
 
@@ -69,7 +71,8 @@ class CallObserver(Observer):
 
     def begin(self) -> None:
         super().begin()
-        seed_everything()
+        if not self._is_under_pytest:  # whose plugin says when a test starts, so that imports aren't traced
+            self.start_test(self._test)
 
     @property
     def is_cut_short(self) -> bool:
