@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from types import SimpleNamespace
 
 import libcst as cst
 
@@ -13,7 +14,7 @@ from testgen.contract.tracing.errors import SKIPPABLE
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter, Reached
 from testgen.contract.tracing.trace import CallTrace, Learned, WouldRaise
-from testgen.contract.tracing.values import UNKNOWN, Tensor, TracedFrame, Value, leaves
+from testgen.contract.tracing.values import UNKNOWN, Instance, Tensor, TracedFrame, Value, leaves
 from testgen.contract.walker import Walker
 from testgen.model.case import FLOATS
 from testgen.model.contract import TensorArgument
@@ -38,6 +39,12 @@ def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: boo
     walker = Walker(graph, entry, stated_structure(graph.module, entry, spec), [], spec)
     if not kinds.is_module_class(entry) or not (init_inputs or spec.init_arguments):
         return walker
+    if any(isinstance(each, SimpleNamespace) for each in spec.init_arguments or ()):  # a recorded configuration
+        given = [
+            Instance(None, vars(each)) if isinstance(each, SimpleNamespace) else each
+            for each in spec.init_arguments or ()
+        ]
+        return replace(walker, init_arguments=given)
     declared = spec.init_arguments or _result_of(graph, "get_init_inputs")
     required = kinds.required_constructor_arguments(entry)
     if isinstance(declared, list | tuple) and len(declared) >= len(required) and all(map(is_literal, leaves(declared))):

@@ -171,6 +171,7 @@ class Contract:
     traits: frozenset[Trait] = frozenset()
     explicit_cases: tuple[ExplicitCase, ...] = ()
     init_arguments: str | None = None  # the constructor's arguments, as source
+    weights: dict[str, str] = field(default_factory=dict)  # arguments that stand in for a module's, and its names
     questions: dict[str, str] = field(default_factory=dict)  # by argument: what only a spec can answer
     assumptions: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()

@@ -72,7 +72,7 @@ class InferredInputs:
         assumptions = list(contract.assumptions)
         if dtypes != contract.dtypes:
             assumptions.append(f"by the `dtypes` setting, only {listing(dtypes)}")
-        if kinds.is_module_class(self.subject.entry):
+        if kinds.is_module_class(self.subject.entry) and not contract.precedent:
             assumptions.append(mode_note(self.subject.spec))
         return replace(contract, dtypes=dtypes, assumptions=tuple(assumptions))
 
@@ -82,7 +82,7 @@ class InferredInputs:
     def oracle(self, reference: Reference, contract: Contract) -> Oracle:
         reference = passing_on(reference, self.subject.entry, contract.parameters)
         _, present = copy_for_inputs(self.subject, contract)
-        return oracles.copy_reference(reference, contract.passed, RESERVED_NAMES, present)
+        return oracles.copy_reference(reference, [*contract.passed, *contract.weights], RESERVED_NAMES, present)
 
     def module(self, reference: Reference | None, contract: Contract, oracle: Oracle | None) -> ModuleSetup | None:
         entry = self.subject.entry
@@ -106,7 +106,7 @@ class InferredInputs:
         plan = planning.plan(contract, _judge(reference), narrowing_of(repairs))
         gaps = list(plan.gaps)
         module = self.module(reference, contract, oracle)
-        if module and holds_weights(self.subject.entry) and not module.has_weights:
+        if module and holds_weights(self.subject.entry) and not module.has_weights and not contract.weights:
             gaps.append("the module's weights keep their first values, since the reference has none to match")
         if self.subject.operator.has_backward and not contract.differentiable:
             gaps.append("gradients aren't checked")

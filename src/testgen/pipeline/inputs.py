@@ -89,7 +89,7 @@ def module_setup(subject: Subject, oracle: Oracle | None, contract: Contract, *,
         init_arguments=contract.init_arguments or "",
         reference=oracle.callee if oracle and oracle.is_module else None,
         has_weights=has_weights,
-        training=subject.spec.training,
+        training=contract.precedent.training if contract.precedent else subject.spec.training,
         moves=has_weights and contract.dtypes != ("float32",),
         successor="ModelNew" if entry.name == "Model" and "ModelNew" not in entry.module.bindings else None,
     )

@@ -18,7 +18,8 @@ from testgen.model.expressions import holds, names_in
 from testgen.model.findings import FindingError
 from testgen.model.words import counted, listing
 from testgen.pipeline.teaching import RECORDED, Teaching
-from testgen.recordings.lessons import Lesson, Syllabus, lesson_of, open_spec
+from testgen.recordings import constructors
+from testgen.recordings.lessons import Lesson, lesson_of, open_spec
 from testgen.source.reference import Reference
 from testgen.source.signature import signature_of
 
@@ -27,20 +28,21 @@ def recorded_contract(
     sources: contract.Sources, teaching: Teaching, reference: Reference | None, narrowing: Narrowing
 ) -> Contract:
     syllabus = teaching.syllabus_for(reference)
-    key = id(reference)
+    key, model = id(reference), syllabus.groups[0].model
+    followed = None if model.weights else reference  # it takes the module's weights, which inference doesn't pass
     if key not in teaching.readings:
-        teaching.readings[key] = (
-            _inferred(replace(sources, spec=open_spec(syllabus, sources.spec)), reference),
-            reference,
-        )
+        reading = _inferred(replace(sources, spec=open_spec(syllabus, sources.spec)), followed)
+        teaching.readings[key] = reading, reference
     lesson = lesson_of(syllabus, teaching.readings[key][0], sources.spec, is_exact=narrowing.as_recorded)
-    spec = lesson.spec
+    spec = replace(
+        lesson.spec, arguments={n: each for n, each in lesson.spec.arguments.items() if n not in lesson.weights}
+    )
     recorded = teaching.recorded if reference and reference.kind == RECORDED else None
     if recorded and recorded.written and spec.outputs is None:
         spec = replace(spec, outputs=recorded.written)
     stated = replace(sources, spec=spec)
-    found = _inferred(stated, reference, replace(narrowing, guesses=0, taken=())) or _bare(stated)
-    found = _with_lesson(found, lesson, syllabus, has_reference=reference is not None)
+    found = _inferred(stated, followed, replace(narrowing, guesses=0, taken=())) or _bare(stated)
+    found = replace(_with_lesson(found, lesson), init_arguments=constructors.source(model.call))
     if recorded:
         found = replace(
             found, selection=recorded.selection, selected_output=None, output_dtype=None, rounds_reference=False
@@ -81,15 +83,15 @@ def _bare(sources: contract.Sources) -> Contract:
         branches=(),
         dtypes=spec.dtypes,
         dtype_certainty=Certainty.DECLARED,
-        init_arguments=", ".join(map(repr, spec.init_arguments or ())) or None,
         gaps=("the source couldn't be followed, so the cases know nothing of its blocks",),
         promises=spec.promises,
     )
 
 
-def _with_lesson(found: Contract, lesson: Lesson, syllabus: Syllabus, *, has_reference: bool) -> Contract:
+def _with_lesson(found: Contract, lesson: Lesson) -> Contract:
     stated = lesson.spec.arguments
     arguments = tuple(stated.get(argument.name, argument) for argument in found.arguments)
+    arguments += tuple(stated[name] for name in lesson.weights)
     tensors = [argument for argument in arguments if isinstance(argument, TensorArgument)]
     named = dict.fromkeys(name for tensor in tensors for size in tensor.shape for name in sorted(names_in(size)))
     known = {dimension.name: dimension for dimension in found.dimensions}
@@ -104,7 +106,9 @@ def _with_lesson(found: Contract, lesson: Lesson, syllabus: Syllabus, *, has_ref
         asked = [
             t.name for t in tensors if t.name in lesson.differentiated and t.values not in (Values.BLANK, Values.ZEROS)
         ]
-        is_read = {t.name for t in tensors if not t.optional} if differentiable else set()
+        is_read = (
+            {t.name for t in tensors if not t.optional and t.name not in lesson.weights} if differentiable else set()
+        )
         differentiable = tuple(name for name in asked if name in differentiable or name not in is_read)
     varied = [
         argument.name for argument in arguments if isinstance(argument, ScalarArgument) and argument.name in stated
@@ -118,6 +122,7 @@ def _with_lesson(found: Contract, lesson: Lesson, syllabus: Syllabus, *, has_ref
         uncompared=tuple(name for name in found.uncompared if name in differentiable),
         sentinel=lesson.sentinel or found.sentinel,
         together={name: value for name, value in found.together.items() if name not in varied},
+        weights=lesson.weights,
         questions={},
         precedent=lesson.precedent,
         assumptions=tuple(_assumptions(found, tensors, lesson)),

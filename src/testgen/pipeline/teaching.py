@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,11 +13,11 @@ import libcst as cst
 from testgen.model.containers import root_of
 from testgen.model.contract import Contract
 from testgen.model.findings import FindingError
-from testgen.model.recording import Note, RecordedCall, Sort
+from testgen.model.recording import SELF, RecordedCall
 from testgen.model.spec import Spec
 from testgen.model.words import counted
-from testgen.recordings import reference_text, settings
-from testgen.recordings.calls import FlatCall, Interface, Unusable, flattened, is_same
+from testgen.recordings import constructors, reference_text, settings
+from testgen.recordings.calls import FlatCall, Interface, Unusable, flattened, is_same, with_weights
 from testgen.recordings.computations import Formula, formula_for, returned
 from testgen.recordings.lessons import Syllabus
 from testgen.recordings.settings import CallGroup
@@ -55,9 +56,12 @@ class Teaching:
     @cached_property
     def recorded(self) -> RecordedReference | None:
         formulas = {}
-        for group in self.groups:
-            formula = formula_for(group.calls, self.calls)
-            if formula and self._definitions(formula) is not None:
+        texts = " ".join(repr(call.call.reference) for call in self.calls)
+        calls = [with_weights(call, re.findall(rf"{SELF}\.(\w+)", texts)) for call in self.calls]
+        every = settings.grouped(calls)
+        for group in every:
+            formula = formula_for(group.calls, calls)
+            if formula and SELF not in formula.names and self._definitions(formula) is not None:
                 formulas[id(group)] = formula
         if not formulas:
             return None
@@ -67,7 +71,7 @@ class Teaching:
             clashes = any(ours.imports.get(name, origin) != origin for name, origin in theirs.imports.items())
             return _outline(ours) == _outline(theirs) and not clashes
 
-        groups = settings.chosen([group for group in self.groups if id(group) in formulas], goes_with)
+        groups = settings.chosen([group for group in every if id(group) in formulas], goes_with)
         return self._as_reference(groups, [formulas[id(group)] for group in groups])
 
     def _as_reference(self, groups: list[CallGroup], formulas: list[Formula]) -> RecordedReference:
@@ -81,6 +85,8 @@ class Teaching:
         ties = tuple(tie for formula in formulas for tie in formula.ties)
         kept = tuple(size for formula in formulas for size in formula.kept)
         fixed = [name for name in parameters if any(name not in formula.names for formula in formulas)]
+        if groups[0].model.weights:  # inference can't follow such a reference, and so can't tell what it takes
+            fixed = list(groups[0].scalars)
         syllabus = Syllabus(tuple(groups), self.interface, parameters, ties, kept, fixed)
         picked = returned(formulas[0])
         return RecordedReference(
@@ -130,8 +136,9 @@ class Teaching:
         return flattened(replace(call.call, arguments=arguments), self.interface)
 
     def gaps(self, syllabus: Syllabus) -> list[str]:
-        used = {group.switches for group in syllabus.groups}
-        left = [group for group in self.groups if group.switches not in used]
+        used = {id(call.call) for call in syllabus.calls}
+        kinds = {group.switches for group in self.groups if any(id(call.call) in used for call in group.calls)}
+        left = [group for group in self.groups if group.switches not in kinds]
         tests = dict.fromkeys(group.model.call.test_function.partition("::")[2] for group in left)
         gaps = list(dict.fromkeys(self.problems))
         if left:
@@ -158,16 +165,6 @@ def recorded_name(entry: Definition) -> str | None:
     return f"{function.parent.name}.{'apply' if kinds.is_autograd_function(function.parent) else function.name}"
 
 
-def can_build(call: RecordedCall) -> bool:
-    def is_plain(note: Note) -> bool:
-        is_numbers = note.sort in (Sort.TUPLE, Sort.LIST) and all(
-            each.sort is Sort.PLAIN for each in note.members.values()
-        )
-        return note.sort is Sort.PLAIN or is_numbers or (note.sort is Sort.DICT and not note.members)
-
-    return all(map(is_plain, (call.constructor or {}).values()))
-
-
 def teaching_of(path: Path, graph: CallGraph, entry: Definition, spec: Spec) -> tuple[Teaching | None, list[str]]:
     """With the gaps, if the recording holds calls of this entrypoint and none can be used."""
     recorded: Sequence[RecordedCall] = read_recording(path).entrypoints.get(recorded_name(entry) or "", ())
@@ -176,11 +173,11 @@ def teaching_of(path: Path, graph: CallGraph, entry: Definition, spec: Spec) -> 
     stated = {*map(root_of, [*spec.arguments, *spec.containers])}
     if stated.issuperset(recorded[0].arguments) or spec.init_arguments is not None:
         return None, []  # the spec has the last word
-    interface = _interface(graph, entry)
+    interface = _interface(entry)
     calls, problems = [], []
     for call in recorded:
         try:
-            if not can_build(call):
+            if not constructors.is_repeatable(call):
                 raise Unusable("the module was built with more than plain values")
             calls.append(flattened(call, interface))
         except Unusable as why:
@@ -192,12 +189,11 @@ def teaching_of(path: Path, graph: CallGraph, entry: Definition, spec: Spec) -> 
     )
 
 
-def _interface(graph: CallGraph, entry: Definition) -> Interface:
+def _interface(entry: Definition) -> Interface:
     signature = signature_of(entry)
     defaults = {each.name: _literal(each.default) for each in signature.parameters if each.default}
-    words = {node.value for each in graph.reached(entry) for node in each.body if isinstance(node, cst.Name)}
     star = signature.star.name if signature.star else None
-    return Interface(tuple(signature.names), defaults, star, signature.takes_keywords, words)
+    return Interface(tuple(signature.names), defaults, star, signature.takes_keywords)
 
 
 def _literal(node: cst.BaseExpression) -> object:

@@ -1,8 +1,8 @@
 """A recorded call with its arguments laid flat, under the names that a contract gives them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from testgen.model.case import Scalar
 from testgen.model.containers import FOLLOWS_CASE, ClassName, Container, ContainerKind, FormKind, ValueForm, member_name
@@ -12,7 +12,6 @@ from testgen.recordings.store import file_of
 Vector = tuple[int | None, ...]  # one size in each call; None where the call lacks it
 Axis = tuple[str, int]
 _CONTAINERS = {Sort.LIST: ContainerKind.LIST, Sort.TUPLE: ContainerKind.TUPLE, Sort.DICT: ContainerKind.DICT}
-_MOST_ATTRIBUTES = 16  # an object with more gives only those that the operator's source mentions
 
 
 class Unusable(Exception):
@@ -27,7 +26,6 @@ class Interface:
     defaults: Mapping[str, object]  # a default that isn't a literal is `...`
     star: str | None
     takes_keywords: bool
-    words: Collection[str]  # every name in the code that it reaches
 
 
 @dataclass(eq=False)
@@ -38,6 +36,7 @@ class FlatCall:
     forms: dict[str, ValueForm] = field(default_factory=dict)
     containers: dict[str, Container] = field(default_factory=dict)
     expressions: dict[str, str] = field(default_factory=dict)  # how Python reaches each
+    weights: dict[str, str] = field(default_factory=dict)  # the module's own names for those tensors that are its
 
     @property
     def leading(self) -> str:
@@ -51,7 +50,7 @@ class FlatCall:
 
     @property
     def volume(self) -> int:
-        return max(math.prod(tensor.shape) for tensor in (*self.tensors.values(), *self.call.weights.values()))
+        return max(math.prod(tensor.shape) for tensor in self.tensors.values())
 
 
 def flattened(call: RecordedCall, interface: Interface) -> FlatCall:
@@ -69,6 +68,19 @@ def flattened(call: RecordedCall, interface: Interface) -> FlatCall:
         if form.kind is FormKind.DTYPE and flat.scalars[name] == flat.dtype:
             flat.scalars[name] = FOLLOWS_CASE
     return flat
+
+
+def with_weights(call: FlatCall, used: Collection[str]) -> FlatCall:
+    """With a module's parameters as further arguments, and those of its buffers that a reference uses."""
+    weights = {}
+    for own, tensor in call.call.weights.items():
+        name = own.replace(".", "_")
+        if tensor.requires_grad or name in used:
+            weights[f"own_{name}" if name in call.expressions or name[0].isdigit() else name] = own
+    tensors = call.tensors | {name: call.call.weights[own] for name, own in weights.items()}
+    return replace(
+        call, tensors=tensors, expressions=call.expressions | {name: name for name in weights}, weights=weights
+    )
 
 
 def _add(flat: FlatCall, name: str, expression: str, note: Note, interface: Interface) -> None:
@@ -91,19 +103,14 @@ def _add(flat: FlatCall, name: str, expression: str, note: Note, interface: Inte
     elif note.sort is Sort.UNKNOWN:
         raise Unusable(f"no test can make its {name}, a {note.origin.rpartition(':')[2]}")
     else:
-        members = dict(_needed_members(note, interface))
+        # An object may hold more than the operator needs.
+        is_loose = note.sort is Sort.OBJECT and not note.value
+        members = {key: each for key, each in note.members.items() if not (is_loose and each.sort is Sort.UNKNOWN)}
         keys = tuple(int(key) if note.sort in (Sort.LIST, Sort.TUPLE) else key for key in members)
         kind = ContainerKind.FIELDS if note.value else _CONTAINERS.get(note.sort, ContainerKind.ATTRIBUTES)
         flat.containers[name] = Container(name, kind, keys, _class_of(note))
         for key, member in members.items():
             _add(flat, member_name(name, key), member_path(expression, note.sort, key), member, interface)
-
-
-def _needed_members(note: Note, interface: Interface) -> Iterator[tuple[str, Note]]:
-    for key, member in note.members.items():
-        is_spare = member.sort is Sort.UNKNOWN or len(note.members) > _MOST_ATTRIBUTES
-        if note.sort is not Sort.OBJECT or note.value or key in interface.words or not is_spare:
-            yield key, member
 
 
 def _class_of(note: Note) -> ClassName | None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from testgen.model.recording import HOLE, Computation, Note, RecordedCall, Sort
+from testgen.model.recording import HOLE, SELF, Computation, Note, RecordedCall, Sort
 from testgen.recordings.calls import Axis, FlatCall
 from testgen.recordings.holes import meaning_of
 
@@ -81,9 +81,11 @@ class _Filler(ast.NodeTransformer):
                 own.add(f"{model.expressions[model.leading]}.dtype")
             elif len({a for a, _ in pairs}) == 1:
                 own.add(f"torch.{pairs[0][0]}")
-        for name, weight in model.call.weights.items():
-            if weight.dtype == model.dtype:
-                self._dtypes[f"self.{name.replace('.', '_')}"] = {f"{model.expressions[model.leading]}.dtype"}
+        self._weights = {f"{SELF}.{own.replace('.', '_')}": name for name, own in model.weights.items()}
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        name = self._weights.get(ast.unparse(node))
+        return ast.Name(name, ast.Load()) if name else self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id in self.expressions and isinstance(node.ctx, ast.Load):

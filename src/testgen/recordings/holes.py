@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from testgen.model.recording import Hole
-from testgen.recordings.calls import Axis, FlatCall, Vector, axes_of, is_same, plain_value, varies
+from testgen.recordings.calls import Axis, FlatCall, Vector, axes_of, is_same, varies
+from testgen.recordings.constructors import plain_values
 from testgen.recordings.settings import spans_of
 
 _LEAST_TELLING = 3  # a constant below this is more often a count or an axis than a size
@@ -28,8 +29,7 @@ def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall]) -> Meaning | No
     named = [name for name in alike if name.rpartition(".")[2] == first.name]
     if named:
         return Meaning(calls[0].expressions[named[0]])
-    built = [plain_value(note) for note in (calls[0].call.constructor or {}).values()]
-    built += [size for weight in calls[0].call.weights.values() for size in weight.shape]
+    built = plain_values(calls[0].call)
     if is_constant and (first.is_written or any(is_same(first.value, each) for each in built)):
         return Meaning(repr(first.value))
     if size := next(_sizes(values, calls), None):

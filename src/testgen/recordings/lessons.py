@@ -20,8 +20,8 @@ from testgen.model.precedent import Habits, Precedent, RecordedSetting
 from testgen.model.promises import Tolerance
 from testgen.model.recording import TensorNote
 from testgen.model.spec import Spec
-from testgen.recordings import settings, sizes, tensor_values
-from testgen.recordings.calls import Axis, FlatCall, Interface, is_same, known, plain_value, varies
+from testgen.recordings import constructors, settings, sizes, tensor_values
+from testgen.recordings.calls import Axis, FlatCall, Interface, axes_of, is_same, known, varies
 from testgen.recordings.settings import CallGroup
 from testgen.recordings.sizes import Sizing
 
@@ -55,16 +55,8 @@ class Lesson:
     precedent: Precedent
     samples: tuple[dict[str, int], ...]  # the sizes of each call
     sentinel: tuple[str, str] | None
+    weights: dict[str, str]  # those of its arguments that are the module's, and the module's names for them
     differentiated: tuple[str, ...]  # the tensors whose gradients a test asked for
-
-
-def constructor_arguments(call: FlatCall) -> tuple[object, ...]:
-    notes = (call.call.constructor or {}).values()
-    return tuple(
-        tuple(map(plain_value, n.members.values())) if n.members else plain_value(n)
-        for n in notes
-        if n.members or n.sort == "plain"
-    )
 
 
 def open_spec(syllabus: Syllabus, stated: Spec) -> Spec:
@@ -89,7 +81,7 @@ def open_spec(syllabus: Syllabus, stated: Spec) -> Spec:
     return replace(
         _frame(model, stated),
         arguments=arguments | stated.arguments,
-        ranks={name: rank for name, rank in ranks.items() if name not in stated.arguments},
+        ranks={name: rank for name, rank in ranks.items() if name not in (*stated.arguments, *model.weights)},
         dtypes=(model.dtype,),
         cases=(),
         constraints=(),
@@ -97,12 +89,10 @@ def open_spec(syllabus: Syllabus, stated: Spec) -> Spec:
 
 
 def _frame(model: FlatCall, stated: Spec) -> Spec:
-    is_module = model.call.constructor is not None
-    built = constructor_arguments(model) if is_module and stated.init_arguments is None else stated.init_arguments
     return replace(
         stated,
         containers=model.containers | stated.containers,
-        init_arguments=built,
+        init_arguments=None if model.call.constructor is None else constructors.arguments(model.call),
         training=stated.training or (model.call.training and "training:" not in stated.locations),
     )
 
@@ -152,6 +142,7 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         origins={name: _origin(name, notes.get(name), sizing) for name in arguments if name not in stated.arguments},
         tests=tuple(dict.fromkeys(call.call.test_file for call in calls)),
         unfaithful=tuple(name for name, note in notes.items() if tensor_values.may_have_structure(note)),
+        training=_frame(model, stated).training,
         is_exact=is_exact,
     )
     spec = replace(_frame(model, stated), arguments=arguments | stated.arguments, dtypes=tested)
@@ -162,6 +153,7 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         precedent,
         tuple(map(sizing.sample, range(len(groups[0].calls)))),
         _sentinel(arguments, calls),
+        model.weights,
         tuple(dict.fromkeys(differentiated)),
     )
 
@@ -176,11 +168,11 @@ def _fixed_sizing(call: FlatCall) -> Sizing:
 
 def _sizing(syllabus: Syllabus, inferred: Contract | None) -> Sizing:
     model = syllabus.groups[0].model
-    built = [
-        each for value in constructor_arguments(model) for each in (value if isinstance(value, tuple) else [value])
-    ]
-    built += [size for weight in model.call.weights.values() for size in weight.shape]
-    fixed = {size for size in built if type(size) is int and size > 1} | set(syllabus.kept)
+    axes = axes_of(syllabus.calls)
+    built = [*constructors.plain_values(model.call), *syllabus.kept]
+    built += [known(vector)[0] for (name, _), vector in axes.items() if name in model.weights and not varies(vector)]
+    built += [size for weight in model.call.weights.values() for size in weight.shape if not model.weights]
+    fixed = {size for size in built if type(size) is int and size > 1}
     sizing = sizes.sizing_of(syllabus.calls, inferred, fixed, model.call.arguments)
     for tie in syllabus.ties:
         sizing.tie([sizing.shapes[name][axis] for name, axis in sorted(tie) if name in sizing.shapes])

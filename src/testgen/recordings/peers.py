@@ -15,13 +15,17 @@ _APART = 1000  # between the numbers of the temporaries of one computation and t
 
 
 def peer_formula(peer: RecordedCall, fellows: Sequence[RecordedCall]) -> Formula | None:
-    """For this call, from its entrypoint's calls that have a reference and the same options."""
+    """For this call, from its entrypoint's calls that have a reference: one that takes each option that differs."""
     calls = [flat for call in (peer, *fellows) if call is peer or call.reference if (flat := _flat(call))]
     groups = settings.grouped(calls)
     own = next((group for group in groups if any(call.call is peer for call in group.calls)), None)
-    for group in (group for group in groups if own and group.switches == own.switches):
+    if own is None:
+        return None
+    ranks = {name: len(tensor.shape) for name, tensor in own.model.tensors.items()}
+    for group in sorted(groups, key=lambda group: group.switches != own.switches):
+        if {name: len(tensor.shape) for name, tensor in group.model.tensors.items()} != ranks:
+            continue
         formula = formula_for(group.calls, calls)
-        assert own
         differing = {name for name, value in own.scalars.items() if group.scalars.get(name) != value}
         if formula and differing <= formula.names and not formula.kept:
             return formula
@@ -30,7 +34,7 @@ def peer_formula(peer: RecordedCall, fellows: Sequence[RecordedCall]) -> Formula
 
 def _flat(call: RecordedCall) -> FlatCall | None:
     try:
-        return flattened(call, Interface(tuple(call.arguments), {}, None, takes_keywords=False, words=()))
+        return flattened(call, Interface(tuple(call.arguments), {}, None, takes_keywords=False))
     except Unusable:
         return None
 

@@ -4,13 +4,11 @@ import ast
 import re
 from collections.abc import Sequence
 
-from testgen.model.recording import SELF, TensorNote
 from testgen.recordings.computations import Formula, returned
 from testgen.recordings.settings import CallGroup
 from testgen.recordings.store import file_of
 
-FUNCTION = "recorded_reference"
-CLASS = "RecordedReference"
+_FUNCTION = "recorded_reference"
 _WIDTH = 88
 
 
@@ -31,14 +29,8 @@ def reference_text(groups: Sequence[CallGroup], formulas: Sequence[Formula]) -> 
         for node in ast.walk(ast.parse("def f():\n" + "\n".join(_indented("\n".join(lines)))))
         if isinstance(node, ast.Name)
     }
-    parameters = [name for name in model.arguments if name in used]
-    if model.constructor is None:
-        lines = [f"def {FUNCTION}({', '.join(parameters)}):", *_indented("\n".join(lines))]
-    else:
-        weights = [f"{SELF}.{name.replace('.', '_')} = {_drawn(weight)}" for name, weight in model.weights.items()]
-        built = ["def __init__(self, *arguments):", *_indented("\n".join(["super().__init__()", *weights]))]
-        forward = [f"def forward({', '.join([SELF, *parameters])}):", *_indented("\n".join(lines))]
-        lines = [f"class {CLASS}(torch.nn.Module):", *_indented("\n".join([*built, "", *forward]))]
+    parameters = [name for name in (*model.arguments, *groups[0].model.weights) if name in used]
+    lines = [f"def {_FUNCTION}({', '.join(parameters)}):", *_indented("\n".join(lines))]
     imports = {name: origin for formula in formulas for name, origin in formula.imports.items() if not file_of(origin)}
     heading = ["import torch", *(_import(name, origin) for name, origin in imports.items())]
     text = "\n".join([*heading, *(part for line in lines for part in _wrapped(line))]) + "\n"
@@ -99,15 +91,6 @@ def _test_of_form(expression: str, value: object, kind: str, leading: str) -> st
 
 def _state(group: CallGroup, name: str) -> str:
     return "given" if name in group.model.tensors else repr(group.scalars.get(name))
-
-
-def _drawn(weight: TensorNote) -> str:
-    """At random, so that the operator's module is given the same."""
-    if "float" not in weight.dtype:
-        return f"torch.nn.Parameter(torch.zeros({list(weight.shape)}), requires_grad=False)"
-    spread = weight.deviation or (abs(weight.mean) or 1) / 8
-    mean = f"{weight.mean:g} + " if abs(weight.mean) > spread / 2 else ""
-    return f"torch.nn.Parameter({mean}{spread:g} * torch.randn({list(weight.shape)}))"
 
 
 def _wrapped(line: str) -> list[str]:

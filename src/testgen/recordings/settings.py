@@ -10,6 +10,7 @@ from testgen.recordings import tensor_values
 from testgen.recordings.calls import Axis, FlatCall, Vector, agrees, axes_of, varies
 
 _MOST_SETTINGS = 7
+_HEAVY = 1 << 18  # elements
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,10 @@ def chosen(groups: Sequence[CallGroup], goes_with: Callable[[CallGroup, CallGrou
             + sum(len(g.calls) for g in together) / 2
         )
         shown += 3 * any(call.call.has_backward for call in base.calls) - 8 * has_offsets
-        shown -= 8 * (bool(base.model.call.weights) and min(call.volume for call in base.calls) > 1 << 18)
+        # A module is built once, so the test gains most from one with every weight and with awkward sizes.
+        built = [size for weight in base.model.call.weights.values() for size in weight.shape]
+        shown += 2 * len(base.model.call.weights) + 2 * any(size.bit_count() > 1 for size in built)
+        shown -= 8 * any(math.prod(weight.shape) > _HEAVY for weight in base.model.call.weights.values())
         return is_understood, shown, -min(call.volume for call in base.calls)
 
     return max((_together(base, groups, goes_with) for base in groups), key=worth)

@@ -1,5 +1,6 @@
 """Pieces of Python source. Whatever comes from the user's file passes through here, and stays text."""
 
+import ast
 import json
 import math
 import re
@@ -66,6 +67,13 @@ def call(opening: str, arguments: Sequence[str], closing: str = ")", indent: int
     if indent + 4 + len(joined) <= WIDTH:
         return f"{opening}\n{margin}    {joined}\n{margin}{closing}"
     return opening + "\n" + "".join(f"{margin}    {argument},\n" for argument in arguments) + margin + closing
+
+
+def arguments(source: str) -> str:
+    """Those of a call, each on a line of its own."""
+    given = ast.parse(f"f({source})", mode="eval").body
+    assert isinstance(given, ast.Call)
+    return "\n".join(f"        {ast.unparse(each)}," for each in (*given.args, *given.keywords))
 
 
 def returned(values: Sequence[str], *, always_tuple: bool = False) -> str:

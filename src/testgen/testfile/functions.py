@@ -133,6 +133,12 @@ class _Functions:
         keywords = [f"{name}={self.local[name]}" for name in contract.passed[contract.positional :]]
         del positional[contract.positional :]
         closing = f"){contract.selection}" if contract.selected_output is None else f")[{contract.selected_output}]"
+        if contract.weights:
+            weights = [f"{code.literal(own)}: {self.local[name]}" for name, own in contract.weights.items()]
+            given = ["operator_api", "weights", f"({', '.join(positional)},)" if positional else "()"]
+            given += [f"dict({', '.join(keywords)})"] if keywords else []
+            body = self._body("torch.func.functional_call(", given, closing, returns_none=contract.returns_none)
+            return [code.call("weights = {", weights, "}"), *body]
         if contract.destination:
             call = code.call("result = operator_api(", [*positional, *keywords], closing)
             return [call, "return result if {0} is None else {0}".format(self.local[contract.destination])]

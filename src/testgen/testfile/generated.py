@@ -51,6 +51,8 @@ class GeneratedTest:
             imports += self.problem.imports
         if self.oracle:
             imports += self.oracle.imports
+        if self.module and "SimpleNamespace(" in self.module.init_arguments:
+            imports.append("from types import SimpleNamespace")
         if self.module and self.module.has_weights:
             imports += ["import zlib", "from functools import cache"]
             if self.module.reference:

@@ -33,5 +33,5 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(literal=code.literal, prose=code.prose)
+    environment.filters.update(literal=code.literal, prose=code.prose, arguments=code.arguments)
     return environment

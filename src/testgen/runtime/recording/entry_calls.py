@@ -104,30 +104,37 @@ def arguments_of(activation: Activation, name: EntryName) -> dict[str, Any]:
     return arguments
 
 
-def tensors_by_path(value: Any, path: str, depth: int = 0) -> Iterator[tuple[str, torch.Tensor]]:
+def tensors_by_path(value: Any, path: str, file: str, depth: int = 0) -> Iterator[tuple[str, torch.Tensor]]:
     if isinstance(value, torch.Tensor):
         yield path, value
     elif depth < notes.DEEPEST:
-        sort, members = notes.members_of(value)
+        sort, members = notes.members_of(value, file)
         for key, member in members.items():
-            yield from tensors_by_path(member, member_path(path, sort, key), depth + 1)
+            yield from tensors_by_path(member, member_path(path, sort, key), file, depth + 1)
 
 
 def begin(activation: Activation, name: EntryName, tracer: Tracer, test: str, key: str) -> EntryCall | None:
     """None if the call shows nothing of valid inputs."""
     arguments = arguments_of(activation, name)
-    live = {path: tensor for each, value in arguments.items() for path, tensor in tensors_by_path(value, each)}
+    live = {
+        path: tensor for each, value in arguments.items() for path, tensor in tensors_by_path(value, each, name.file)
+    }
     # A direct argument was sampled as the call began.
     uses = {path: activation.arguments.get(path) or tracer.use(tensor) for path, tensor in live.items()}
     if not uses or any(use.origin.is_stand_in and not use.dtype.is_floating_point for use in uses.values()):
         return None
     by_identity = {id(live[path]): use for path, use in uses.items()}
-    noted = {each: notes.note_of(value, lambda tensor: by_identity[id(tensor)]) for each, value in arguments.items()}
+    noted = {
+        each: notes.note_of(value, lambda tensor: by_identity[id(tensor)], name.file)
+        for each, value in arguments.items()
+    }
     call = RecordedCall(test, noted, _names_of_sizes(tracer, activation, uses))
     if built := activation.built:
         module = next(iter(activation.live.values()))
         weights = dict(module.named_parameters()) | dict(module.named_buffers())
-        constructor = built.arguments and {each: notes.note_of(value, None) for each, value in built.arguments.items()}
+        constructor = built.arguments and {
+            each: notes.note_of(value, None, name.file) for each, value in built.arguments.items()
+        }
         call = replace(
             call,
             constructor=constructor if built.arguments is not None else {"": notes.Note(Sort.UNKNOWN)},

@@ -3,6 +3,7 @@
 import ast
 import linecache
 import os
+import re
 import sysconfig
 from functools import cache
 from types import CodeType
@@ -79,3 +80,8 @@ def constants_at(file: str, line: int) -> tuple[object, ...]:
 def is_in_loop(file: str, line: int) -> bool:
     loops = (node for node in ast.walk(_tree(file)) if isinstance(node, ast.For | ast.While | ast.ListComp))
     return any(node.lineno <= line <= (node.end_lineno or 0) for node in loops)
+
+
+@cache
+def words_in(file: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", "".join(linecache.getlines(file))))

@@ -22,6 +22,7 @@ DESCRIPTIONS = {
 }
 DEEPEST = 4
 MOST_MEMBERS = 64
+_MOST_ATTRIBUTES = 24
 _MOST_ELEMENTS = 256
 _MOST_READ = 1 << 16  # of a tensor's elements, for its figures
 _MOST_MAKERS = 8
@@ -31,8 +32,8 @@ _REFILLS = {"normal_", "uniform_", "fill_", "zero_", "random_", "kaiming_uniform
 _MOVES = graph.COPIES | graph.RESHAPES | graph.TRANSPOSES
 
 
-def note_of(value: Any, use: Callable[[torch.Tensor], Use] | None, depth: int = 0) -> Note:
-    """Without `use`, a tensor's values aren't looked at."""
+def note_of(value: Any, use: Callable[[torch.Tensor], Use] | None, file: str = "", depth: int = 0) -> Note:
+    """Without `use`, a tensor's values aren't looked at. `file` is the entrypoint's."""
     if isinstance(value, torch.Tensor):
         if not observer.is_plain(value) or value.is_meta:
             return Note(Sort.UNKNOWN, origin=origin_of(type(value)))
@@ -48,10 +49,10 @@ def note_of(value: Any, use: Callable[[torch.Tensor], Use] | None, depth: int = 
     for kind in bool, int, float, str, type(None):
         if isinstance(value, kind) and len(str(value)) <= _LONGEST_TEXT:
             return Note(value=None if value is None else kind(value))
-    sort, members = members_of(value)
+    sort, members = members_of(value, file)
     if sort is Sort.UNKNOWN or depth >= DEEPEST:
         return Note(Sort.UNKNOWN, origin=origin_of(type(value)))
-    noted = {key: note_of(member, use, depth + 1) for key, member in members.items()}
+    noted = {key: note_of(member, use, file, depth + 1) for key, member in members.items()}
     if sort is not Sort.OBJECT:
         return Note(sort, members=noted)
     has_fields = isinstance(value, tuple) or (dataclasses.is_dataclass(value) and _has_only_fields(value, members))
@@ -62,7 +63,8 @@ def _has_only_fields(value: Any, members: dict[str, Any]) -> bool:
     return {each.name for each in dataclasses.fields(value) if each.init} == members.keys()
 
 
-def members_of(value: Any) -> tuple[Sort, dict[str, Any]]:
+def members_of(value: Any, file: str) -> tuple[Sort, dict[str, Any]]:
+    """Of an object with many attributes, such as a model's configuration, those that the file mentions."""
     sort, members = Sort.UNKNOWN, {}
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         sort, members = Sort.OBJECT, value._asdict()
@@ -73,6 +75,8 @@ def members_of(value: Any) -> tuple[Sort, dict[str, Any]]:
         sort, members = Sort.DICT, value
     elif not callable(value) and not isinstance(value, torch.Tensor | enum.Enum | type(sys)):
         names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+        if len(names) > _MOST_ATTRIBUTES:
+            names = [name for name in names if name in files.words_in(file)]
         members = {name: getattr(value, name) for name in names if name.isidentifier() and hasattr(value, name)}
         sort = Sort.OBJECT if members else Sort.UNKNOWN
     return (sort, members) if len(members) <= MOST_MEMBERS else (Sort.UNKNOWN, {})

@@ -1,8 +1,9 @@
 """A pytest plugin that keeps a few of each test's parameter sets: small ones that differ the most."""
 
+import itertools
 import math
-from collections import defaultdict
-from collections.abc import Generator
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator
 from typing import Any, Protocol
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 _FEWEST = 4
 _MOST = 6
 _AFFORDABLE = 1 << 22  # the product of a set's integers, unless the smallest set's is near that
+_ALLOWANCE = 1 << 29  # the sum of those products, over one file's larger sets
 
 
 class TestListener(Protocol):
@@ -27,7 +29,7 @@ class Selection:
         alike: dict[str, list[pytest.Item]] = defaultdict(list)
         for item in items:
             alike[item.nodeid.partition("[")[0]].append(item)
-        kept = {item for group in alike.values() for item in _chosen(group)}
+        kept = set(_within_allowance([_chosen(group) for group in alike.values()]))
         config.hook.pytest_deselected(items=[item for item in items if item not in kept])
         items[:] = [item for item in items if item in kept]
 
@@ -69,6 +71,15 @@ def _traits(item: pytest.Item) -> dict[object, float]:
 def _is_skipped(item: pytest.Item) -> bool:
     conditions = (mark.args[0] for mark in item.iter_markers("skipif") if mark.args)
     return any(condition is True for condition in conditions) or any(map(item.get_closest_marker, ("skip", "xfail")))
+
+
+def _within_allowance(groups: list[list[pytest.Item]]) -> Iterator[pytest.Item]:
+    """Large sets take turns: the first of each test, then the second, for as long as their file's allowance lasts."""
+    spent: Counter[object] = Counter()
+    for item in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups))):
+        if _cost(item) <= _AFFORDABLE or spent[item.path] < _ALLOWANCE:
+            spent[item.path] += _cost(item) if _cost(item) > _AFFORDABLE else 0
+            yield item
 
 
 def _chosen(items: list[pytest.Item]) -> list[pytest.Item]:
