@@ -177,7 +177,10 @@ def implied_constraints(arguments: tuple[Argument, ...]) -> list[Constraint]:
     for tensor in tensors:
         count = " * ".join(size if size.isidentifier() else f"({size})" for size in tensor.shape) or "1"
         segments = re.fullmatch(r"\((\w+) \+ 1\)", count)
-        if tensor.values is Values.DISTINCT_INDEX:
+        if tensor.values is Values.EQUAL_HALVES and tensor.shape and not tensor.shape[-1].isdecimal():
+            width = tensor.shape[-1]
+            conditions.append(f"{width if width.isidentifier() else f'({width})'} % 2 == 0")
+        elif tensor.values is Values.DISTINCT_INDEX:
             conditions.append(f"{count} <= {tensor.limit}")
         elif tensor.values is Values.OFFSETS and segments:
             conditions.append(f"{segments[1]} <= {tensor.limit}")

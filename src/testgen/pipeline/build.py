@@ -85,5 +85,5 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None)
         entrypoints=recipe.entrypoints,
         sources=recipe.sources,
         promises=contract.promises,
-        habits=contract.precedent and contract.precedent.habits,
+        habits=contract.precedent.habits if contract.precedent else None,
     )

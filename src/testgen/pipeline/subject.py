@@ -59,7 +59,7 @@ class Subject:
             kernels=tuple(kernel.name for kernel in self.operator.kernels),
             device_helpers=self.operator.device_helpers,
             candidates=self.candidates,
-            recording=self.teaching and str(self.teaching.path),
+            recording=str(self.teaching.path) if self.teaching else None,
         )
 
 
@@ -70,7 +70,8 @@ def analyse(
     graph = CallGraph(Project().load(path))
     is_built = init_inputs or spec.init_arguments is not None
     resolution = analysis.resolve(graph, api or spec.api, init_inputs=is_built)
-    teaching, gaps = None, []
+    teaching = None
+    gaps: list[str] = []
     if recording and not init_inputs:
         # A recorded call also says how to build a module.
         recorded = analysis.resolve(graph, api or spec.api, init_inputs=True)

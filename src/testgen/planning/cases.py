@@ -60,6 +60,7 @@ def plan(contract: Contract, judge: values.Judge, narrowing: Narrowing | None = 
         *options,
         *(Case(f.id, f.reason, dtype, sizes.get(f.id, base.sizes), values=f.id) for f, dtype in families),
         *_sentinels(contract, base),
+        *_signed(contract, hardest),
         *_empty_sequences(contract, judge, base),
         *_zero_probabilities(contract, judge, base),
         *_ends_of_ranges(contract, hardest),
@@ -143,6 +144,11 @@ def _as_recorded(contract: Contract, base: Case) -> Iterator[Case]:
         yield replace(base, id=RECORDED, reason="the sizes of a recorded call", sizes=sizes)
     elif small := resizer.nearest(base.sizes, contract.precedent.habits.sizes):
         yield replace(base, id=RECORDED, reason="as the recorded calls, but smaller", sizes=small)
+
+
+def _signed(contract: Contract, base: Case) -> Iterator[Case]:
+    if contract.precedent and (name := contract.precedent.unsigned):
+        yield replace(base, id="signed", reason=f"{name} has both signs, as in no recorded call", values="signed")
 
 
 def _sentinels(contract: Contract, base: Case) -> Iterator[Case]:

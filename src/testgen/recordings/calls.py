@@ -122,7 +122,7 @@ def _class_of(note: Note) -> ClassName | None:
 
 
 def plain_value(note: Note) -> Scalar:
-    return float(note.value) if note.origin and note.value in ("inf", "-inf", "nan") else note.value  # type: ignore[no-any-return]
+    return float(note.value) if note.origin and note.value in ("inf", "-inf", "nan") else note.value
 
 
 def axes_of(calls: Sequence[FlatCall]) -> dict[Axis, Vector]:

@@ -117,8 +117,6 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         if drawn is None:
             return lesson_of(syllabus, inferred, stated, is_exact=True)
         arguments[name] = drawn
-        if drawn.values is Values.EQUAL_HALVES and not is_exact:
-            sizing.conditions.append(f"({drawn.shape[-1]}) % 2 == 0")
     starts = [each for each in arguments.values() if isinstance(each, TensorArgument) and each.values is Values.STARTS]
     if any(getattr(arguments.get(each.limit or ""), "values", None) is not Values.LENGTHS for each in starts):
         return lesson_of(syllabus, inferred, stated, is_exact=True)
@@ -142,6 +140,7 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         origins={name: _origin(name, notes.get(name), sizing) for name in arguments if name not in stated.arguments},
         tests=tuple(dict.fromkeys(call.call.test_file for call in calls)),
         unfaithful=tuple(name for name, note in notes.items() if tensor_values.may_have_structure(note)),
+        unsigned=_unsigned(syllabus, theirs),
         training=_frame(model, stated).training,
         is_exact=is_exact,
     )
@@ -156,6 +155,12 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         model.weights,
         tuple(dict.fromkeys(differentiated)),
     )
+
+
+def _unsigned(syllabus: Syllabus, theirs: dict[str, Argument]) -> str | None:
+    model = syllabus.groups[0].model
+    is_free = getattr(theirs.get(model.leading), "values", None) is Values.NORMAL and syllabus.judged is not None
+    return model.leading if is_free and tensor_values.is_uniform(model.tensors[model.leading]) else None
 
 
 def _in_order(dtypes: Collection[str]) -> tuple[str, ...]:

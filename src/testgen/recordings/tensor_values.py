@@ -47,6 +47,10 @@ def _is_signed(tensor: TensorNote) -> bool:
     return tensor.low < 0 < tensor.high or (bool(tensor.made_by) and set(tensor.made_by) <= _NORMAL)
 
 
+def is_uniform(tensor: TensorNote) -> bool:
+    return len(tensor.made_by) == 1 and tensor.made_by[0] in _UNIFORM
+
+
 def is_offsets(tensor: TensorNote) -> bool:
     is_rising = {Regularity.SORTED} <= set(tensor.regularities) and Regularity.COUNTING not in tensor.regularities
     return not _is_float(tensor) and len(tensor.shape) == 1 and is_rising and tensor.low == 0 < tensor.high
@@ -109,7 +113,7 @@ def with_floats(
         return replace(tensor, values=structure)
     makers = set(note.made_by)
     is_few = math.prod(note.shape) < _ENOUGH
-    if len(note.made_by) == 1 and makers <= _UNIFORM:
+    if is_uniform(note):
         return _between(tensor, 0, 1)
     is_usual = 0.5 <= note.deviation <= 2 and abs(note.mean) < note.deviation / 2
     if (_is_signed(note) and is_usual) or (is_few and makers and makers <= _NORMAL):
@@ -146,12 +150,14 @@ def with_integers(
         is_plain = values is Values.INDEX and all(note.limit for note in given)
         certainty = Certainty.INFERRED if is_plain else inferred.certainty
         return replace(tensor, values=values, limit=inferred.limit, certainty=certainty)
-    if all(map(is_offsets, given)) and (limit := _size(tuple(note and int(note.high) for note in notes), sizing)):
+    if all(map(is_offsets, given)) and (
+        limit := _size(tuple(int(note.high) if note else None for note in notes), sizing)
+    ):
         return replace(tensor, values=Values.OFFSETS, limit=limit, certainty=Certainty.GUESSED)
     if all_are(Regularity.POSITIONS) or all_are(Regularity.COUNTING):
         return replace(tensor, values=Values.POSITIONS if all_are(Regularity.POSITIONS) else Values.COUNTING)
     if all(note.limit for note in given):
-        limits = tuple(note and note.limit for note in notes)
+        limits = tuple(note.limit if note else None for note in notes)
         is_marked = all(note.low >= 0 or len(note.made_by) > 1 for note in given)
         if is_marked and all(note.high < (note.limit or 0) for note in given) and (limit := _size(limits, sizing)):
             return replace(tensor, values=index, limit=limit)

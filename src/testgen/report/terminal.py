@@ -16,7 +16,15 @@ _MAP_ROWS = 6
 _LABEL_WIDTH = 14
 _STATUS_WIDTH = 11
 _WIDTH = 110
-_PATHS = ("test", "archive", "skills", "python", "considered", "not followed")  # rows that are never wrapped
+_PATHS = (
+    "test",
+    "archive",
+    "recording",
+    "skills",
+    "python",
+    "considered",
+    "not followed",
+)  # rows that are never wrapped
 _SHOWS_OUTPUT = (Code.CRASH, Code.TIMEOUT, Code.INTERNAL)
 
 
@@ -63,7 +71,11 @@ def _under_row(result: Result) -> Iterator[str]:
         yield margin + wording.one_line(notice, is_notice=True)
         if notice.severity is None:
             yield f"{margin}  next: {notice.next}"
-    if result.status is Status.UNVERIFIED:
+    is_recorded = result.recording and not (result.test_file or result.considered)
+    if is_recorded:
+        yield f"{margin}in {result.recording}"
+        yield from _wrapped(result.oracle.source, f"{margin}reference: ") if result.oracle.source else ()
+    if result.status is Status.UNVERIFIED or is_recorded:
         for gap in result.gaps:
             yield from _wrapped(gap, f"{margin}gap: ")
 
@@ -126,6 +138,7 @@ def _rows(result: Result) -> Iterator[str]:
         **environment.rows(result),
         "test": [result.test_file],
         "archive": [result.archive],
+        "recording": [result.recording],
         "reference": [result.oracle.source or ("none" if result.api_name and not result.findings else None)],
         "ran on": wording.where_it_ran(result),
         "score": score.summary(result.mutants),

@@ -28,7 +28,7 @@ def names(results: Sequence[Result]) -> list[str]:
 
     def name(result: Result) -> str:
         if files[result.operator] == 1:
-            return result.operator or ""
+            return result.operator or subject(result)
         return (result.test_file if subjects[subject(result)] > 1 else None) or subject(result)
 
     return [name(result) for result in results]
@@ -67,7 +67,8 @@ def totals(results: Sequence[Result]) -> list[str]:
 
 
 def _speaks_of_values(result: Result) -> bool:
-    return bool(result.cases) or result.values is not ValueCheck.UNCHECKED
+    is_recording = bool(result.command) and result.status is Status.OK
+    return (bool(result.cases) and not is_recording) or result.values is not ValueCheck.UNCHECKED
 
 
 def _values(check: ValueCheck) -> str:

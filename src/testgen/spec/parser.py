@@ -28,7 +28,7 @@ _KEYS = (
     *("api", "reference", "dtypes", "dims", "where", "args", "outputs", "init", "training", "cases"),
     *("contiguous", "accuracy"),
 )
-_TENSOR_KEYS = ("shape", "dtype", "values", "limit", "of", "range", "optional")
+_TENSOR_KEYS = ("shape", "dtype", "values", "limit", "of", "range", "elements", "optional")
 _CASE_KEYS = ("id", "why", "dtype", "dims", "args", "expect")
 _DTYPES = {
     **{name: name for name in ("float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "bool")},
@@ -51,9 +51,11 @@ _DTYPES = {
     "i64": "int64",
 }
 _NEED_LIMIT = (Values.INDEX, Values.DISTINCT_INDEX, Values.LENGTHS, Values.OFFSETS)
+_NEEDS = {Values.STARTS: "of", Values.BETWEEN: "range", Values.EQUAL_HALVES: "range", Values.LISTED: "elements"}
 _USUAL_DTYPES = {
     **dict.fromkeys((Values.INDEX, Values.DISTINCT_INDEX), "int64"),
     **dict.fromkeys((Values.LENGTHS, Values.OFFSETS, Values.STARTS, Values.INTEGER, Values.NONZERO), "int32"),
+    **dict.fromkeys((Values.POSITIONS, Values.COUNTING, Values.LISTED), "int64"),
     Values.PACKED_BITS: "int32",
     Values.BOOLEAN: "bool",
 }
@@ -185,8 +187,8 @@ def _standing_for(kind: FormKind, node: Node) -> Scalar:
 def _tensor(name: str, node: Node, fields: dict[str, Node]) -> TensorArgument:
     dtype = _dtype(fields["dtype"]) if "dtype" in fields else None
     values = _values(fields, dtype)
-    needed = "limit" if values in _NEED_LIMIT else {Values.STARTS: "of", Values.BETWEEN: "range"}.get(values)
-    for key in "limit", "of", "range":
+    needed = "limit" if values in _NEED_LIMIT else _NEEDS.get(values)
+    for key in "limit", "of", "range", "elements":
         if (key == needed) != (key in fields):
             raise node.error(f"{name}: values that are {values} {'need' if key == needed else 'take no'} `{key}`")
     if values is Values.OFFSETS and len(fields["shape"].items()) != 1:
@@ -201,9 +203,18 @@ def _tensor(name: str, node: Node, fields: dict[str, Node]) -> TensorArgument:
         values,
         limit=_limit(fields),
         range=_range(fields["range"]) if "range" in fields else None,
+        elements=_elements(fields["elements"], _shape(fields["shape"])) if "elements" in fields else (),
         optional=optional,
         certainty=Certainty.DECLARED,
     )
+
+
+def _elements(node: Node, shape: tuple[str, ...]) -> tuple[int, ...]:
+    elements = tuple(value for item in node.items() if type(value := item.value()) is int)
+    is_fixed = all(size.isdecimal() for size in shape)
+    if not is_fixed or not len(elements) == len(node.items()) == math.prod(map(int, shape)):
+        raise node.error("`elements` is one flat list of integers, which fills a shape of fixed sizes")
+    return elements
 
 
 def _limit(fields: dict[str, Node]) -> str | None:

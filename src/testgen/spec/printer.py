@@ -1,14 +1,19 @@
 """A contract as a spec to edit. Reading it back gives the same arguments."""
 
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument, SizeArgument, Values
+from testgen.model.precedent import Precedent
+from testgen.model.words import listing
 
 
 def spec_text(api_name: str, contract: Contract) -> str:
     lines = [f"api: {api_name}", f"dtypes: {_list(contract.dtypes)}", "args:"]
+    if contract.precedent:
+        lines[:0] = (f"# {' '.join(line.split())}" for line in _provenance(contract, contract.precedent))
     for name in contract.passed:
         if name != contract.destination:  # it finds itself
             lines += _entry(f"  {name}:", name, contract)
@@ -29,11 +34,23 @@ def spec_text(api_name: str, contract: Contract) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _provenance(contract: Contract, precedent: Precedent) -> Iterator[str]:
+    yield f"Learned from the source, and from the recorded calls of {listing(map(os.path.relpath, precedent.tests))}."
+    if contract.init_arguments:
+        yield f"The module is built with {contract.init_arguments}."
+    for setting in precedent.settings[1:]:
+        yield f"{setting.test} also has {listing(f'{name}={value!r}' for name, value in setting.options.items())}."
+    if precedent.habits.sizes:
+        yield f"In every call, but no precondition: {', '.join(precedent.habits.sizes)}."
+
+
 def _entry(head: str, name: str, contract: Contract) -> list[str]:
     """`head` is a key with its colon, or a list's dash, indented."""
     if name not in contract.containers:
         argument = next(each for each in contract.arguments if each.name == name)
         note = contract.questions.get(name) or ("a guess" if argument.certainty is Certainty.GUESSED else "")
+        if contract.precedent:
+            note = "; ".join(filter(None, [note, contract.precedent.origins.get(name, "from the source")]))
         return [f"{head} {_argument(argument, contract.dtypes[0])}" + (f"  # {note}" if note else "")]
     container = contract.containers[name]
     margin = " " * (len(head) - len(head.lstrip()) + 2)
@@ -86,6 +103,8 @@ def _argument(argument: Argument, case_dtype: str) -> str:
         fields["of" if argument.values is Values.STARTS else "limit"] = _text(argument.limit)
     if argument.range:
         fields["range"] = _value(argument.range)
+    if argument.elements:
+        fields["elements"] = _value(argument.elements)
     if argument.optional:
         fields["optional"] = "true"
     if not fields:

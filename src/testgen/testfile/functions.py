@@ -74,6 +74,9 @@ class _Functions:
             optional = any(t.optional for t in contract.tensors if t.name == contract.sentinel[0])
             lines.append('if case.values == "ignored"' + (f" and {marked} is not None:" if optional else ":"))
             lines.append(f"    {marked}.view(-1)[1::3] = {marker}")
+        if any(case.values == "signed" for case in self.plan.cases) and contract.precedent:
+            name = self.local[contract.precedent.unsigned or ""]
+            lines += ['if case.values == "signed":', f"    {name} = 2 * {name} - 1"]
         if contract.differentiable:
             lines.append('if case.values.endswith("gradients"):')
             for tensor in (each for each in contract.tensors if each.name in contract.differentiable):

@@ -24,7 +24,7 @@ def install(runs: Callable[[Callable[[], int]], bool]) -> None:
                 return ()
         return engine(outputs, gradients, retain, create, inputs, *args, **kwargs)
 
-    torch.autograd._engine_run_backward = run  # type: ignore[attr-defined]
+    torch.autograd._engine_run_backward = run  # type: ignore[attr-defined, assignment]
 
 
 def _leaves(outputs: Any) -> Iterator[torch.Tensor]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from testgen.model.recording import SELF, NotedCall, RecordedCall, Sort, member_path
+from testgen.model.recording import SELF, Note, NotedCall, RecordedCall, Sort, member_path
 from testgen.runtime.recording import files, notes
 from testgen.runtime.recording.comparisons import Expectation
 from testgen.runtime.recording.graph import Activation, Use
@@ -137,7 +137,7 @@ def begin(activation: Activation, name: EntryName, tracer: Tracer, test: str, ke
         }
         call = replace(
             call,
-            constructor=constructor if built.arguments is not None else {"": notes.Note(Sort.UNKNOWN)},
+            constructor=constructor if built.arguments is not None else {"": Note(Sort.UNKNOWN)},
             weights={each: notes.tensor_note(tensor, activation.weights[each]) for each, tensor in weights.items()},
             training=built.training,
         )

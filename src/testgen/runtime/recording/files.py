@@ -47,7 +47,7 @@ def _definitions(file: str) -> dict[int, tuple[str, ...]]:
     for node, owners in pending:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.FunctionDef):
-                found[min(each.lineno for each in (child, *child.decorator_list))] = (*owners, child.name)
+                found[min([child.lineno, *(each.lineno for each in child.decorator_list)])] = (*owners, child.name)
             elif isinstance(child, ast.ClassDef):
                 pending.append((child, (*owners, child.name)))
             elif isinstance(child, ast.stmt | ast.ExceptHandler):

@@ -46,9 +46,11 @@ def note_of(value: Any, use: Callable[[torch.Tensor], Use] | None, file: str = "
         return Note(Sort.DEVICE)
     if isinstance(value, float) and not math.isfinite(value):
         return Note(value=repr(value), origin="builtins:float")
-    for kind in bool, int, float, str, type(None):
+    if value is None:
+        return Note()
+    for kind in bool, int, float, str:
         if isinstance(value, kind) and len(str(value)) <= _LONGEST_TEXT:
-            return Note(value=None if value is None else kind(value))
+            return Note(value=kind(value))
     sort, members = members_of(value, file)
     if sort is Sort.UNKNOWN or depth >= DEEPEST:
         return Note(Sort.UNKNOWN, origin=origin_of(type(value)))
@@ -144,10 +146,10 @@ def is_unwritten(use: Use) -> bool:
 
 def fill_stand_in(tensor: torch.Tensor) -> None:
     """Ordinary values in place of those that a kernel would have stored."""
-    values = torch.zeros(0, dtype=tensor.dtype).set_(tensor.untyped_storage())  # type: ignore[call-overload]
+    values = torch.zeros(0, dtype=tensor.dtype).set_(tensor.untyped_storage())
     if tensor.is_floating_point():
         some = torch.randn(min(len(values), _MOST_READ), generator=torch.Generator().manual_seed(0)).to(values.dtype)
-        for part in values.split(_MOST_READ):
+        for part in torch.split(values, _MOST_READ):
             part.copy_(some[: len(part)])
     else:
         values.zero_()
@@ -194,10 +196,8 @@ def _with_floats(note: TensorNote, values: torch.Tensor) -> TensorNote:
             Regularity.EQUAL_HALVES: width % 2 == 0 and torch.equal(*rows.chunk(2, 1)),
         }
         found += [regularity for regularity, holds in checks.items() if holds]
-    figures = map(_rounded, (finite.min(), finite.max(), finite.mean(), finite.std(correction=0)))
-    return replace(
-        note, regularities=tuple(found), **dict(zip(("low", "high", "mean", "deviation"), figures, strict=True))
-    )  # type: ignore[arg-type]
+    low, high, mean, deviation = map(_rounded, (finite.min(), finite.max(), finite.mean(), finite.std(correction=0)))
+    return replace(note, regularities=tuple(found), low=low, high=high, mean=mean, deviation=deviation)
 
 
 def _with_integers(note: TensorNote, values: torch.Tensor) -> TensorNote:
@@ -205,7 +205,7 @@ def _with_integers(note: TensorNote, values: torch.Tensor) -> TensorNote:
     some = flat[:_MOST_READ]
     checks = {
         Regularity.SORTED: (flat[1:] >= flat[:-1]).all(),
-        Regularity.DISTINCT: len(some.unique()) == len(some),
+        Regularity.DISTINCT: len(torch.unique(some)) == len(some),
         Regularity.POSITIONS: values.dim() > 0 and (values == torch.arange(values.shape[-1])).all(),
         Regularity.COUNTING: (flat == torch.arange(len(flat))).all(),
     }

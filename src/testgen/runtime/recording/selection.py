@@ -46,7 +46,7 @@ class Selection:
 
 
 def _parameters(item: pytest.Item) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
         is_shape = isinstance(value, tuple | list) and value and all(type(each) is int for each in value)
         found |= {f"{name}[{axis}]": size for axis, size in enumerate(value)} if is_shape else {name: value}

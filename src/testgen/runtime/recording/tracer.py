@@ -95,7 +95,7 @@ class Tracer:
         count += bool(code.co_flags & inspect.CO_VARARGS) + bool(code.co_flags & inspect.CO_VARKEYWORDS)
         given = frame.f_locals if count else {}
         live = {name: given[name] for name in code.co_varnames[:count] if name in given}
-        owner = next(iter(live.values()), None)
+        owner: Any = next(iter(live.values()), None)
         is_sampled = site is None or site.activation.visits[site.instruction] <= _MOST_VISITS
         arguments = self._with_uses(live, is_sampled)
         activation = Activation(code, frame.f_globals, self.current, site, arguments, live)
@@ -150,7 +150,7 @@ class Tracer:
             return
         if step.name in _EXTRACTIONS:
             self.extracted.update(leaf for _, leaf in itertools.islice(trees.leaves(result), 256))
-        target = args[0] if args else kwargs.get("tensor")  # as `torch.nn.init` names it
+        target: Any = args[0] if args else kwargs.get("tensor")  # as `torch.nn.init` names it
         if step.name in graph.COPIES and result is target:
             return
         operands = list(graph.uses_in((step.args, step.kwargs)))
@@ -174,7 +174,7 @@ class Tracer:
         """The dispatcher has called an operator in Python, whose result this is."""
         known = self._known(tensor)
         function = known and known.origin.returned_by
-        return bool(function and function.has_launched and known not in graph.uses_in((step.args, step.kwargs)))
+        return bool(function and function.has_launched and known not in [*graph.uses_in((step.args, step.kwargs))])
 
     def launching(self, tensors: Iterable[torch.Tensor], *, is_left_out: bool) -> None:
         for tensor in filter(is_plain, tensors):
