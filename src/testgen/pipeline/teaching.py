@@ -193,7 +193,9 @@ def _interface(entry: Definition) -> Interface:
     signature = signature_of(entry)
     defaults = {each.name: _literal(each.default) for each in signature.parameters if each.default}
     star = signature.star.name if signature.star else None
-    return Interface(tuple(signature.names), defaults, star, signature.takes_keywords)
+    return Interface(
+        tuple(signature.names), defaults, star, signature.takes_keywords, os.path.realpath(entry.module.path)
+    )
 
 
 def _literal(node: cst.BaseExpression) -> object:

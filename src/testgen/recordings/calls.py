@@ -1,8 +1,10 @@
 """A recorded call with its arguments laid flat, under the names that a contract gives them."""
 
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from testgen.model.case import Scalar
 from testgen.model.containers import FOLLOWS_CASE, ClassName, Container, ContainerKind, FormKind, ValueForm, member_name
@@ -26,6 +28,7 @@ class Interface:
     defaults: Mapping[str, object]  # a default that isn't a literal is `...`
     star: str | None
     takes_keywords: bool
+    file: str = ""  # the operator's, in full
 
 
 @dataclass(eq=False)
@@ -95,7 +98,7 @@ def _add(flat: FlatCall, name: str, expression: str, note: Note, interface: Inte
         flat.scalars[name] = plain_value(note)
     elif note.sort in (Sort.DTYPE, Sort.DEVICE, Sort.ENUM):
         flat.scalars[name] = FOLLOWS_CASE if note.sort is Sort.DEVICE else note.value
-        flat.forms[name] = ValueForm(FormKind(note.sort.value), _class_of(note))
+        flat.forms[name] = ValueForm(FormKind(note.sort.value), _class_of(note, interface))
     elif note.sort in (Sort.LIST, Sort.TUPLE) and is_numbers and name != interface.star:
         flat.scalars[name] = numbers
         if note.sort is Sort.LIST:
@@ -107,18 +110,24 @@ def _add(flat: FlatCall, name: str, expression: str, note: Note, interface: Inte
         is_loose = note.sort is Sort.OBJECT and not note.value
         members = {key: each for key, each in note.members.items() if not (is_loose and each.sort is Sort.UNKNOWN)}
         keys = tuple(int(key) if note.sort in (Sort.LIST, Sort.TUPLE) else key for key in members)
-        kind = ContainerKind.FIELDS if note.value else _CONTAINERS.get(note.sort, ContainerKind.ATTRIBUTES)
-        flat.containers[name] = Container(name, kind, keys, _class_of(note))
+        kind = (
+            ContainerKind.FIELDS
+            if note.value and _class_of(note, interface)
+            else _CONTAINERS.get(note.sort, ContainerKind.ATTRIBUTES)
+        )
+        flat.containers[name] = Container(name, kind, keys, _class_of(note, interface))
         for key, member in members.items():
             _add(flat, member_name(name, key), member_path(expression, note.sort, key), member, interface)
 
 
-def _class_of(note: Note) -> ClassName | None:
-    """A class of the test's own that only holds attributes can be left out."""
+def _class_of(note: Note, interface: Interface) -> ClassName | None:
+    """None for an object whose class can't be found again. Its attributes may be all that matters."""
     name, file = note.origin.rpartition(":")[2], file_of(note.origin)
-    if note.sort is Sort.ENUM and not (file and name.isidentifier()):
+    if not (file and name.isidentifier()):
+        return ClassName(name) if note.sort is Sort.ENUM else None
+    if os.path.realpath(file) == interface.file:
         return ClassName(name)
-    return ClassName(name, file) if file and name.isidentifier() else None
+    return ClassName(name, Path(os.path.relpath(file, os.path.dirname(interface.file) or None)).as_posix())
 
 
 def plain_value(note: Note) -> Scalar:

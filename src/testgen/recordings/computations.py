@@ -98,6 +98,8 @@ class _Filler(ast.NodeTransformer):
             case ast.Call(ast.Attribute(receiver, "to"), [dtype], []):
                 if ast.unparse(dtype) in self._dtypes.get(ast.unparse(receiver), ()):
                     return receiver
+                if ast.unparse(receiver).endswith(f".to({ast.unparse(dtype)})"):
+                    return receiver
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
@@ -149,7 +151,7 @@ def returned(formula: Formula) -> tuple[str, list[str]] | None:
             break
         leading.append(outputs.get(key, "None"))
     if leading and len(leading) == len(members):
-        return "", [*leading, ""]  # a tuple, even of one
+        return "", leading if leading[1:] else [f"({leading[0]},)"]
     if len(leading) > 1 and leading[-1] != "None":
         return f"[:{len(leading)}]", leading
     return keys[0].removeprefix(_RESULT), [outputs[keys[0]]]

@@ -48,7 +48,7 @@ def _indented(text: str) -> list[str]:
 
 def _body(formula: Formula) -> str:
     if picked := returned(formula):
-        ending = [f"return {', '.join(picked[1])}".removesuffix(" ")]
+        ending = [f"return {', '.join(picked[1])}"]
     else:  # the operator writes to its arguments, and the values have to be computed before any of them changes
         names = {target: f"t{number}_" for number, target in enumerate(formula.outputs, 100)}
         ending = [f"{names[target]} = {value}" for target, value in formula.outputs.items()]

@@ -22,8 +22,12 @@ class CallGroup:
 
     @property
     def model(self) -> FlatCall:
-        """The call whose values are copied: the one that asks the least of them."""
-        return min(self.calls, key=lambda call: sum(map(tensor_values.strictness, call.tensors.values())))
+        """The call whose values are copied: one with a reference, that asks little of them and shows many."""
+
+        def rank(call: FlatCall) -> tuple[bool, int, int]:
+            return not call.call.reference, sum(map(tensor_values.strictness, call.tensors.values())), -call.volume
+
+        return min(self.calls, key=rank)
 
     @property
     def switches(self) -> str:

@@ -17,7 +17,27 @@ from testgen.runtime.recording import files, graph, notes
 from testgen.runtime.recording.graph import Activation, Construction, Origin, Site, TorchStep, Use
 
 _MOST_STATEMENTS = 60
-_SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@", "__pow__": "**", "__floordiv__": "//"}
+_SIGNS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "matmul": "@",
+    "remainder": "%",
+    "pow": "**",
+    "__pow__": "**",
+    "__floordiv__": "//",
+    "__and__": "&",
+    "__or__": "|",
+    "__rshift__": ">>",
+    "__lshift__": "<<",
+    "__eq__": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}
 _REFLECTED = {"__rsub__": "-", "__rdiv__": "/", "__rtruediv__": "/", "__rpow__": "**"}
 _AUGMENTED = {"__iadd__": "add_", "__isub__": "sub_", "__imul__": "mul_", "__itruediv__": "div_"}
 _PROPERTIES = {"T", "mT", "H", "mH", "real", "imag", "data"}
