@@ -1,0 +1,212 @@
+"""One small project is recorded once. Each test works on a copy of it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+from support import BARE, Outcome, edited, gen, launch, run, warm, write
+
+PROJECT = Path(__file__).parent / "project"
+
+
+def record(folder, *words):
+    process = launch("record", "--json", *words, cwd=folder)
+    assert "Traceback" not in process.stderr, process.stderr
+    return Outcome(process.returncode, json.loads(process.stdout), process.stderr)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = Path(shutil.copytree(PROJECT, tmp_path_factory.mktemp("recorded") / "project"))
+    return folder, record(folder, "--", "pytest", "-q", "checks/suite.py")
+
+
+@pytest.fixture
+def kernels(original, tmp_path):
+    return Path(shutil.copytree(original[0], tmp_path / "moved")) / "kernels"
+
+
+def calls(operator, api):
+    return json.loads(operator.with_suffix(".calls.json").read_text())["entrypoints"][api]
+
+
+def change(path, old, new):
+    path.write_text(edited(path.read_text(), old, new))
+    return path
+
+
+def spec_of(operator):
+    return warm("inspect", operator).result["spec"]
+
+
+def test_each_entrypoint_gets_a_result_and_a_small_file(original):
+    folder, outcome = original
+    assert (outcome.status, outcome.exit_code) == ("ok", 0)
+    found = {each["api_name"]: each["oracle"]["kind"] for each in outcome.results[1:]}
+    assert found == dict.fromkeys(["recall", "recall_in_halves", "widen", "fetch", "Bend", "_Bend.apply"], "recorded")
+    for path in folder.rglob("*.calls.json"):
+        assert path.parent.name == "kernels"
+        assert path.stat().st_size < 16_000
+        assert str(folder) not in path.read_text()
+
+
+def test_a_large_call_is_noted_with_its_reference_and_not_emulated(original):
+    folder, outcome = original
+    (large,) = [case for case in outcome.results[0]["cases"] if "4-64-512" in case["id"]]
+    assert (large["status"], large["launch_count"]) == ("skipped", 0)
+    (call,) = [each for each in calls(folder / "kernels/memory.py", "recall") if "4-64-512" in each["test"]]
+    assert set(call["reference"]["outputs"]) == {"result[0]", "result[1]"}
+    assert call["tolerance"] == {"rtol": 1e-4, "atol": 1e-4}
+
+
+def test_an_expected_error_is_no_valid_call_and_a_stated_difference_no_reference(kernels):
+    assert {call["arguments"]["out"]["tensor"]["dtype"] for call in calls(kernels / "unpack.py", "widen")} == {
+        "float32"
+    }
+    assert ["reference" in call for call in calls(kernels / "twice.py", "recall_in_halves")] == [True, False]
+
+
+def test_the_spec_shows_what_was_learned_and_from_where(kernels):
+    text = spec_of(kernels / "memory.py")
+    given = yaml.safe_load(text)["args"]
+    rows, steps, width = given["a"]["shape"]
+    assert len({rows, steps, width}) == 3
+    assert given["a"]["values"] == "unit_rows"
+    assert given["c"]["range"][1] <= 0
+    assert given["start"] == {"shape": [rows, width], "optional": True}
+    assert "checks/suite.py" in text
+    assert "made by randn, normalize" in text
+    assert yaml.safe_load(spec_of(kernels / "unpack.py"))["args"]["words"]["shape"] == ["rows", "width // 2"]
+
+
+@pytest.mark.parametrize("name", ["memory", "twice", "unpack", "paged", "layer"])
+def test_a_right_operator_passes_against_its_projects_reference(kernels, name):
+    outcome = gen(kernels / f"{name}.py", "--budget", "1")
+    assert (outcome.verdict, outcome.result["oracle"]["kind"], outcome.result["notices"]) == ("passed", "recorded", [])
+    text = (kernels / f"test_{name}.py").read_text()
+    assert "suite.py::test_" in text
+    assert "kernels." not in text
+
+
+def test_a_fault_beyond_the_calls_is_a_hazard(kernels):
+    operator = change(kernels / "unpack.py", "triton.cdiv(width, 64)", "max(width // 64, 1)")
+    outcome = gen(operator, "--budget", "1")
+    assert outcome.status == "failed"
+    assert {each["severity"] for each in outcome.findings} == {"hazard"}
+    assert "width % 64 == 0" in outcome.findings[0]["message"]
+    again = run(kernels / "test_unpack.py", operator, "--fail-on", "wrong", "--budget", "1")
+    assert (again.status, again.result["values"]) == ("passed", "matched")
+
+
+def test_a_fault_that_needs_no_unusual_size_is_wrong(kernels):
+    """The project's own test has weights of 1, and compares no weight's gradient."""
+    outcome = gen(change(kernels / "layer.py", "(x * x * upstream).sum(0)", "(x * upstream).sum(0)"))
+    assert (outcome.verdict, outcome.result["values"]) == ("failed mismatch", "wrong")
+    assert outcome.findings[0]["severity"] == "wrong"
+
+
+def test_a_fault_under_an_option_is_tried_at_sizes_like_the_calls(kernels):
+    outcome = gen(change(kernels / "memory.py", "state += tl.load(s0", "state -= tl.load(s0"))
+    assert (outcome.verdict, outcome.findings[0]["severity"]) == ("failed mismatch", "wrong")
+
+
+@pytest.mark.parametrize(("factor", "verdict", "notices"), [("1.0005", "passed", ["imprecise"]), ("1.1", "failed", [])])
+def test_an_error_within_the_projects_tolerance_is_a_notice(kernels, factor, verdict, notices):
+    outcome = gen(change(kernels / "unpack.py", "- 8) *", f"- 8) * {factor} *"), "--budget", "1")
+    assert (outcome.status, [each["code"] for each in outcome.result["notices"]]) == (verdict, notices)
+
+
+def test_a_reference_that_reaches_the_kernels_is_not_used(kernels):
+    change(kernels.parent / "checks/suite.py", "    seen = []\n", "    seen = [recall(keys, targets, decays)]\n")
+    change(kernels.parent / "checks/suite.py", "from kernels.memory", "from ..kernels.memory")
+    result = warm("inspect", kernels / "memory.py").result
+    assert result["oracle"]["kind"] == "none"
+    assert any("reaches a kernel" in gap for gap in result["gaps"])
+
+
+@pytest.mark.parametrize("file", ["kernels/memory.calls.json", "checks/suite.py"])
+def test_the_recording_and_its_reference_count_in_staleness(kernels, file):
+    assert gen(kernels / "memory.py", "--no-validate").status == "ok"
+    assert gen(kernels / "memory.py", "--check").status == "ok"
+    change(kernels.parent / file, *(("0.0001", "0.0002") if "json" in file else ("decay.exp()", "decay.exp2()")))
+    assert gen(kernels / "memory.py", "--check").status == "stale"
+
+
+def test_a_spec_joins_the_recording(kernels):
+    write(kernels / "memory.testgen.yaml", "args:\n  b: {shape: [B, T], values: positive}\n")
+    given = yaml.safe_load(spec_of(kernels / "memory.py"))["args"]
+    assert (given["a"]["shape"][:2], given["a"]["values"], given["b"]["values"]) == (
+        ["B", "T"],
+        "unit_rows",
+        "positive",
+    )
+
+
+def test_a_recording_of_other_parameters_is_set_aside(kernels):
+    operator = change(kernels / "unpack.py", "def widen(words, scales, out)", "def widen(words, scales, out, rest)")
+    result = warm("inspect", operator).result
+    assert result["recording"] is None
+    assert any("parameters have changed" in gap for gap in result["gaps"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ('"testgen_recording": 1', '"testgen_recording": 2', "format 2"),
+        ('"entrypoints"', '<<<<<<< HEAD\n"entrypoints"', "isn't valid JSON"),
+        ('"dtype": "uint8"', '"dtype": "uint8); import os; ("', "isn't a dtype"),
+        ('"shape": [', '"shape": ["4", ', "damaged"),
+        ('"statements": [', '"statements": ["import os", ', "isn't assignments"),
+    ],
+)
+def test_a_damaged_recording_is_refused(kernels, old, new, problem):
+    change(kernels / "unpack.calls.json", old, new)
+    outcome = gen(kernels / "unpack.py", "--no-validate")
+    assert outcome.verdict == "refused bad-recording"
+    assert problem in outcome.findings[0]["message"]
+
+
+def test_a_script_adds_to_what_the_tests_recorded(kernels):
+    script = """
+        import torch
+        from kernels.unpack import widen
+
+        words = torch.randint(0, 256, (512, 2048), dtype=torch.uint8, device="cuda")
+        for _ in range(50):
+            widen(words, torch.rand(512, device="cuda"), torch.empty(512, 4096, device="cuda"))
+        """
+    write(kernels.parent / "step.py", script)
+    assert record(kernels.parent, "--", "step.py").status == "ok"
+    tests = [call["test"].partition("::")[0] for call in calls(kernels / "unpack.py", "widen")]
+    assert tests == ["../checks/suite.py", "../checks/suite.py", "../step.py"]
+
+
+def test_integers_that_nothing_explains_are_kept_as_they_were(tmp_path):
+    source = """
+        @triton.jit
+        def hop(x, table, out, n, BLOCK: tl.constexpr):
+            i = tl.arange(0, BLOCK)
+            first = tl.load(table + tl.load(table + tl.program_id(0)))
+            tl.store(out + tl.program_id(0) * n + i, tl.load(x + first + i, mask=i < n), mask=i < n)
+
+        def hops(x, table, n):
+            out = x.new_empty(2, n)
+            hop[(2,)](x, table, out, n, 8)
+            return out
+
+        if __name__ == "__main__":
+            hops(torch.randn(40, device="cuda"), torch.tensor([3, 2, 35, 11], device="cuda"), 5)
+        """
+    operator = write(tmp_path / "op.py", BARE.partition("\n\n\n")[0] + "\n", source)
+    assert record(tmp_path, "--", "op.py").status == "ok"
+    outcome = gen(operator, "--fail-on", "wrong", "--budget", "1")
+    assert outcome.status == "unverified"
+    assert "elements=[3, 2, 35, 11]" in (tmp_path / "test_op.py").read_text()
+
+
+def test_a_script_that_calls_no_operator_is_refused(tmp_path):
+    write(tmp_path / "idle.py", "print('nothing')\n")
+    outcome = record(tmp_path, "--", "idle.py")
+    assert (outcome.verdict, outcome.exit_code) == ("refused no-operator", 2)
