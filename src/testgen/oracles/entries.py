@@ -8,11 +8,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import libcst as cst
-
 from testgen.model.case import Scalar
 from testgen.model.contract import Values
-from testgen.source.modules import Definition, Module, Project
+from testgen.source.modules import Definition, Module
 from testgen.source.reference import TensorSample
 
 FOLDER = Path(__file__).with_name("catalogue")
@@ -103,7 +101,7 @@ class Entry:
 
     @cached_property
     def definition(self) -> Definition:
-        module = Module(self.file.path, cst.parse_module(self.source), Project())
+        module = Module.of_text(self.file.path, self.source)
         return next(definition for definition in module.definitions if definition.name == self.name)
 
 

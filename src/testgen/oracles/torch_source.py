@@ -6,10 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
-import libcst as cst
-
 from testgen.oracles.torch_forms import TABLE, TorchForm, TorchFormal
-from testgen.source.modules import Definition, Module, Project
+from testgen.source.modules import Definition, Module
 
 _WIDTH = 88
 _IMPORTS = "import torch\nimport torch.nn.functional as F\n\n\n"
@@ -44,7 +42,7 @@ class TorchCall:
         return f"torch_{self.form.names[0]}{suffix}"
 
     def definition(self) -> Definition:
-        module = Module(TABLE, cst.parse_module(_IMPORTS + self.source()), Project())
+        module = Module.of_text(TABLE, _IMPORTS + self.source())
         return next(definition for definition in module.definitions if definition.name == self.name)
 
     def source(self) -> str:

@@ -5,23 +5,52 @@ import io
 import sys
 import tokenize
 import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import libcst as cst
+from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
+from testgen.source import syntax
 
 MAX_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 400
+_KEPT = 64  # files
 
 
-def parse_file(path: Path) -> cst.Module:
-    text = checked_text(path)
+@dataclass(frozen=True, eq=False)
+class ParsedFile:
+    """A syntax tree, with what is slow to work out from it. Every operator that imports the file shares one."""
+
+    tree: cst.Module
+    _bodies: dict[cst.CSTNode, list[cst.CSTNode]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def positions(self) -> Mapping[cst.CSTNode, CodeRange]:
+        return MetadataWrapper(self.tree, unsafe_skip_copy=True).resolve(PositionProvider)
+
+    def body_of(self, node: cst.CSTNode) -> list[cst.CSTNode]:
+        """The node and all below it, without the insides of nested functions and classes."""
+        if node not in self._bodies:
+            self._bodies[node] = list(syntax.walk(node, skip=(cst.FunctionDef, cst.ClassDef)))
+        return self._bodies[node]
+
+
+def parse_file(path: Path) -> ParsedFile:
+    return _parsed(path, _read_text(path))
+
+
+@lru_cache(maxsize=_KEPT)  # by the text too, since a file may change while a process lives
+def _parsed(path: Path, text: str) -> ParsedFile:
+    _check_syntax(path, text)
     # libcst walks a tree with several frames for each level.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 20 * MAX_DEPTH))
     try:
-        return cst.parse_module(text)
+        return ParsedFile(cst.parse_module(text))
     except cst.ParserSyntaxError as error:
         where = Location.of(path, error.raw_line)
         if "shorter concatenated string" in error.message:

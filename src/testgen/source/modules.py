@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import libcst as cst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from testgen.model.findings import FindingError
 from testgen.model.location import Location
 from testgen.model.words import words
 from testgen.source import syntax
-from testgen.source.files import parse_file
+from testgen.source.files import ParsedFile, parse_file
 from testgen.source.imports import NEVER_LOCAL
 
 SCOPES = (cst.FunctionDef, cst.ClassDef)
@@ -56,7 +55,7 @@ class Definition:
     @cached_property
     def body(self) -> list[cst.CSTNode]:
         """Every node that belongs to this definition and not to one nested in it."""
-        return list(syntax.walk(self.value or self.node, skip=SCOPES))
+        return self.module.parsed.body_of(self.value or self.node)
 
     @cached_property
     def calls(self) -> list[cst.Call]:
@@ -133,7 +132,7 @@ Referent = Definition | str
 @dataclass(eq=False)
 class Module:
     path: Path
-    tree: cst.Module
+    parsed: ParsedFile
     project: Project
     bindings: dict[str, list[Definition | Import]] = field(default_factory=dict)
     star_imports: list[Import] = field(default_factory=list)
@@ -143,6 +142,15 @@ class Module:
     def __post_init__(self) -> None:
         for statement in syntax.statements(self.tree):
             self._bind(statement, certain=True)
+
+    @classmethod
+    def of_text(cls, path: Path, text: str) -> Module:
+        """For code that testgen writes or cuts out itself."""
+        return cls(path, ParsedFile(cst.parse_module(text)), Project())
+
+    @property
+    def tree(self) -> cst.Module:
+        return self.parsed.tree
 
     def _bind(self, node: cst.CSTNode, *, certain: bool) -> None:
         bound: list[tuple[str, Definition | Import]] = list(imports_of(node))
@@ -197,12 +205,8 @@ class Module:
                 found.setdefault(syntax.root(target), []).append(action)
         return found
 
-    @cached_property
-    def _positions(self) -> Mapping[cst.CSTNode, CodeRange]:
-        return MetadataWrapper(self.tree, unsafe_skip_copy=True).resolve(PositionProvider)
-
     def line(self, node: cst.CSTNode) -> int:
-        return self._positions[node].start.line
+        return self.parsed.positions[node].start.line
 
     def locate(self, node: cst.CSTNode) -> Location:
         return Location.of(self.path, self.line(node))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import libcst as cst
 
@@ -56,6 +56,7 @@ def root(node: cst.CSTNode) -> str:
     return node.value if isinstance(node, cst.Name) else ""
 
 
+@lru_cache(maxsize=2048)  # nodes are immutable, and the same functions are searched as text many times
 def printed(node: cst.CSTNode) -> str:
     """The node's source, as it is laid out."""
     return _PRINTER.code_for_node(node)
