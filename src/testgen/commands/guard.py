@@ -8,6 +8,7 @@ from testgen.model.result import Result
 from testgen.pipeline.keys import with_keys
 from testgen.pipeline.results import finding_for
 from testgen.project.interrupts import Interrupted
+from testgen.source.surroundings import forget_listings
 
 P = ParamSpec("P")
 
@@ -15,6 +16,7 @@ P = ParamSpec("P")
 def command(function: Callable[P, list[Result]]) -> Callable[P, list[Result]]:
     @wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> list[Result]:
+        forget_listings()
         try:
             return with_keys(function(*args, **kwargs))
         except Interrupted as stop:

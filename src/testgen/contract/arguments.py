@@ -109,6 +109,8 @@ def _within(
     if sample and sample.values and (limit := full.walk.limits.get(tensor.name)):
         certainty = Certainty.GUESSED if full.is_guess(tensor.name) else Certainty.INFERRED
         return replace(tensor, values=sample.values, limit=dimensions.text(limit), certainty=certainty)
+    if sample and sample.range and tensor.values is Values.INTEGER and sample.dtype:
+        return replace(tensor, values=Values.BETWEEN, range=sample.range)
     if sample is None or tensor.values not in (Values.NORMAL, Values.POSITIVE, Values.BOUNDED):
         return tensor
     if sample.range:

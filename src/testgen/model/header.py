@@ -16,6 +16,8 @@ from testgen.model.serial import from_json, misfit, to_json
 FORMAT = 1
 MODES = ("standalone", "differential")
 LEAST_CASES = {"standalone": 3, "differential": 5}
+TRIED_KINDS = ("catalogue", "project")  # of references that testgen found, and chose among by running them
+_FILES_KEY = "oracle-files"
 _CONTIGUOUS_KEY = "assumes-contiguous"
 _ACCURACY_KEY = "promised-accuracy"
 _OPTIONS_KEY = "testgen-options"
@@ -44,6 +46,7 @@ class Header:
     sources: str | None = None  # a digest of what it was made from
     style: str | None = None  # None for the contract's own formats
     promises: Promises = field(default_factory=Promises)
+    oracle_files: str | None = None  # those that a found reference came from, with their digests, as JSON
 
     @property
     def oracle_kind(self) -> str | None:
@@ -66,6 +69,7 @@ class Header:
             "operator": self.operator,
         }
         optional = {
+            _FILES_KEY: self.oracle_files,
             "mutates-if": self.mutates_if,
             "uncompared-gradients": ", ".join(self.uncompared),
             _CONTIGUOUS_KEY: ", ".join(self.promises.contiguous),
@@ -191,4 +195,5 @@ def parse_header(text: str, path: str) -> Header:
         sources=value(_SOURCES_KEY),
         options=value(_OPTIONS_KEY),
         promises=Promises(names(_CONTIGUOUS_KEY), accuracy),
+        oracle_files=value(_FILES_KEY),
     )

@@ -64,6 +64,7 @@ class Oracle:
     fixed: dict[str, Scalar] = field(default_factory=dict)  # further keywords
     returns_none: bool = False
     is_module: bool = False
+    origin: str = ""  # where it came from, if `file` doesn't say
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from testgen.model.case import Scalar
+from testgen.model.words import words
 from testgen.oracles import keywords
+from testgen.oracles.aten_search import from_registration
 from testgen.oracles.binding import fits
 from testgen.oracles.entries import Entry
 from testgen.oracles.names import Match, is_backward, matches
@@ -45,6 +47,18 @@ def from_catalogue(graph: CallGraph, entry: Definition, spare: Collection[str]) 
     description = self_description(graph, entry, spare)
     if keywords.departs_from_torch(description):
         return []
+    by_name = _by_name(description)
+    registered = from_registration(entry, description)
+    if not registered:
+        return by_name
+    # What it is registered as says more than its name, unless the two agree: an entry knows its inputs better.
+    titles = {"".join(words(each.definition.name)).removeprefix("torch") for each in registered}
+    if by_name and not by_name[0].is_hint and "".join(words(description.name)) in titles:
+        return [*by_name, *(each for each in registered if by_name[0].overload is None)]
+    return [*registered, *(each for each in by_name if each.overload is None)]
+
+
+def _by_name(description: SelfDescription) -> list[Reference]:
     written = _written(description)
     is_settled = bool(written) and not written[0].is_hint
     forms = torch_matches(description)

@@ -92,7 +92,7 @@ _IMPLIED = {
     "attention": "weighted",
 }
 _LIKENESS = r"\b(as( in)?|like|match(es|ing)?|equals|equivalent (to|of)|follows|replace(s|ment for)|implementation of) "
-_NEGATED = re.compile(r"\b(not|no|never|without|unlike|instead|rather|optional(ly)?|if|unless|when)\b|n't")
+NEGATED = re.compile(r"\b(not|no|never|without|unlike|instead|rather|optional(ly)?|if|unless|when)\b|n't")
 
 
 def explains(entry: Entry, word: str) -> bool:
@@ -106,7 +106,7 @@ def explains(entry: Entry, word: str) -> bool:
 def settled(entry: Entry, name: str, description: SelfDescription) -> dict[str, Scalar]:
     """The parameters for which the name, or else the docstring, gives one value and no other."""
     found: dict[str, Scalar] = {}
-    plain = _plain_clauses(description)
+    plain = plain_clauses(description)
     for parameter in entry.variants:
         keywords = [keyword for keyword in _KEYWORDS if keyword.parameter == parameter]
         values = {keyword.value for keyword in keywords if set(keyword.in_name.split()).intersection(words(name))}
@@ -124,7 +124,7 @@ def settled(entry: Entry, name: str, description: SelfDescription) -> dict[str, 
 def cites(name: str, description: SelfDescription) -> bool:
     """The docstring says that the operator is torch's function of this name, and so has its conventions."""
     pattern = rf"\b(torch|f)\.(\w+\.)*{name.lower()}_?\b(?![.\[]\w)(?!\([^)]*\) *[-+*/.\[])"
-    return any(re.search(rf"{_LIKENESS}`*{pattern}|^`*{pattern}", clause) for clause in _plain_clauses(description))
+    return any(re.search(rf"{_LIKENESS}`*{pattern}|^`*{pattern}", clause) for clause in plain_clauses(description))
 
 
 def departs_from_torch(description: SelfDescription) -> bool:
@@ -136,11 +136,11 @@ def departs_from_torch(description: SelfDescription) -> bool:
 
 def disowns(word: str, description: SelfDescription) -> bool:
     """The docstring has it in a clause such as "no broadcasting"."""
-    return any(word in clause and _NEGATED.search(clause) for clause in _clauses(description))
+    return any(word in clause and NEGATED.search(clause) for clause in _clauses(description))
 
 
-def _plain_clauses(description: SelfDescription) -> list[str]:
-    return [clause.strip() for clause in _clauses(description) if not _NEGATED.search(clause)]
+def plain_clauses(description: SelfDescription) -> list[str]:
+    return [clause.strip() for clause in _clauses(description) if not NEGATED.search(clause)]
 
 
 def _clauses(description: SelfDescription) -> list[str]:
@@ -183,8 +183,6 @@ def does_more(aliases: Sequence[str], source: str, description: SelfDescription)
     known = " ".join((*aliases, source, *(slot.name for slot in description.slots))).lower()
     known += " ".join(implied for word, implied in _IMPLIED.items() if word in known)
     summaries = [re.split(r"\.\s|\n\n", docstring.lower())[0] for docstring in description.docstrings]
-    clauses = [
-        clause for summary in summaries for clause in re.split(r"[;,]\s", summary) if not _NEGATED.search(clause)
-    ]
+    clauses = [clause for summary in summaries for clause in re.split(r"[;,]\s", summary) if not NEGATED.search(clause)]
     own = [name.lower() for name in description.launched if any(alias in name.lower() for alias in aliases)]
     return any(found[0] not in known for found in _EXTRAS.finditer(" ".join((*clauses, *own))))

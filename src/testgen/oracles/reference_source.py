@@ -67,6 +67,7 @@ def copy_reference(
         arguments=tuple(arguments),
         fixed=reference.fixed,
         is_module=kinds.is_module_class(root),
+        origin=reference.origin,
         returns_none=not any(isinstance(node, cst.Return) and node.value for node in signature.function.body),
     )
 

@@ -75,7 +75,7 @@ def self_description(graph: CallGraph, entry: Definition, spare: Collection[str]
         name=named.name if telling else "",
         slots=tuple(slots),
         docstrings=tuple(filter(None, (d.docstring for d in described))) or (_file_docstring(entry, graph),),
-        results=_results(functions[-1]),
+        results=results_of(functions[-1]),
         launched=(*graph.kernels(entry), entry.module.path.stem),
         helpers=tuple(host.name for host in hosts if host.parent is None and graph.launches_kernels(host)),
         hosts=hosts,
@@ -203,7 +203,7 @@ def _held(module: Definition, attribute: cst.BaseExpression) -> tuple[Scalar, bo
     return literal(defaults.get(name, values[0]), constructor)
 
 
-def _results(function: Definition, hops: int = 0) -> tuple[str, ...] | None:
+def results_of(function: Definition, hops: int = 0) -> tuple[str, ...] | None:
     values = [node.value for node in function.body if isinstance(node, cst.Return) and node.value is not None]
     found = [_items(value, function, hops) for value in values]
     return found[-1] if len({items and len(items) for items in found}) == 1 else None
@@ -220,9 +220,9 @@ def _items(value: cst.BaseExpression, function: Definition, hops: int) -> tuple[
     if isinstance(made, cst.Call):
         callee = next((target for target in function.resolve(made.func) if isinstance(target, Definition)), None)
         if callee is not None and isinstance(callee.node, cst.FunctionDef):
-            return _results(callee, hops + 1) if hops < _MAX_HOPS else None
+            return results_of(callee, hops + 1) if hops < _MAX_HOPS else None
         if callee is not None and (forward := callee.method("forward")):
-            return _results(forward, hops + 1) if hops < _MAX_HOPS else None
+            return results_of(forward, hops + 1) if hops < _MAX_HOPS else None
         if isinstance(made.func, cst.Name) and not function.external(made.func):  # a named tuple, or anything at all
             keywords = tuple(argument.keyword.value for argument in made.args if argument.keyword)
             return keywords if keywords and len(keywords) == len(made.args) else None

@@ -1,4 +1,5 @@
-"""The table of torch's own operators, which tools/torch_table.py derives from torch's OpInfo database."""
+"""The table of torch's own operators, which tools/torch_table.py derives from torch's OpInfo database; and that of
+aten's overloads, from tools/aten_table.py."""
 
 import json
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from typing import Any
 from testgen.model.case import Scalar
 
 TABLE = Path(__file__).with_name("torch_operators.jsonl")
+ATEN_TABLE = TABLE.with_name("aten_operators.jsonl")
 
 
 @dataclass(frozen=True)
 class TorchFormal:
     name: str
-    kind: str  # Tensor, float, int, ints, bool or str
+    kind: str  # Tensor, float, int, ints, bool or str; in a schema also tensors or other
     required: bool
     default: Scalar = None
     keyword_only: bool = False
@@ -37,6 +39,11 @@ class TorchForm:
     pointwise: bool = False
     keywords: bool = False  # it takes its operands by name too
     widens: bool = False  # it rounds more than once, or lacks half precision on the CPU
+    # For an overload's schema.
+    is_schema: bool = False
+    sampled: bool = False  # the ranks, values and conditions come from valid calls
+    like: str = ""  # the parameter whose shape the result has
+    dtypes: tuple[str, ...] = ()  # the only ones in which it can judge
 
     @property
     def tensors(self) -> list[TorchFormal]:
@@ -46,6 +53,25 @@ class TorchForm:
 def forms_named(name: str) -> list[TorchForm]:
     """Underscores don't matter."""
     return [_form(json.loads(line)) for line in _lines().get(name.replace("_", ""), ())]
+
+
+def aten_form(name: str, overload: str) -> TorchForm | None:
+    """For an in-place or `out` overload, the form that returns its result. A bare name may stand for the first."""
+    index = _aten_lines()
+    line = index.get(f"{name}.{overload}" if overload else name)
+    if line is None and not overload:
+        line = next((line for key, line in index.items() if key.partition(".")[0] == name and "out" not in key), None)
+    if line is None:
+        return None
+    row = json.loads(line)
+    packet, _, own = row["names"].split()[0].partition(".")
+    return _form(row | {"names": packet, "overload": own, "callee": f"torch.ops.aten.{packet}", "is_schema": True})
+
+
+@cache
+def _aten_lines() -> dict[str, str]:
+    lines = ATEN_TABLE.read_text("utf-8").splitlines()[1:]
+    return {name: line for line in lines for name in line.split('"')[3].split()}
 
 
 def all_forms() -> list[TorchForm]:

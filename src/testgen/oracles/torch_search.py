@@ -42,6 +42,24 @@ def torch_matches(description: SelfDescription) -> list[TorchMatch]:
     return []
 
 
+def named_match(function: str, description: SelfDescription) -> Reference | None:
+    """For a function that is given by its full name, if the table has it."""
+    callee = function.replace("torch.nn.functional.", "F.")
+    forms = [form for form in forms_named(function.rpartition(".")[2].lower()) if form.callee == callee]
+    matches = (_match(form, Delivery.RETURNED, description) for form in forms)
+    # A form that leaves out an option of the operator's would leave that untested.
+    options = {slot.argument for slot in description.slots if not slot.spare and not is_harmless(slot)}
+    return next((m.reference for m in matches if m and options <= {*m.reference.binding.values()}), None)
+
+
+def registered_match(form: TorchForm, delivery: Delivery, description: SelfDescription) -> Reference | None:
+    """For an operator that stands in for this one, whatever its own name says."""
+    if any(slot.argument is None for slot in description.slots):
+        return None
+    match = _match(form, delivery, description, is_registered=True)
+    return match.reference if match else None
+
+
 def _readings(name: str) -> Iterator[tuple[list[TorchForm], Delivery]]:
     """A name is an operator's, then perhaps an overload's, then `out` or `_`; and has affixes around it."""
     parts = words(name)
@@ -65,7 +83,9 @@ def _is_overload(rest: list[str], form: TorchForm) -> bool:
     return rest in (own, own[-1:], kinds) or (rest == own[:1] == ["dim"])
 
 
-def _match(form: TorchForm, delivery: Delivery, description: SelfDescription) -> TorchMatch | None:
+def _match(
+    form: TorchForm, delivery: Delivery, description: SelfDescription, *, is_registered: bool = False
+) -> TorchMatch | None:
     slots = list(description.slots)
     out = next((slot for slot in slots if plain_name(slot.name) in ("out", "output")), None)
     if out is not None and out.required and delivery is Delivery.RETURNED:
@@ -91,18 +111,21 @@ def _match(form: TorchForm, delivery: Delivery, description: SelfDescription) ->
     is_cited = any(keywords.cites(name, description) for name in form.names)
     is_telling = _is_complete(form, bound) and (is_replica or is_cited or _is_telling(form, bound))
     sure = is_telling and all(map(is_neutral, left)) and not _is_doubted(call, description)
+    if is_registered:
+        sure = all(map(is_neutral, left))
     if out is not None and delivery is Delivery.INTO_OUT:
         bound["out"] = out
     asks_more = has_suffix or call.broadcasts or (is_replica and len(form.results) > 1)
-    return TorchMatch(_reference(call, bound, sure), asks_more)
+    return TorchMatch(reference_to(call, bound, sure), asks_more)
 
 
-def _reference(call: TorchCall, bound: dict[str, Slot], sure: bool) -> Reference:
+def reference_to(call: TorchCall, bound: dict[str, Slot], sure: bool) -> Reference:
     form = call.form
     binding = {name: slot.argument or "" for name, slot in bound.items()}
-    tensors = {binding[f.name]: TensorSample(f.rank, f.dtype, f.range) for f in call.formals if f.kind == "Tensor"}
+    operands = [formal for formal in call.formals if formal.kind == "Tensor" and formal.values != (None,)]
+    tensors = {binding[f.name]: TensorSample(2 if f.rank is None else f.rank, f.dtype, f.range) for f in operands}
     if call.delivery is Delivery.INTO_OUT:
-        first = tensors[binding[call.first]]
+        first = tensors[binding[form.like or call.first]]
         dtype = first.dtype if form.results[0] == "same" else form.results[0]
         tensors[binding["out"]] = TensorSample(first.rank, dtype, required=True)
     takes_lists = any(bound[formal.name].is_sequence for formal in call.formals if formal.kind == "ints")
@@ -128,7 +151,7 @@ def _bound(form: TorchForm, slots: list[Slot]) -> dict[str, Slot] | None:
         slot = placed if formal.required and not formal.keyword_only else named
         if slot is None and not formal.required:
             continue
-        if slot is None or slot in bound.values() or not _accepts(formal, slot):
+        if slot is None or slot in bound.values() or not accepts(formal, slot):
             return None
         # A name that torch gives to another of the parameters, or to an axis, keeps its meaning.
         others = [other for other in form.formals if other is not formal and _is_named(other, slot)]
@@ -144,7 +167,7 @@ def _is_named(formal: TorchFormal, slot: Slot) -> bool:
     return plain_name(slot.name) == formal.name
 
 
-def _accepts(formal: TorchFormal, slot: Slot) -> bool:
+def accepts(formal: TorchFormal, slot: Slot) -> bool:
     if formal.kind == "Tensor" and formal.required and not slot.required:
         return False
     return slot.kind is None or slot.kind in _SHOWN.get(formal.kind, {formal.kind})

@@ -39,7 +39,7 @@ class TorchCall:
     @property
     def name(self) -> str:
         suffix = {Delivery.RETURNED: "", Delivery.IN_PLACE: "_", Delivery.INTO_OUT: "_out"}[self.delivery]
-        return f"torch_{self.form.names[0]}{suffix}"
+        return f"torch_{self.form.names[0].strip('_')}{suffix}"
 
     def definition(self) -> Definition:
         module = Module.of_text(TABLE, _IMPORTS + self.source())
@@ -50,7 +50,7 @@ class TorchCall:
         parameters += ["out"] * (self.delivery is Delivery.INTO_OUT)
         parameters += [f"{f.name}={_literal(f.default)}" for f in self.formals if not f.required]
         lines = [
-            _wrapped(f"def {self.name}(", parameters, "):", ""),
+            wrapped(f"def {self.name}(", parameters, "):", ""),
             f'    """PyTorch\'s own {self.form.names[0]}."""',
             *(f"    assert {condition}" for condition in self._conditions()),
             *self._body(),
@@ -66,6 +66,8 @@ class TorchCall:
                 conditions.append("".join(f"{name} is None or " for name in names if name in optional) + condition)
         if self.delivery is Delivery.INTO_OUT and self.form.pointwise and not self.broadcasts:
             conditions.append(f"out.shape == {self.first}.shape")
+        elif self.delivery is Delivery.INTO_OUT and self.form.like:
+            conditions.append(f"out.shape == {self.form.like}.shape")
         return conditions
 
     def _broadcasting(self) -> list[str]:
@@ -91,11 +93,13 @@ class TorchCall:
             # By name, the operands are hidden from inference, which would fix the rank of an unknown function's.
             by_position = formal.required and not formal.keyword_only and not form.keywords
             arguments.append(value if by_position else f"{formal.name}={value}")
+        if self.delivery is Delivery.RETURNED and form.results[1:] and not form.widens and form.is_schema:
+            return [wrapped(f"return {form.callee}(", arguments, ")", "    ")]
         names = ["result"] if len(form.results) == 1 else ["first", "second"]
         casts = [f".to({self.first}.dtype)" if form.widens and dtype == "same" else "" for dtype in form.results]
         if self.delivery is Delivery.RETURNED and not any(casts) and len(names) == 1:
-            return [*lines, _wrapped(f"return {form.callee}(", arguments, ")", "    ")]
-        lines.append(_wrapped(f"{', '.join(names)} = {form.callee}(", arguments, ")", "    "))
+            return [*lines, wrapped(f"return {form.callee}(", arguments, ")", "    ")]
+        lines.append(wrapped(f"{', '.join(names)} = {form.callee}(", arguments, ")", "    "))
         if self.delivery is Delivery.RETURNED:
             return [*lines, f"    return {', '.join(name + cast for name, cast in zip(names, casts, strict=True))}"]
         target = "out" if self.delivery is Delivery.INTO_OUT else self.formals[0].name
@@ -106,7 +110,7 @@ def _literal(value: object) -> str:
     return json.dumps(value) if isinstance(value, str) else repr(value)
 
 
-def _wrapped(opening: str, items: list[str], closing: str, indent: str) -> str:
+def wrapped(opening: str, items: list[str], closing: str, indent: str) -> str:
     """As ruff would format it."""
     joined = ", ".join(items)
     if len(line := f"{indent}{opening}{joined}{closing}") <= _WIDTH:

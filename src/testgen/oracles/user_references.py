@@ -15,14 +15,14 @@ from testgen.source.reference import Reference
 from testgen.source.signature import Parameter, signature_of
 from testgen.source.weights import holds_weights
 
-_FILLER_WORDS = REFERENCE_WORDS | {
+FILLER_WORDS = REFERENCE_WORDS | {
     *("triton", "fused", "impl", "implementation", "fn", "func", "function", "op", "forward", "fwd", "model", "new"),
     *("wrapper", "kernel", "apply", "launch", "run", "compute", "get", "output", "result", "program", "version"),
 }
-_UNAMBIGUOUS_ROLES = ("eps", "dim", "keepdim", "causal", "scale", "ignore_index")
+UNAMBIGUOUS_ROLES = ("eps", "dim", "keepdim", "causal", "scale", "ignore_index")
 
 
-class _Unfit(Exception):
+class Unfit(Exception):
     """Why a function can't be this operator's reference."""
 
 
@@ -42,8 +42,8 @@ def in_file(
             offered.append(targets[-1])
     for definition in _about(offered, entry, graph):
         try:
-            fitting.append(_fit("in-file", definition, graph, entry, spare))
-        except _Unfit as unfit:
+            fitting.append(fitted("in-file", definition, graph, entry, spare))
+        except Unfit as unfit:
             reasons.append(f"{definition.name} isn't used as the reference: {unfit}")
     if len(fitting) > 1:
         rivals = listing(reference.definition.name for reference in fitting)
@@ -55,7 +55,7 @@ def from_file(graph: CallGraph, name: str | None, entry: Definition, spare: Coll
     """The reference that `--ref FILE[:NAME]` names. `graph` is that file's."""
     module = graph.module
     if name is None:
-        offered = [d for d in module.definitions if _is_callable(d) and not d.name.startswith(("_", "test", "get_"))]
+        offered = [d for d in module.definitions if is_callable(d) and not d.name.startswith(("_", "test", "get_"))]
         others = [definition for definition in offered if definition is not entry and not graph.language(definition)]
         others = [definition for definition in others if not graph.kernels(definition)] or others
         named = [d for d in others if d.name == entry.name or REFERENCE_WORDS.intersection(words(d.name))]
@@ -68,13 +68,13 @@ def from_file(graph: CallGraph, name: str | None, entry: Definition, spare: Coll
         )
         raise FindingError(Code.BAD_REFERENCE, f"--ref: {problem} the reference", where=Location.of(module.path))
     try:
-        return _fit("ref", found[0], graph, entry, spare)
-    except _Unfit as unfit:
+        return fitted("ref", found[0], graph, entry, spare)
+    except Unfit as unfit:
         message = f"{found[0].name} can't be the reference: {unfit}"
         raise FindingError(Code.BAD_REFERENCE, message, where=found[0].location) from None
 
 
-def _is_callable(definition: Definition) -> bool:
+def is_callable(definition: Definition) -> bool:
     return isinstance(definition.node, cst.FunctionDef) or kinds.is_module_class(definition)
 
 
@@ -84,7 +84,7 @@ def _roots(definitions: list[Definition], graph: CallGraph) -> list[Definition]:
 
 def _subject(name: str) -> str:
     """`torch_layer_norm` and `LayerNormFunction` are both about `layernorm`."""
-    return "".join(word for word in words(name) if word not in _FILLER_WORDS)
+    return "".join(word for word in words(name) if word not in FILLER_WORDS)
 
 
 def _about(offered: list[Definition], entry: Definition, graph: CallGraph) -> list[Definition]:
@@ -92,7 +92,7 @@ def _about(offered: list[Definition], entry: Definition, graph: CallGraph) -> li
     used = graph.reached(entry) if entry.module is graph.module else (entry,)
     ours = {_subject(definition.name) for definition in used if definition not in offered}
     ours = (ours | {_subject(entry.module.path.stem)}) - {""}
-    rivals = [d for d in entry.module.definitions if _is_callable(d) and d not in used and d not in offered]
+    rivals = [d for d in entry.module.definitions if is_callable(d) and d not in used and d not in offered]
     theirs = {_subject(rival.name) for rival in rivals} - {""}
 
     def closeness(definition: Definition) -> int:
@@ -114,27 +114,27 @@ def _about(offered: list[Definition], entry: Definition, graph: CallGraph) -> li
     return [definition for definition in roots if scores[definition] == max(scores[root] for root in roots)]
 
 
-def _fit(kind: str, definition: Definition, graph: CallGraph, entry: Definition, spare: Collection[str]) -> Reference:
+def fitted(kind: str, definition: Definition, graph: CallGraph, entry: Definition, spare: Collection[str]) -> Reference:
     reached = graph.reached(definition)
     if entry in reached:
-        raise _Unfit("it is the operator or calls it, and the operator is never its own oracle")
+        raise Unfit("it is the operator or calls it, and the operator is never its own oracle")
     if graph.kernels(definition) or any(map(graph.language, reached)):
-        raise _Unfit("it launches kernels; to compare two operators, use `testgen run --ref`")
+        raise Unfit("it launches kernels; to compare two operators, use `testgen run --ref`")
     if entry.module is graph.module and definition in graph.reached(entry) and not graph.kernels(entry):
-        raise _Unfit("the operator calls it, so it isn't independent")
+        raise Unfit("the operator calls it, so it isn't independent")
     is_built = kinds.is_module_class(definition) and kinds.required_constructor_arguments(definition)
     if (is_built or holds_weights(definition)) and not kinds.is_module_class(entry):
-        raise _Unfit("it is a module with constructor arguments or parameters, which a function can't share with it")
+        raise Unfit("it is a module with constructor arguments or parameters, which a function can't share with it")
     try:
         theirs = signature_of(definition).parameters
     except FindingError as error:
-        raise _Unfit(error.finding.message) from None
+        raise Unfit(error.finding.message) from None
     binding = _bind(theirs, signature_of(entry).parameters, spare)
     extra = [name for name in signature_of(entry).names if name not in (*binding.values(), *spare)]
     subject = _subject(definition.name)
     ours = _subject(entry.name)
     if kind == "in-file" and extra and subject and subject != ours and subject in ours:
-        raise _Unfit(f"the operator's name says more, and it also takes {listing(extra)}")
+        raise Unfit(f"the operator's name says more, and it also takes {listing(extra)}")
     return Reference(kind, definition, binding)
 
 
@@ -143,7 +143,7 @@ def _bind(theirs: Sequence[Parameter], ours: Sequence[Parameter], spare: Collect
     by_name = {parameter.name.lower(): parameter.name for parameter in ours} | {p.name: p.name for p in ours}
     named = {p.name: by_name.get(p.name) or by_name.get(p.name.lower()) for p in theirs}
     binding = {name: match for name, match in named.items() if match}
-    for role in _UNAMBIGUOUS_ROLES:
+    for role in UNAMBIGUOUS_ROLES:
         free = [p.name for p in ours if is_called(role, p.name) and p.name not in binding.values()]
         wanted = [p.name for p in theirs if is_called(role, p.name) and p.name not in binding]
         binding |= zip(wanted, free, strict=False)
@@ -156,11 +156,11 @@ def _bind(theirs: Sequence[Parameter], ours: Sequence[Parameter], spare: Collect
         missing = [name for name in required if name not in binding]
         unused = [name for name in offered if name not in binding.values()]
         if len(unused) < len(missing):
-            raise _Unfit(f"it needs {listing(required)}, and the operator has only {listing(offered) or 'outputs'}")
+            raise Unfit(f"it needs {listing(required)}, and the operator has only {listing(offered) or 'outputs'}")
         binding |= dict(zip(missing, unused, strict=False))
     ignored = [p.name for p in ours if p.default is None and p.name not in binding.values() and p.name not in spare]
     open_slots = [parameter.name for parameter in theirs if parameter.name not in binding]
     if len(ignored) > len(open_slots):
-        raise _Unfit(f"it has no parameter for {listing(ignored)}")
+        raise Unfit(f"it has no parameter for {listing(ignored)}")
     binding |= dict(zip(open_slots, ignored, strict=False))
     return {parameter.name: binding[parameter.name] for parameter in theirs if parameter.name in binding}

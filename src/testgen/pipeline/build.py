@@ -13,6 +13,7 @@ from testgen.model.plan import Oracle, Plan
 from testgen.model.repair import Repair, narrowing_of
 from testgen.pipeline.input_code import copy_for_inputs
 from testgen.pipeline.setup import Setup
+from testgen.project.staleness import noted_files
 from testgen.repair.narrowing import narrowed
 from testgen.source.reference import Reference
 from testgen.testfile.generated import GeneratedTest
@@ -27,7 +28,7 @@ def build(setup: Setup, reference: Reference | None, repairs: Sequence[Repair] =
     oracle = inputs.oracle(reference, contract) if reference else None
     plan = inputs.plan(reference, contract, oracle, repairs, setup.earlier)
     return GeneratedTest(
-        header=_header(setup, contract, plan, oracle),
+        header=_header(setup, contract, plan, oracle, reference.files if reference else ()),
         device=setup.recipe.device or setup.subject.operator.device,
         contract=contract,
         plan=plan,
@@ -62,7 +63,7 @@ def with_other_cases(
     )
 
 
-def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None) -> Header:
+def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None, files: Sequence[Path]) -> Header:
     operator, recipe = setup.subject.operator, setup.recipe
     origin = "none"
     if oracle:
@@ -85,4 +86,5 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None)
         entrypoints=recipe.entrypoints,
         sources=recipe.sources,
         promises=contract.promises,
+        oracle_files=noted_files(files, recipe.output),
     )

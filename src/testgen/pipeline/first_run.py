@@ -81,7 +81,7 @@ def _concluded(validator: Validator, trial: Trial, result: Result, *, shrinks: b
         result = replace(result, minimal_case=minimal.description)
     if deadline.was_missed:
         result = noted(result, gaps=["the time budget ran out before the smallest failing case was found"])
-    if test.header.oracle_kind == "catalogue":
+    if trial.reference and trial.reference.is_tried:
         findings = (replace(f, next=_ANOTHER_REFERENCE) if f.code is Code.MISMATCH else f for f in outcome.findings)
         outcome = replace(outcome, findings=tuple(findings))
     result = conclude(result, validator.request(test), outcome, test.text)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from testgen.model import header
 from testgen.model.findings import FindingError
-from testgen.model.header import Header
+from testgen.model.header import TRIED_KINDS, Header
 from testgen.model.operator import ComputeKind
 from testgen.model.plan import Plan
 from testgen.model.words import listing
@@ -18,7 +18,7 @@ from testgen.testfile.loader import load
 
 AFRESH = "--force decides afresh"
 _USERS_OWN = ("ref", "spec", "in-file")
-_STRENGTH = {"answers": 1, "catalogue": 2, **dict.fromkeys(_USERS_OWN, 3)}
+_STRENGTH = {"answers": 1, **dict.fromkeys(TRIED_KINDS, 2), **dict.fromkeys(_USERS_OWN, 3)}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Predecessor:
 
     @property
     def has_same_sources(self) -> bool:
-        return staleness.freshness(self.header.sources, self.recipe.sources) is not Freshness.STALE
+        recorded = staleness.recorded_sources(self.header, self.recipe.output)
+        return staleness.freshness(recorded, self.recipe.sources) is not Freshness.STALE
 
     @property
     def has_other_instructions(self) -> bool:
@@ -93,7 +94,7 @@ class Predecessor:
             return None
         if gone := [case.id for case in self.plan.cases if case.id not in test.plan.by_id]:
             return f"drop {listing(gone)}"
-        if old.oracle_kind == "catalogue" == new.oracle_kind and old.oracle != new.oracle:
+        if {old.oracle_kind, new.oracle_kind} <= {*TRIED_KINDS} and old.oracle != new.oracle:
             return f"take another reference ({new.oracle})"
         if written := [name for name in new.mutates or () if name not in (old.mutates or ()) and not new.mutates_if]:
             return f"let the operator write to {listing(written)}"

@@ -35,7 +35,7 @@ _UNCHECKED = "nothing has checked that the module takes these sizes: generate wi
 
 def problem_file(subject: Subject, references: Sequence[Reference]) -> Module | None:
     """The file whose `get_inputs()` to go by, unless reading the kernels gives a stronger test."""
-    reference = next((each for each in references if each.kind != "catalogue"), None)
+    reference = next((each for each in references if not each.is_tried), None)
     is_module = kinds.is_module_class(subject.entry) and (not reference or kinds.is_module_class(reference.definition))
     if not is_module or subject.spec.arguments or subject.spec.cases or subject.spec.init_arguments is not None:
         return None

@@ -1,14 +1,14 @@
-"""Choose among the catalogue's references by running them."""
+"""Choose among the references that were found, in the project or the catalogue, by running them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from testgen.model.case import GRADIENTS, Case
 from testgen.model.evidence import Aspect
 from testgen.model.findings import Code
 from testgen.model.plan import Plan
 from testgen.pipeline.build import build
-from testgen.pipeline.references import without_running, workable_contract
+from testgen.pipeline.references import by_source, title_of, without_running, workable_contract
 from testgen.pipeline.validation import Trial, Validator
 from testgen.source.reference import Reference
 
@@ -24,8 +24,23 @@ class Decision:
 
 
 def choose_reference(validator: Validator, references: Sequence[Reference]) -> Decision:
-    if not references or references[0].kind != "catalogue":
+    if not references or not references[0].is_tried:
         return Decision(next(iter(references), None))
+    unfit: list[Reference] = []
+    decision = None
+    for group in by_source(references):
+        if decision := _among(validator, group):
+            break
+        unfit.append(group[0])
+    decision = decision or Decision(None)
+    # Whoever wrote a reference may expect it to be used, and should know why it isn't.
+    shown = [title_of(each) for each in unfit if each.kind == "project" or decision.reference is None]
+    gaps = [f"the name suggests {title}, which disagrees or doesn't fit" for title in dict.fromkeys(shown)]
+    return replace(decision, gaps=(*gaps, *decision.gaps))
+
+
+def _among(validator: Validator, references: Sequence[Reference]) -> Decision | None:
+    """None if none of these variants fits."""
     likeliest = references[0]
     alone = workable_contract(validator.setup.subject, None)
     # A hint settles no shape that the operator's source leaves open.
@@ -46,8 +61,7 @@ def choose_reference(validator: Validator, references: Sequence[Reference]) -> D
             gap = f"the time budget ran out before every variant of {reference.definition.name} was tried"
             return Decision(None, [gap])  # an untried one may be right
     if not fitting:
-        gap = f"the name suggests the catalogue's {likeliest.definition.name}, which disagrees or doesn't fit"
-        return Decision(None, [gap])
+        return None
     closest = min(fitting, key=_distance)
     return Decision(closest.reference, trial=closest if closest.reference is likeliest else None)
 
@@ -79,7 +93,7 @@ def _has_other_trouble(trial: Trial) -> bool:
 
 
 def _fits(trial: Trial) -> bool:
-    """Whether a catalogue's reference is about this operator at all, so that a mismatch is the operator's fault."""
+    """Whether a found reference is about this operator at all, so that a mismatch is the operator's fault."""
     outcome = trial.outcome
     if any(finding.code in (Code.BAD_REFERENCE, Code.NOTHING_COMPARED) for finding in outcome.findings):
         return False

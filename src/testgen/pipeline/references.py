@@ -1,7 +1,9 @@
-"""Where the reference comes from: `--ref` or the spec, else the operator's file, else the catalogue."""
+"""Where the reference comes from: `--ref` or the spec, else the operator's file, else its project or the catalogue."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from testgen import contract, oracles, planning
@@ -9,13 +11,13 @@ from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, FindingError
 from testgen.model.result import OracleInfo
 from testgen.pipeline.subject import Subject
-from testgen.project.options import split_reference
+from testgen.project.options import is_importable, split_reference
 from testgen.source.graph import CallGraph
 from testgen.source.reference import Reference
 
 
 def find_references(subject: Subject, option: str | None) -> tuple[list[Reference], list[str]]:
-    """One that was given or found, or the catalogue's variants with the likeliest first, or none; and the gaps."""
+    """One that was given or found, or those to try with the likeliest first, or none; and the gaps."""
     stated = subject.spec.reference
     if (option or stated or "").lower() == "none" and not Path(option or "").is_file():
         return [], []
@@ -28,7 +30,38 @@ def find_references(subject: Subject, option: str | None) -> tuple[list[Referenc
     if reference is not None:
         return [reference], list(reasons)
     variants = oracles.from_catalogue(subject.graph, subject.entry, spare)
-    return _least_demanding(subject, _as_read(subject, variants)), list(reasons)
+    known = [each for group in by_source(variants) for each in _least_demanding(subject, _as_read(subject, group))]
+    own, unused = oracles.from_project(subject.graph, subject.entry, spare, partial(_ranks, subject))
+    return _in_order(subject, own, known), [*reasons, *unused]
+
+
+def by_source(references: Sequence[Reference]) -> list[list[Reference]]:
+    """Each list holds the variants of one idea of the operator. The next is tried only if none of them fits."""
+    return [list(group) for _, group in groupby(references, _source_of)]
+
+
+def _source_of(reference: Reference) -> tuple[str, bool]:
+    """The project's matches and its hints are apart, as are the registered and the named in the catalogue."""
+    return reference.kind, reference.is_hint if reference.kind == "project" else bool(reference.origin)
+
+
+def _ranks(subject: Subject) -> dict[str, int]:
+    alone = workable_contract(subject, None)
+    return {tensor.name: len(tensor.shape) for tensor in alone.tensors} if alone else {}
+
+
+def _in_order(subject: Subject, own: list[Reference], known: list[Reference]) -> list[Reference]:
+    """The project's go first, unless a match in the catalogue would test more."""
+    match = next((each for each in known if not each.is_hint), None)
+    if match is not None:  # it knows which values are valid, and which gradients can be compared
+        own = [replace(each, tensors=match.tensors, dtypes=match.dtypes) for each in own]
+    own = [each for group in by_source(own) for each in _least_demanding(subject, group)]
+    if not own or match is None:
+        return [*own, *known]
+    ours, theirs = (subject.contract(each, Narrowing()) for each in (own[0], match))
+    is_narrower = len(ours.constraints) > len(theirs.constraints) or len(ours.dimensions) < len(theirs.dimensions)
+    takes_more = len(own[0].binding) - len(match.binding)
+    return [*known, *own] if is_narrower or takes_more < (1 if own[0].is_hint else 0) else [*own, *known]
 
 
 def _from_spec(subject: Subject, stated: str, spare: list[str]) -> Reference:
@@ -91,6 +124,8 @@ def _least_demanding(subject: Subject, variants: list[Reference]) -> list[Refere
 
 
 def _named(subject: Subject, text: str, folder: Path, spare: list[str]) -> Reference:
+    if is_importable(text, folder):
+        return oracles.from_name(text, folder, subject.graph, subject.entry, spare)
     file, name = split_reference(text, folder)
     module = subject.graph.module.project.load(file)
     graph = subject.graph if module is subject.graph.module else CallGraph(module)
@@ -101,14 +136,22 @@ def without_running(references: Sequence[Reference]) -> tuple[Reference | None, 
     """The one to use where nothing may be executed, and the gaps. To choose a variant or trust a hint takes a run."""
     if not references:
         return None, []
-    if len(references) == 1 and not references[0].is_hint:
-        return references[0], []
-    return None, [f"the catalogue's {references[0].definition.name} may be the reference, but only a run can tell"]
+    for group in by_source(references):
+        if len(group) == 1 and not group[0].is_hint:
+            return group[0], []
+    return None, [f"{title_of(references[0])} may be the reference, but only a run can tell"]
+
+
+def title_of(reference: Reference) -> str:
+    name = reference.definition.name
+    return f"{name} {reference.origin}" if reference.kind == "project" else f"the catalogue's {name}"
 
 
 def describe_reference(reference: Reference | None) -> OracleInfo:
     if reference is None:
         return OracleInfo()
     origin = "from the catalogue" if reference.kind == "catalogue" else f"at {reference.definition.location.shown}"
+    if reference.origin:
+        origin = reference.origin
     hint = ", hinted at by a name and then found to agree" if reference.is_hint else ""
     return OracleInfo(reference.kind, f"{reference.label} {origin}{hint}")

@@ -55,6 +55,6 @@ def prepare(subject: Subject, recipe: Recipe) -> Setup:
     references, gaps = find_references(subject, recipe.ref)
     inputs: InputSource = InferredInputs(subject, recipe.dtypes)
     if file := problem_file(subject, references):
-        references = [reference for reference in references if reference.kind != "catalogue"]
+        references = [reference for reference in references if not reference.is_tried]
         inputs = problem_inputs(subject, recipe, file, next(iter(references), None))
     return Setup(subject, recipe, tuple(references), inputs, tuple(gaps))

@@ -24,7 +24,7 @@ class Options:
     api: str | None = None
     all_apis: bool = False
     spec: Path | None = None
-    ref: str | None = None  # FILE, FILE:NAME or none
+    ref: str | None = None  # FILE, FILE:NAME, an importable name or none
     init_inputs: bool = False
     exclude: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
@@ -86,7 +86,7 @@ class Options:
     def for_one_api(self) -> str | None:
         """The first of these options that can be about only one entrypoint."""
         given = {"api": self.api, "output": self.output, "spec": self.spec, "report": self.report}
-        given["ref"] = self.ref if self.ref and split_reference(self.ref, Path())[1] else None
+        given["ref"] = self.ref if self.ref and names_one_reference(self.ref) else None
         return next((name for name, value in given.items() if value), None)
 
     @property
@@ -115,6 +115,21 @@ def split_reference(text: str, folder: Path) -> tuple[Path, str]:
     file, colon, name = text.rpartition(":")
     is_named = colon and name.isidentifier() and not os.path.isfile(folder / text)
     return (folder / file, name) if is_named else (folder / text, "")
+
+
+def is_importable(text: str, folder: Path) -> bool:
+    """`package.module.name` or `package.module:name`, where no file is meant."""
+    module = text.partition(":")[0]
+    is_dotted = all(part.isidentifier() for part in text.replace(":", ".", 1).split(".")) and not text.isidentifier()
+    return (
+        is_dotted
+        and "." not in text[len(module) :]
+        and not (module.endswith(".py") or os.path.lexists(folder / module))
+    )
+
+
+def names_one_reference(text: str) -> bool:
+    return is_importable(text, Path()) or bool(split_reference(text, Path())[1])
 
 
 def flag(name: str, prefix: str = "--") -> str:

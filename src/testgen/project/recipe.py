@@ -11,7 +11,7 @@ from testgen.model.header import Header
 from testgen.model.location import Location
 from testgen.model.style import DEFAULT_MARKERS, PytorchStyle
 from testgen.project import names
-from testgen.project.options import Options, split_reference
+from testgen.project.options import Options, is_importable, names_one_reference
 from testgen.project.settings import Settings
 
 # Flags only. Settings are read anew each time, so that changing one makes a test stale.
@@ -81,8 +81,10 @@ def is_no_reference(option: str) -> bool:
     return option.lower() == "none" and not os.path.isfile(option)
 
 
-def _is_path(name: str, value: object) -> bool:
-    return name == "spec" or (name == "ref" and not is_no_reference(str(value)))
+def _is_path(name: str, value: object, folder: Path = Path()) -> bool:
+    return name == "spec" or (
+        name == "ref" and not is_no_reference(str(value)) and not is_importable(str(value), folder)
+    )
 
 
 def to_remember(flags: Options, test: Path, suffix: str) -> str | None:
@@ -107,7 +109,8 @@ def recalled(header: Header, test: Path) -> dict[str, object]:
     """The flags that the test was made with."""
     kept = _remembered(header, test)
     texts = {name: str(kept[name]) for name in _REMEMBERED if kept.get(name)}
-    texts |= {name: os.path.normpath(test.parent / text) for name, text in texts.items() if _is_path(name, text)}
+    paths = [name for name, text in texts.items() if _is_path(name, text, test.parent)]
+    texts |= {name: os.path.normpath(test.parent / texts[name]) for name in paths}
     flags: dict[str, object] = dict(texts)
     if "spec" in texts:
         flags["spec"] = Path(texts["spec"])
@@ -135,7 +138,7 @@ def settings_for(api: str | None, suffix: str, settings: Options) -> Options:
     is_about_it = names.is_same_api(api, named) if api and named else not suffix
     if is_about_it:
         return settings
-    is_named = settings.ref and split_reference(settings.ref, Path())[1]
+    is_named = settings.ref and names_one_reference(settings.ref)
     return replace(settings, api=None, spec=None, ref=None if is_named else settings.ref)
 
 

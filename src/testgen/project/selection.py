@@ -215,7 +215,8 @@ class _Planner:
         sources = staleness.sources_digest(recipe)
         named = os.path.normpath(test.parent / existing.operator) if existing and existing.operator else recipe.operator
         has_moved = not is_same_file(Path(named), recipe.operator)  # so its `# operator:` line leads nowhere
-        freshness = staleness.freshness(existing.sources if existing and not has_moved else None, sources)
+        recorded = staleness.recorded_sources(existing, test) if existing and not has_moved else None
+        freshness = staleness.freshness(recorded, sources)
         recipe = replace(recipe, kept_api=kept_api, remembered=to_remember(flags, test, suffix), sources=sources)
         recipe = replace(recipe, entrypoints=self._entrypoints_to_record(existing, freshness))
         return Target(self.file, recipe, options, mode is not None, existing, freshness, self.is_batch)

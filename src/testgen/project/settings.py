@@ -13,7 +13,7 @@ from testgen.model.header import MODES
 from testgen.model.location import Location
 from testgen.model.run import Policy
 from testgen.model.style import STYLES
-from testgen.project.options import TRITON_RELEASES, Options, is_positive, is_triton_release
+from testgen.project.options import TRITON_RELEASES, Options, is_importable, is_positive, is_triton_release
 
 
 def _is_text(value: object) -> bool:
@@ -139,7 +139,7 @@ class Settings:
                 values |= override
         if "spec" in values:
             values["spec"] = folder / values["spec"]
-        if values.get("ref", "none") != "none":
+        if values.get("ref", "none") != "none" and not is_importable(values["ref"], folder):
             values["ref"] = str(folder / values["ref"])
         if values.get("all-apis") and flags.for_one_api:
             del values["all-apis"]

@@ -7,6 +7,7 @@ the spec and the options alone: it tells the user's new instructions from a chan
 
 import codecs
 import hashlib
+import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,10 +15,12 @@ from enum import Enum, auto
 from functools import cache
 from pathlib import Path
 
+from testgen.model.header import Header
 from testgen.model.resources import resource_folder
-from testgen.project.options import split_reference
+from testgen.project.options import is_importable, split_reference
 from testgen.project.recipe import Recipe, is_no_reference, stated_in_spec
 from testgen.source.imports import local_files
+from testgen.source.surroundings import Surroundings
 
 NOT_OURS = "testgen didn't write the test, so it can't tell whether it is up to date"
 NEEDS_A_RUN = "another testgen wrote the test, and only validating it can tell whether this one would change it"
@@ -46,9 +49,29 @@ def sources_digest(recipe: Recipe) -> str:
     reference, name = reference_of(recipe)
     if reference:
         files += local_files(reference)
+    elif not name:  # one of these may become the reference
+        files += Surroundings.of(recipe.operator).reference_files
     shaping = (recipe.mode, recipe.api, name, recipe.device, recipe.init_inputs, recipe.style, recipe.dtypes)
     instructions = _digest([recipe.spec_file] if recipe.spec_file else [], repr(shaping))
     return "".join(part[:_PART] for part in (_digest(files, _SALT + repr(shaping)), _own_digest(), instructions))
+
+
+def noted_files(files: Iterable[Path], test: Path) -> str | None:
+    """For the header: the files that a found reference came from. Only a search could name them again."""
+    folder = os.path.realpath(test.parent)
+    noted = {Path(os.path.relpath(file, folder)).as_posix(): _digest([file], "")[:_PART] for file in files}
+    return json.dumps(noted) if noted else None
+
+
+def recorded_sources(header: Header, test: Path) -> str | None:
+    """The header's digest, unless a file that its reference came from has changed since."""
+    if not header.oracle_files:
+        return header.sources
+    folder = Path(os.path.realpath(test.parent))
+    with suppress(ValueError, TypeError, RecursionError):
+        if noted_files([folder / name for name in json.loads(header.oracle_files)], test) == header.oracle_files:
+            return header.sources
+    return None
 
 
 def instructions_differ(recorded: str | None, today: str | None) -> bool:
@@ -91,4 +114,6 @@ def reference_of(recipe: Recipe) -> tuple[Path | None, str]:
 
 
 def _reference(option: str, folder: Path) -> tuple[Path | None, str]:
+    if is_importable(option, folder):
+        return None, option
     return (None, "none") if is_no_reference(option) else split_reference(option, folder)

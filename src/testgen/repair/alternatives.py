@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from testgen.model.contract import Certainty, Contract, TensorArgument, Values
 from testgen.model.findings import Code, Finding
+from testgen.model.header import TRIED_KINDS
 from testgen.model.repair import EVERY_TENSOR, Change
 from testgen.repair.attempt import Attempt
 from testgen.repair.doubt import is_misspelt
@@ -12,7 +13,7 @@ from testgen.repair.doubt import is_misspelt
 def blocking_error(attempt: Attempt) -> Finding | None:
     """What stops the plainest case, if errors stop every case."""
     codes = [Code.KERNEL_ERROR, Code.OPERATOR_ERROR]
-    if attempt.oracle != "catalogue":  # one of those may simply be about another operator
+    if attempt.oracle not in TRIED_KINDS:  # one of those may simply be about another operator
         codes.append(Code.BAD_REFERENCE)
     errors = [finding for _, finding in attempt.showing(lambda finding: finding.code in codes)]
     if attempt.working or not errors or any(map(is_misspelt, errors)):

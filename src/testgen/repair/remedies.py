@@ -8,6 +8,7 @@ from testgen.model.case import FLOATS, GRADIENTS, Case
 from testgen.model.contract import Argument, Certainty, ScalarArgument, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import STRAYS, Code
+from testgen.model.header import TRIED_KINDS
 from testgen.model.repair import EMULATOR, Change, Repair, narrowing_of
 from testgen.model.run import RunResult
 from testgen.model.status import Status
@@ -170,7 +171,7 @@ def _is_our_idea(attempt: Attempt, case: Case) -> bool:
     sure = {t.name.strip("_") for t in attempt.contract.tensors if t.name not in attempt.contract.guessed}
     scalars = (a for a in attempt.contract.arguments if isinstance(a, ScalarArgument) and a.name in case.options)
     sure |= {argument.name for argument in scalars if case.options[argument.name] in argument.vouched}
-    return case.id.startswith("rank-") or (bool(options - sure) and attempt.oracle in ("none", "catalogue"))
+    return case.id.startswith("rank-") or (bool(options - sure) and attempt.oracle in ("none", *TRIED_KINDS))
 
 
 def _works_forward(attempt: Attempt, case: Case) -> bool:

@@ -247,15 +247,18 @@ class Project:
     def __init__(self) -> None:
         self._modules: dict[Path, Module] = {}
         self._found: dict[tuple[Path, tuple[str, ...], int], tuple[Module | None, tuple[str, ...]]] = {}
+        self._roots: dict[Path, Sequence[Path]] = {}
 
     @property
     def paths(self) -> list[Path]:
         return list(self._modules)
 
-    def load(self, path: Path) -> Module:
+    def load(self, path: Path, roots: Sequence[Path] = ()) -> Module:
+        """`roots` are further folders that its absolute imports may start from, as a test's do."""
         key = Path(os.path.realpath(path))  # unlike resolve(), it lets a loop of links be reported on reading
         if key not in self._modules:
             self._modules[key] = Module(path, parse_file(path), self)
+            self._roots[key] = roots
         return self._modules[key]
 
     def find(self, importer: Path, parts: tuple[str, ...], level: int) -> tuple[Module | None, tuple[str, ...]]:
@@ -270,7 +273,8 @@ class Project:
     def _search(self, importer: Path, parts: tuple[str, ...], level: int) -> tuple[Module | None, tuple[str, ...]]:
         # An absolute import names a sibling, or starts with the name of a folder that the importer is in.
         enclosing = [folder.parent for folder in importer.parents if (folder.name,) == parts[:1]]
-        roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing]
+        further = self._roots.get(importer, ())
+        roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing, *further]
         for root in roots:
             for length in range(len(parts), -1 if level else 0, -1):
                 stem = root.joinpath(*parts[:length])
@@ -280,7 +284,7 @@ class Project:
                 for path in paths:
                     if path != importer and path.is_file():
                         try:
-                            return self.load(path), parts[length:]
+                            return self.load(path, further), parts[length:]
                         except FindingError:
                             return None, ()  # running the operator will report it, if it matters
         return None, ()

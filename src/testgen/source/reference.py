@@ -1,9 +1,11 @@
 """A reference, and how to call it with the operator's arguments."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from testgen.model.case import Scalar
 from testgen.model.contract import Values
+from testgen.model.header import TRIED_KINDS
 from testgen.source.modules import Definition
 
 
@@ -22,7 +24,7 @@ class TensorSample:
 
 @dataclass(frozen=True)
 class Reference:
-    kind: str  # in-file, ref, spec or catalogue
+    kind: str  # in-file, ref, spec, project or catalogue
     definition: Definition
     binding: dict[str, str]  # its parameters to the operator's
     fixed: dict[str, Scalar] = field(default_factory=dict)  # keywords that select a variant
@@ -32,6 +34,13 @@ class Reference:
     # Both by the operator's parameters.
     tensors: dict[str, TensorSample] = field(default_factory=dict)
     values: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)  # valid ones; a required one gets the first
+    origin: str = ""  # where it came from, if its definition's place doesn't say: it completes "NAME ..."
+    files: tuple[Path, ...] = ()  # what it rests on, where no option names them
+
+    @property
+    def is_tried(self) -> bool:
+        """Nobody offered it for this operator, so a run has to show that it fits."""
+        return self.kind in TRIED_KINDS
 
     @property
     def label(self) -> str:
