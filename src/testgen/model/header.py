@@ -18,6 +18,8 @@ from testgen.model.serial import from_json, misfit, to_json
 FORMAT = 1
 MODES = ("standalone", "differential")
 LEAST_CASES = {"standalone": 3, "differential": 5}
+TRIED_KINDS = ("catalogue", "project")  # of references that testgen found, and chose among by running them
+_FILES_KEY = "oracle-files"
 _CONTIGUOUS_KEY = "assumes-contiguous"
 _ACCURACY_KEY = "promised-accuracy"
 _HABITS_KEY = "recorded-calls"
@@ -48,6 +50,7 @@ class Header:
     style: str | None = None  # None for the contract's own formats
     promises: Promises = field(default_factory=Promises)
     habits: Habits | None = None  # of the recorded calls that it was made from
+    oracle_files: str | None = None  # those that a found reference came from, with their digests, as JSON
 
     @property
     def oracle_kind(self) -> str | None:
@@ -70,6 +73,7 @@ class Header:
             "operator": self.operator,
         }
         optional = {
+            _FILES_KEY: self.oracle_files,
             "mutates-if": self.mutates_if,
             "uncompared-gradients": ", ".join(self.uncompared),
             _CONTIGUOUS_KEY: ", ".join(self.promises.contiguous),
@@ -210,4 +214,5 @@ def parse_header(text: str, path: str) -> Header:
         options=value(_OPTIONS_KEY),
         promises=Promises(names(_CONTIGUOUS_KEY), accuracy),
         habits=_habits(usual, Location.of(path, fields[_HABITS_KEY][1])) if (usual := value(_HABITS_KEY)) else None,
+        oracle_files=value(_FILES_KEY),
     )

@@ -65,6 +65,7 @@ class Oracle:
     returns_none: bool = False
     is_module: bool = False
     test: str = ""  # that it was recorded in
+    origin: str = ""  # where it came from, if `file` doesn't say
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ def copy_reference(
         fixed=reference.fixed,
         test=reference.test,
         is_module=kinds.is_module_class(root),
+        origin=reference.origin,
         returns_none=not any(isinstance(node, cst.Return) and node.value for node in signature.function.body),
     )
 

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import libcst as cst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
 
 from testgen.model.findings import FindingError
 from testgen.model.location import Location
 from testgen.model.words import words
 from testgen.source import syntax
-from testgen.source.files import parse_file
+from testgen.source.files import ParsedFile, parse_file
 from testgen.source.imports import NEVER_LOCAL
 
 SCOPES = (cst.FunctionDef, cst.ClassDef)
@@ -56,7 +55,7 @@ class Definition:
     @cached_property
     def body(self) -> list[cst.CSTNode]:
         """Every node that belongs to this definition and not to one nested in it."""
-        return list(syntax.walk(self.value or self.node, skip=SCOPES))
+        return self.module.parsed.body_of(self.value or self.node)
 
     @cached_property
     def calls(self) -> list[cst.Call]:
@@ -133,7 +132,7 @@ Referent = Definition | str
 @dataclass(eq=False)
 class Module:
     path: Path
-    tree: cst.Module
+    parsed: ParsedFile
     project: Project
     bindings: dict[str, list[Definition | Import]] = field(default_factory=dict)
     star_imports: list[Import] = field(default_factory=list)
@@ -143,6 +142,15 @@ class Module:
     def __post_init__(self) -> None:
         for statement in syntax.statements(self.tree):
             self._bind(statement, certain=True)
+
+    @classmethod
+    def of_text(cls, path: Path, text: str) -> Module:
+        """For code that testgen writes or cuts out itself."""
+        return cls(path, ParsedFile(cst.parse_module(text)), Project())
+
+    @property
+    def tree(self) -> cst.Module:
+        return self.parsed.tree
 
     def _bind(self, node: cst.CSTNode, *, certain: bool) -> None:
         bound: list[tuple[str, Definition | Import]] = list(imports_of(node))
@@ -197,12 +205,8 @@ class Module:
                 found.setdefault(syntax.root(target), []).append(action)
         return found
 
-    @cached_property
-    def _positions(self) -> Mapping[cst.CSTNode, CodeRange]:
-        return MetadataWrapper(self.tree, unsafe_skip_copy=True).resolve(PositionProvider)
-
     def line(self, node: cst.CSTNode) -> int:
-        return self._positions[node].start.line
+        return self.parsed.positions[node].start.line
 
     def locate(self, node: cst.CSTNode) -> Location:
         return Location.of(self.path, self.line(node))
@@ -243,15 +247,18 @@ class Project:
     def __init__(self) -> None:
         self._modules: dict[Path, Module] = {}
         self._found: dict[tuple[Path, tuple[str, ...], int], tuple[Module | None, tuple[str, ...]]] = {}
+        self._roots: dict[Path, Sequence[Path]] = {}
 
     @property
     def paths(self) -> list[Path]:
         return list(self._modules)
 
-    def load(self, path: Path) -> Module:
+    def load(self, path: Path, roots: Sequence[Path] = ()) -> Module:
+        """`roots` are further folders that its absolute imports may start from, as a test's do."""
         key = Path(os.path.realpath(path))  # unlike resolve(), it lets a loop of links be reported on reading
         if key not in self._modules:
             self._modules[key] = Module(path, parse_file(path), self)
+            self._roots[key] = roots
         return self._modules[key]
 
     def find(self, importer: Path, parts: tuple[str, ...], level: int) -> tuple[Module | None, tuple[str, ...]]:
@@ -266,7 +273,8 @@ class Project:
     def _search(self, importer: Path, parts: tuple[str, ...], level: int) -> tuple[Module | None, tuple[str, ...]]:
         # An absolute import names a sibling, or starts with the name of a folder that the importer is in.
         enclosing = [folder.parent for folder in importer.parents if (folder.name,) == parts[:1]]
-        roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing]
+        further = self._roots.get(importer, ())
+        roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing, *further]
         for root in roots:
             for length in range(len(parts), -1 if level else 0, -1):
                 stem = root.joinpath(*parts[:length])
@@ -276,7 +284,7 @@ class Project:
                 for path in paths:
                     if path != importer and path.is_file():
                         try:
-                            return self.load(path), parts[length:]
+                            return self.load(path, further), parts[length:]
                         except FindingError:
                             return None, ()  # running the operator will report it, if it matters
         return None, ()
