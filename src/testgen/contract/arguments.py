@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from testgen.contract import conventions, docstrings, documented_values
 from testgen.contract.dimensions import Dimensions
-from testgen.contract.initial_reading import is_literal
 from testgen.contract.options import VariedOptions
-from testgen.contract.reading import Given, ParameterKind
+from testgen.contract.reading import Given, ParameterKind, is_literal
 from testgen.contract.shapes import Shapes, free_sizes
 from testgen.contract.tensor_values import contents_of, index_limits, is_doubtful
 from testgen.contract.walker import Walker

@@ -1,5 +1,6 @@
-"""Where the classes that a spec names are defined."""
+"""Where the classes and functions that a spec names are defined."""
 
+import os
 from pathlib import Path
 
 import libcst as cst
@@ -30,3 +31,11 @@ def stated_class(name: ClassName, argument: str, module: Module, spec: Spec) -> 
         message = f"{argument}: {name.file or module.path.name} has no class {name.name}"
         raise FindingError(Code.BAD_SPEC, message, where=where, next="Give the class as FILE:NAME.")
     return found
+
+
+def class_name_of(cls: Definition, module: Module, spec: Spec) -> ClassName:
+    """By the name that the operator's file has for it, if it has one."""
+    name = f"{cls.parent.name}.{cls.name}" if cls.parent else cls.name
+    if find_definition(ClassName(name), module, spec) is cls:
+        return ClassName(name)
+    return ClassName(name, Path(os.path.relpath(cls.module.path, Path(spec.path or module.path).parent)).as_posix())

@@ -33,6 +33,7 @@ class Dimensions:
             if isinstance(a, TensorArgument) and a.values is not Values.STARTS
         ]
         stated += [size for a in walker.spec.arguments.values() if isinstance(a, TensorArgument) for size in a.shape]
+        stated += walker.builder.dimensions if walker.builder else ()
         extra = [item for text in filter(None, stated) for item in symbols.unknowns(symbols.from_expression(text))]
         self.atoms = list(dict.fromkeys([*shapes.walk.reading.dimensions, *extra]))
         self.leading, self.ranks = _leading_dimension(walker, shapes.walk, walks, pinned)
@@ -91,6 +92,12 @@ class Dimensions:
             for text in self._texts(_divisibilities(walk)):
                 found.setdefault(text, Constraint(text, Certainty.GUESSED))
         return tuple(found.values())
+
+    def implied(self, walk: Walk) -> list[str]:
+        """The divisibilities that the arguments' own shapes ask for."""
+        sizes = [size for shape in walk.reading.shapes.values() for size in shape]
+        quotients = (item for size in sizes for item in symbols.nested(size) if item.kind == "//")
+        return self._texts(symbols.apply("==", symbols.apply("%", *item.args), 0) for item in quotients)
 
     def needs(self, walk: Walk) -> list[str]:
         """What another walk asks of the sizes, results that aren't empty included."""

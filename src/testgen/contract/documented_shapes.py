@@ -4,25 +4,48 @@ import re
 
 from testgen.contract import docstrings
 from testgen.contract.tracing import symbols
-from testgen.contract.tracing.symbols import Size
+from testgen.contract.tracing.symbols import Atom, Size
 from testgen.source.modules import Definition
 from testgen.source.signature import Parameter, Signature
 
-_SIZE = r"(?:\.\.\.|\*\w*|\d+|[A-Za-z_]\w*(?:\s*[*x]\s*[A-Za-z_]\w*)*(?:\s*\+\s*\d+)?)"
+_SCALED = r"(?:[A-Za-z_]\w*\s*(?://?|\*)\s*[1-9]\d?|[1-9]\d?\s*\*\s*[A-Za-z_]\w*)"
+_SIZE = rf"(?:{_SCALED}|\.\.\.|\*\w*|\d+|[A-Za-z_]\w*(?:\s*[*x]\s*[A-Za-z_]\w*)*(?:\s*\+\s*\d+)?)"
 _SHAPE = re.compile(rf"[(\[]\s*({_SIZE}(?:\s*,\s*{_SIZE})*)\s*(,?)\s*[)\]]")
 # `x (Tensor, optional)` is a type, not a shape.
 _NOT_SIZES = re.compile(r"\b(Tensor|optional|Optional|float\d*|int\d*|bool|str|default|None|True|False|\w+16|fp\d+)\b")
 
+_Shapes = dict[str, tuple[Size, ...]]
 
-def shapes(signature: Signature, entry: Definition) -> dict[str, tuple[Size, ...]]:
+
+def shapes(signature: Signature, entry: Definition) -> _Shapes:
     """By parameter. The same word is the same size throughout."""
     entries = docstrings.entries(signature, entry)
     found = {}
     for parameter in signature.parameters:
         words = _annotated(parameter) or _described(entries.get(parameter.name, ""))
         if words and "0" not in words:
-            found[parameter.name] = tuple(map(_size, words))
-    return found
+            found[parameter.name] = words
+    # `dim // 2` says something only where another shape has `dim`.
+    plain = {word for words in found.values() for word in words}
+    return {name: tuple(map(_size, words)) for name, words in found.items() if plain.issuperset(_scaled_names(words))}
+
+
+def _scaled_names(words: list[str]) -> list[str]:
+    return [re.sub(r"^\d+\W+|\W+\d+$", "", word) for word in words if re.fullmatch(_SCALED, word)]
+
+
+def joined(documented: _Shapes, stated: _Shapes) -> _Shapes:
+    """With a spec's size for each word that stands in its place in some shape, or else has its name."""
+    sizes: dict[Atom, Size] = {}
+    for name in (name for name in stated if len(documented.get(name, ())) == len(stated[name])):
+        for word, size in zip(documented[name], stated[name], strict=True):
+            if item := symbols.lone(word, "dim"):
+                sizes.setdefault(item, size)
+    named = [item for shape in stated.values() for size in shape for item in symbols.unknowns(size)]
+    taken = {item for size in sizes.values() for item in symbols.unknowns(size)}
+    for item in (item for item in named if item not in taken):
+        sizes.setdefault(symbols.unknowns(_size(item.text))[0], symbols.atom("dim", item.text))
+    return {name: tuple(symbols.substitute(size, sizes) for size in shape) for name, shape in documented.items()}
 
 
 def _annotated(parameter: Parameter) -> list[str]:
@@ -58,6 +81,9 @@ def _more_general(words: list[str], alternative: re.Match[str] | None) -> list[s
 def _size(word: str) -> Size:
     if word.isdigit():
         return int(word)
+    if re.fullmatch(_SCALED, word):
+        left, sign, right = (part.strip() for part in re.split(r"(//?|\*)", word))
+        return symbols.apply("*" if sign == "*" else "//", _size(left), _size(right))
     if shifted := re.fullmatch(r"(\w+) *\+ *(\d+)", word):
         return symbols.apply("+", _size(shifted[1]), int(shifted[2]))
     return symbols.atom("dim", "doc.leading" if word[0] in ".*" else "doc." + re.sub(r"\W+", "_", word))

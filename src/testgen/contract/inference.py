@@ -24,7 +24,15 @@ from testgen.contract.tracing.symbols import TooComplex
 from testgen.contract.tracing.values import DTYPE_BYTES
 from testgen.contract.walker import Walk, Walker
 from testgen.model.containers import leaf_names, lies_in, root_of
-from testgen.model.contract import Argument, Certainty, Contract, Narrowing, ScalarArgument
+from testgen.model.contract import (
+    Argument,
+    BuiltArgument,
+    Certainty,
+    Contract,
+    Narrowing,
+    ScalarArgument,
+    TensorArgument,
+)
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.repair import EVERY_TENSOR
@@ -83,9 +91,8 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
 
 
 def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
-    spec = sources.spec
-    walker = initial_reading.new_walker(sources.graph, sources.entry, spec, sources.init_inputs)
-    structure = walker.structure
+    walker = initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs)
+    spec, structure = walker.spec, walker.structure
     reference = reference and passing_on(reference, sources.entry, structure.signature.names)
     walker = replace(walker, reference=reference, skipped_guesses=narrowing.guesses, on_ascend=sources.on_ascend)
     walk = _as_taken(walker, _settle(walker), narrowing)
@@ -98,7 +105,9 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
     options.values |= {name: [*walks, *options.values.get(name, ())] for name, walks in integers.walks.items()}
     sizes = [given.value for given in options.full.walk.reading.given.values() if given.kind is ParameterKind.SIZE]
     dimensions = Dimensions(walker, options.full, options.walks, [*sizes, *index_limits(options.full).values()])
-    writes = [name for name in base.walk.reading.shapes if name in base.walk.writes or name in narrowing.writes]
+    writes = [
+        name for name in base.walk.reading.writable if name in base.walk.writes or lies_in(name, narrowing.writes)
+    ]
     mutates = outputs.meant_writes(walker, base.walk, writes)
     arguments = describe_arguments(walker, options, dimensions, mutates, narrowing)
     arguments = tuple(integers.described(argument, dimensions) for argument in arguments)
@@ -110,7 +119,12 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
     passed = {*structure.containers, *(argument.name for argument in arguments)}
     constraints = [*dimensions.constraints()]
     constraints += [c for c in implied_constraints(arguments) if all(c.condition != k.condition for k in constraints)]
-    stated = {constraint.condition for constraint in spec.constraints}
+    left_out = {constraint.condition for constraint in spec.constraints}
+    is_stated = bool(spec.arguments) and walk.reading.is_stated
+    known = {*left_out, *dimensions.implied(options.full.walk)}
+    suspected = [c.condition for c in constraints if c.certainty is Certainty.GUESSED and c.condition not in known]
+    if is_stated:
+        left_out.update(suspected)
     contract = Contract(
         arguments=arguments,
         positional=sum(parameter.name in passed for parameter in by_position),
@@ -118,7 +132,10 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         parameters=tuple(structure.signature.names),
         starred=next((parameter.name for parameter in parameters if parameter.starred), None),
         dimensions=dimensions.dimensions(),
-        constraints=(*spec.constraints, *(c for c in constraints if c.condition not in stated)),
+        constraints=(*spec.constraints, *(c for c in constraints if c.condition not in left_out)),
+        builder=walker.builder,
+        is_stated=is_stated,
+        suspected=tuple(suspected) if is_stated else (),
         tilings=dimensions.tilings(),
         branches=dimensions.branches(),
         levels=dimensions.levels(),
@@ -211,9 +228,7 @@ def _questions(walker: Walker, base: Shapes) -> dict[str, str]:
     for name in unknowable_values(base):
         questions[name] = f"which values are valid in {name}? It holds indices, lengths or offsets"
     # A spec that states every argument has the last word: the operator's real checks will judge it.
-    if rejection is not None and not all(
-        g.pinned or (g.kind is ParameterKind.VALUE and not g.chosen) for g in given.values()
-    ):
+    if rejection is not None and not base.walk.reading.is_stated:
         scope, node = rejection
         questions[""] = f"which inputs get past `{syntax.code(node)[:100]}` at {scope.module.locate(node)}?"
     return questions
@@ -231,7 +246,7 @@ def _check_names(contract: Contract, spec: Spec) -> None:
         if unknown := sorted(names_in(constraint.condition).difference(known)):
             message = f"no argument has a dimension {unknown[0]}; they have {listing(known)}"
             raise FindingError(Code.BAD_SPEC, message, where=constraint.location)
-    tensors = [tensor.name for tensor in contract.tensors]
+    tensors = [each.name for each in contract.arguments if isinstance(each, TensorArgument | BuiltArgument)]
     if strange := [name for name in spec.outputs or () if not any(lies_in(tensor, [name]) for tensor in tensors)]:
         message = f"the output {strange[0]!r} isn't one of the tensor arguments, {listing(tensors)}"
         raise FindingError(Code.BAD_SPEC, message, where=spec.locations.get("outputs:"))

@@ -1,13 +1,12 @@
 """Where the search starts: the spec, then the file's examples, then what annotations and docstrings say."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import libcst as cst
 
-from testgen.contract import documented_shapes
-from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, stated
+from testgen.contract.builder import with_built_arguments
+from testgen.contract.reading import Given, ParameterKind, Reading, is_literal, new_tensor, stated
 from testgen.contract.structure import stated_structure
 from testgen.contract.tracing.errors import SKIPPABLE
 from testgen.contract.tracing.expressions import OutOfSteps
@@ -28,14 +27,9 @@ _MAX_CALLERS = 4
 _GAVE_UP = (WouldRaise, Learned, OutOfSteps, *SKIPPABLE)  # then the file merely shows no example
 
 
-def is_literal(value: Value) -> bool:
-    if isinstance(value, tuple):
-        return all(type(item) in (int, float) and is_literal(item) for item in value)
-    return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
-
-
 def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: bool) -> Walker:
-    walker = Walker(graph, entry, stated_structure(graph.module, entry, spec), [], spec)
+    spec, builder = with_built_arguments(spec, graph, entry)
+    walker = Walker(graph, entry, stated_structure(graph.module, entry, spec), [], spec, builder)
     if not kinds.is_module_class(entry) or not (init_inputs or spec.init_arguments):
         return walker
     declared = spec.init_arguments or _result_of(graph, "get_init_inputs")
@@ -60,7 +54,7 @@ def _result_of(graph: CallGraph, name: str) -> Value:
 
 def first_reading(walker: Walker) -> Reading:
     examples = next(_examples(walker), {})
-    shapes = documented_shapes.shapes(walker.signature, walker.entry)
+    shapes = walker.documented
     given = {}
     for parameter in walker.signature.parameters:
         name = parameter.name
@@ -87,7 +81,7 @@ def first_reading(walker: Walker) -> Reading:
         ):
             fits = given[name].example is None or len(given[name].shape) == len(shapes[name])
             if fits:
-                given[name] = replace(given[name], kind=ParameterKind.TENSOR, shape=shapes[name])
+                given[name] = given[name].as_documented(shapes[name])
     shown = [e.dtype.name for e in examples.values() if isinstance(e, Tensor) and e.dtype and e.dtype.name in FLOATS]
     dtypes = walker.spec.dtypes or shown or FLOATS
     return Reading(given, dtypes[0])

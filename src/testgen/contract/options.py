@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import libcst as cst
 
-from testgen.contract import conventions, docstrings, documented_shapes
+from testgen.contract import conventions, docstrings
 from testgen.contract.reading import Given, ParameterKind, Reading
 from testgen.contract.shapes import Shapes
 from testgen.contract.tensor_values import unknowable_values
@@ -167,10 +167,11 @@ def _only_trips(walker: Walker, reading: Reading, parameter: Parameter, value: V
 def _as_documented(walker: Walker, parameter: Parameter, base: Shapes, options: VariedOptions) -> Given | None:
     """An optional tensor of the shape that the docstring gives it, unless a kernel is seen to index it otherwise."""
     name = parameter.name
-    shape = documented_shapes.shapes(walker.signature, walker.entry).get(name)
+    shape = walker.documented.get(name)
     if shape is None or name in walker.spec.arguments or conventions.annotated_kind(parameter) not in ("tensor", None):
         return None
-    given = replace(walker.supplied(parameter, "tensor"), shape=shape)
+    given = walker.supplied(parameter, "tensor")
+    given = given.as_documented(shape) if given.kind is ParameterKind.TENSOR else given
     variant = variant_of(walker, options.full.walk.reading.with_given(name, given), options.full, base)
     if variant is None or variant.is_guess(name) or name not in variant.walk.reads:
         return None

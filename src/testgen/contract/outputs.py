@@ -24,12 +24,12 @@ _WIDE_RESULT = re.compile(r"(?i)(return|output|result)[^.]*(float32|fp32)|(float
 def meant_writes(walker: Walker, walk: Walk, writes: list[str]) -> list[str]:
     if walker.spec.outputs is not None:
         stated = [argument.name for argument in walker.spec.arguments.values() if isinstance(argument, TensorArgument)]
-        tensors = dict.fromkeys([*walk.reading.shapes, *stated])
+        tensors = dict.fromkeys([*walk.reading.writable, *stated])
         return [tensor for name in walker.spec.outputs for tensor in tensors if lies_in(tensor, [name])]
     if walk.trace.result is None and walk.reference_result is None:  # a state that the operator forgets is compared too
-        return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
+        return [name for name in walk.reading.writable if name in writes or name in walk.reference_writes]
     if walker.reference is not None and walker.reference.kind == "catalogue" and walk.reference_writes:
-        return [name for name in walk.reading.shapes if name in writes or name in walk.reference_writes]
+        return [name for name in walk.reading.writable if name in writes or name in walk.reference_writes]
     if walker.reference is None or walker.reference.is_hint or walk.trace.result is None:
         return writes
     docstrings = f"{walker.entry.docstring}\n{walker.signature.function.docstring}"

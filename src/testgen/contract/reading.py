@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Atom, Size
 from testgen.contract.tracing.values import UNKNOWN, DType, Tensor, Value
 from testgen.model.containers import ValueForm
-from testgen.model.contract import Argument, SizeArgument, TensorArgument
+from testgen.model.contract import Argument, BuiltArgument, SizeArgument, TensorArgument
 
 
 class ParameterKind(Enum):
@@ -21,6 +22,7 @@ class ParameterKind(Enum):
     VALUE = auto()
     LAST_SHAPE = auto()  # torch's `normalized_shape`: a tuple of the first tensor's last size
     OBJECT = auto()  # something that we can't make
+    BUILT = auto()  # the spec's builder makes it, and we don't know its shape or value
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class Given:
     pinned: bool = False  # the spec states it
     example: Value = None  # the shape or the integer that the file's own code passes
     form: ValueForm | None = None  # what the value stands for
+    documented: tuple[Size, ...] | None = field(default=None, compare=False)  # the shape that the docstring gives
+
+    def as_documented(self, shape: tuple[Size, ...]) -> Given:
+        return replace(self, kind=ParameterKind.TENSOR, shape=shape, documented=shape)
+
+
+def is_literal(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return all(type(item) in (int, float) and is_literal(item) for item in value)
+    return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
 
 
 def open_shape(name: str, rank: int) -> tuple[Size, ...]:
@@ -49,6 +61,9 @@ def stated(argument: Argument) -> Given:
     if isinstance(argument, TensorArgument):
         shape = tuple(map(symbols.from_expression, argument.shape))
         return Given(ParameterKind.TENSOR, shape=shape, dtype=argument.dtype, pinned=True)
+    if isinstance(argument, BuiltArgument):
+        value = Tensor(owner=argument.name) if argument.is_tensor else UNKNOWN
+        return Given(ParameterKind.BUILT, value, pinned=True)
     if isinstance(argument, SizeArgument):
         size = argument.size
         if isinstance(size, str):
@@ -67,11 +82,22 @@ class Reading:
         return {name: given.shape for name, given in self.given.items() if given.kind is ParameterKind.TENSOR}
 
     @property
+    def writable(self) -> list[str]:
+        """The arguments that are tensors, or may be."""
+        kinds = ParameterKind.TENSOR, ParameterKind.BUILT
+        return [name for name, given in self.given.items() if given.kind in kinds]
+
+    @property
     def dimensions(self) -> list[Atom]:
         """In the order in which the arguments bring them up."""
         sizes = [size for shape in self.shapes.values() for size in shape]
         sizes += [given.value for given in self.given.values() if given.kind is ParameterKind.SIZE]
         return list(dict.fromkeys(item for size in sizes for item in symbols.unknowns(size)))
+
+    @property
+    def is_stated(self) -> bool:
+        """Every argument is as the spec says, or at the operator's default."""
+        return all(g.pinned or (g.kind is ParameterKind.VALUE and not g.chosen) for g in self.given.values())
 
     def keeps_pins(self, original: Reading) -> bool:
         return all(self.given[name] == given for name, given in original.given.items() if given.pinned)

@@ -106,7 +106,14 @@ def _reach(axes: list[Axis]) -> float:
 def stated_shapes(reading: Reading) -> set[str]:
     """The tensors whose shapes the spec or the documentation gives."""
     documented = {name for name, shape in reading.shapes.items() if any("doc." in str(size) for size in shape)}
+    documented |= {
+        n for n, shape in reading.shapes.items() if shape == reading.given[n].documented and _has_names(shape)
+    }
     return documented | {name for name in reading.shapes if reading.given[name].pinned}
+
+
+def _has_names(shape: tuple[Size, ...]) -> bool:
+    return bool(symbols.unknowns(symbols.product(shape)))
 
 
 def covers(axes: list[Axis], access: Access) -> bool:

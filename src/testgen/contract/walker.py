@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from testgen.contract import conventions, documented_shapes
 from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, open_shape, stated
@@ -13,7 +14,7 @@ from testgen.contract.tracing.trace import CallTrace, Demand, Learned, WouldRais
 from testgen.contract.tracing.values import UNKNOWN, TracedFrame, Value
 from testgen.model.case import FLOATS
 from testgen.model.containers import root_of
-from testgen.model.contract import Trait
+from testgen.model.contract import InputBuilder, Trait
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.spec import Spec
@@ -57,7 +58,8 @@ class Walker:
     entry: Definition
     structure: Structure
     init_arguments: list[Value]
-    spec: Spec
+    spec: Spec  # with what its builder gives
+    builder: InputBuilder | None = None
     reference: Reference | None = None
     skipped_guesses: int = 0
     on_ascend: bool = False
@@ -70,6 +72,12 @@ class Walker:
     @property
     def binding(self) -> dict[str, str]:
         return self.reference.binding if self.reference else {}
+
+    @cached_property
+    def documented(self) -> dict[str, tuple[symbols.Size, ...]]:
+        """The shapes that annotations and docstrings give, in the spec's dimensions where it has them."""
+        given = {name: stated(argument) for name, argument in self.spec.arguments.items()}
+        return documented_shapes.joined(documented_shapes.shapes(self.signature, self.entry), Reading(given).shapes)
 
     def is_bound(self, name: str) -> bool:
         """Whether the reference gets this argument."""
@@ -176,6 +184,9 @@ class Walker:
                 walk.limits = _stated_limits(self.reference, reading)
         except WouldRaise:
             trace.rejection = trace.place or (self.entry, self.entry.node)
+        except OutOfSteps:
+            if not reading.is_stated:  # else the part that was followed will do
+                raise
         return walk
 
     def settle(self, reading: Reading) -> Walk:
@@ -213,9 +224,9 @@ class Walker:
             given = reading.given[parameter.name]
             if given.kind is ParameterKind.VALUE and given.value is None and not given.pinned:  # required after all
                 supplied = self.supplied(parameter)
-                shape = documented_shapes.shapes(self.signature, self.entry).get(parameter.name)
+                shape = self.documented.get(parameter.name)
                 if shape and supplied.kind is ParameterKind.TENSOR and not supplied.pinned:
-                    yield reading.with_given(parameter.name, replace(supplied, shape=shape))
+                    yield reading.with_given(parameter.name, supplied.as_documented(shape))
                 yield reading.with_given(parameter.name, supplied)
             elif given.chosen:
                 yield from (reading.changed(parameter.name, value=v) for v in self.other_values(parameter, given.value))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from testgen.model.case import Case, Scalar
 from testgen.model.compat import StrEnum
-from testgen.model.containers import Container, ValueForm, root_of
+from testgen.model.containers import ClassName, Container, ValueForm, root_of
 from testgen.model.expressions import holds
 from testgen.model.location import Location
 from testgen.model.operator import SkippedStatement
@@ -35,6 +35,7 @@ class Values(StrEnum):
     STARTS = "starts"  # where each of another tensor's lengths begins
     ZEROS = "zeros"
     BLANK = "blank"  # an output, for the operator to fill
+    BUILT = "built"  # whatever the spec's builder gives
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,27 @@ class SizeArgument:
     choices: tuple[int, ...] = ()  # where it is an option: its default, then the other values to try
 
 
-Argument = TensorArgument | ScalarArgument | SizeArgument
+@dataclass(frozen=True)
+class BuiltArgument:
+    """The spec's builder gives it, and the source shows no shape or value."""
+
+    name: str
+    is_tensor: bool = False  # surely
+    certainty: Certainty = Certainty.DECLARED
+
+
+Argument = TensorArgument | ScalarArgument | SizeArgument | BuiltArgument
+BUILDER_SUPPLIES = ("dtype", "generator", "rng", "device")
+
+
+@dataclass(frozen=True)
+class InputBuilder:
+    """The spec's function that builds some of a case's inputs."""
+
+    function: ClassName
+    parameters: tuple[str, ...]  # dimensions, scalar arguments, and any of BUILDER_SUPPLIES
+    dimensions: tuple[str, ...]
+    keys: dict[str, str | int]  # by the operator's parameter, where it is in the result
 
 
 class Trait(StrEnum):
@@ -139,6 +160,9 @@ class Contract:
     containers: dict[str, Container] = field(default_factory=dict)  # by name, the nested ones too
     parameters: tuple[str, ...] = ()  # the operator's, in order
     starred: str | None = None  # the one of them that is `*args`
+    builder: InputBuilder | None = None
+    is_stated: bool = False  # the spec leaves no tensor and no required argument to inference
+    suspected: tuple[str, ...] = ()  # then, guesses at what the sizes must meet; only a run can impose one
     levels: tuple[str, ...] = ()  # conditions on which programs come in several rounds, groups or stages
     steps: tuple[str, ...] = ()  # dimensions that a loop walks one element at a time
     alignments: tuple[str, ...] = ()  # conditions such as `K % 16 == 0`, on which a kernel may skip its masks

@@ -84,6 +84,7 @@ class InputCode:
     imports: tuple[str, ...] = ()
     source: str = ""
     classes: dict[ClassName, CopiedClass] = field(default_factory=dict)
+    builder: str = ""  # what `source` calls the spec's builder
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from testgen.model.containers import Container
-from testgen.model.contract import Argument, Constraint, ExplicitCase
+from testgen.model.containers import ClassName, Container
+from testgen.model.contract import Argument, Constraint, ExplicitCase, ScalarArgument
 from testgen.model.location import Location
 from testgen.model.promises import Promises
 
@@ -20,6 +20,7 @@ class Spec:
     reference: str | None = None  # FILE, FILE:NAME, NAME in the operator's file, or none
     arguments: dict[str, Argument] = field(default_factory=dict)
     containers: dict[str, Container] = field(default_factory=dict)
+    builder: ClassName | None = None  # of a function that builds inputs
     constraints: tuple[Constraint, ...] = ()
     dtypes: tuple[str, ...] = ()
     outputs: tuple[str, ...] | None = None  # the arguments that the operator is meant to write
@@ -28,3 +29,10 @@ class Spec:
     cases: tuple[ExplicitCase, ...] = ()
     promises: Promises = field(default_factory=Promises)
     locations: dict[str, Location] = field(default_factory=dict)  # of each top-level key, and of each argument's name
+
+    @property
+    def named(self) -> list[ClassName]:
+        """The user's classes and functions that it refers to, but for the reference."""
+        forms = [each.form for each in self.arguments.values() if isinstance(each, ScalarArgument) and each.form]
+        names = [self.builder, *(each.cls for each in self.containers.values()), *(form.cls for form in forms)]
+        return list(dict.fromkeys(filter(None, names)))

@@ -10,6 +10,7 @@ from testgen.model.case import REACH, WITNESS
 from testgen.model.containers import Container, ContainerKind
 from testgen.model.contract import (
     Argument,
+    BuiltArgument,
     Certainty,
     Contract,
     Narrowing,
@@ -138,6 +139,8 @@ def _described(argument: Argument, contract: Contract) -> str:
     if isinstance(argument, ScalarArgument):
         values = listing(map(repr, (argument.value, *argument.alternatives)), "or")
         return f"{values}, as {argument.form.cls or f'a {argument.form.kind}'}" if argument.form else values
+    if isinstance(argument, BuiltArgument):
+        return "built"
     if isinstance(argument, SizeArgument):
         return listing(map(str, argument.choices), "or") or str(argument.size)
     batches = {dimension.name: f"*{dimension.name}" for dimension in contract.dimensions if dimension.ranks}

@@ -1,17 +1,17 @@
-"""Copy the user's code that a test's inputs need: the classes of its arguments."""
+"""Copy the user's code that a test's inputs need: the classes of its arguments, and the spec's builder."""
 
 import sys
 
 from testgen import oracles
 from testgen.contract import find_definition
 from testgen.model.containers import ClassName
-from testgen.model.contract import Contract, ScalarArgument
+from testgen.model.contract import Contract, ScalarArgument, Values
 from testgen.model.plan import CopiedClass, InputCode
 from testgen.pipeline.subject import Subject
 from testgen.source import kinds, syntax
 from testgen.source.graph import references
 from testgen.source.modules import Definition
-from testgen.testfile.table import RESERVED_NAMES
+from testgen.testfile.table import RESERVED_NAMES, local_names
 
 _MAX_LINES = 120  # of a class that is copied, with all that it needs
 
@@ -24,7 +24,12 @@ def copy_for_inputs(subject: Subject, contract: Contract) -> tuple[InputCode, di
     found = {name: find_definition(name, subject.graph.module, subject.spec) for name in named}
     local = {name: each for name, each in found.items() if isinstance(each, Definition)}
     roots = [each.parent or each for name, each in local.items() if name in enums or each.parent or _travels_well(each)]
-    imports, source, names = oracles.copy_definitions(roots, RESERVED_NAMES, {}) if roots else ((), "", {})
+    builder = contract.builder and find_definition(contract.builder.function, subject.graph.module, subject.spec)
+    if isinstance(builder, Definition):
+        roots.append(builder)
+    # A local name of the test's functions would hide a copy.
+    reserved = {*RESERVED_NAMES, *Values, *local_names(contract, None).values(), "placed", "draw", "rng"}
+    imports, source, names = oracles.copy_definitions(roots, reserved, {}) if roots else ((), "", {})
     classes: dict[ClassName, CopiedClass] = {}
     for name, each in found.items():
         if isinstance(each, Definition):
@@ -34,7 +39,7 @@ def copy_for_inputs(subject: Subject, contract: Contract) -> tuple[InputCode, di
             package, _, last = each.rpartition(".")
             imports += (f"from {package} import {last}",)
             classes[name] = CopiedClass(last, None, last)
-    return InputCode(imports, source, classes), names
+    return InputCode(imports, source, classes, names[builder] if isinstance(builder, Definition) else ""), names
 
 
 def _travels_well(cls: Definition) -> bool:

@@ -37,7 +37,8 @@ def problem_file(subject: Subject, references: Sequence[Reference]) -> Module | 
     """The file whose `get_inputs()` to go by, unless reading the kernels gives a stronger test."""
     reference = next((each for each in references if not each.is_tried), None)
     is_module = kinds.is_module_class(subject.entry) and (not reference or kinds.is_module_class(reference.definition))
-    if not is_module or subject.spec.arguments or subject.spec.cases or subject.spec.init_arguments is not None:
+    spec = subject.spec
+    if not is_module or spec.arguments or spec.builder or spec.cases or spec.init_arguments is not None:
         return None
     module = reference.definition.module if reference else subject.graph.module
     if "get_inputs" not in module.bindings:

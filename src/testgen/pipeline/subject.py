@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from testgen import analysis, contract
+from testgen import analysis, contract, planning
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.operator import Considered, Operator
 from testgen.model.result import Result
@@ -39,7 +39,8 @@ class Subject:
         """As inferred from the source."""
         key = id(reference), narrowing
         if key not in self._contracts:  # the reference is kept, so that its id stays its own
-            self._contracts[key] = contract.infer(self.sources, reference, narrowing), reference
+            inferred = contract.infer(self.sources, reference, narrowing)
+            self._contracts[key] = planning.reconciled(inferred, self.spec.constraints), reference
         return self._contracts[key][0]
 
     def described_in(self, result: Result) -> Result:

@@ -9,6 +9,7 @@ import codecs
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
@@ -51,6 +52,8 @@ def sources_digest(recipe: Recipe) -> str:
         files += local_files(reference)
     elif not name:  # one of these may become the reference
         files += Surroundings.of(recipe.operator).reference_files
+    if recipe.spec_file:
+        files += [file for named in _named_in(recipe.spec_file) for file in local_files(named)]
     shaping = (recipe.mode, recipe.api, name, recipe.device, recipe.init_inputs, recipe.style, recipe.dtypes)
     instructions = _digest([recipe.spec_file] if recipe.spec_file else [], repr(shaping))
     return "".join(part[:_PART] for part in (_digest(files, _SALT + repr(shaping)), _own_digest(), instructions))
@@ -72,6 +75,14 @@ def recorded_sources(header: Header, test: Path) -> str | None:
         if noted_files([folder / name for name in json.loads(header.oracle_files)], test) == header.oracle_files:
             return header.sources
     return None
+def _named_in(spec: Path) -> list[Path]:
+    """The files of its builder and of its arguments' classes."""
+    with suppress(Exception):  # generating will say what is wrong with it
+        if os.path.isfile(spec) and re.search(rb"inputs|class|enum", spec.read_bytes().replace(b"\0", b"")):
+            from testgen.spec import read_spec
+
+            return [spec.parent / name.file for name in read_spec(spec).named if name.file]
+    return []
 
 
 def instructions_differ(recorded: str | None, today: str | None) -> bool:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from testgen.model.case import FLOATS, GRADIENTS, Case
+from testgen.model.containers import lies_in
 from testgen.model.contract import Argument, Certainty, ScalarArgument, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import STRAYS, Code
@@ -85,8 +86,22 @@ def _undefined_cases(attempt: Attempt) -> Iterator[Repair]:
 
 def _unseen_writes(attempt: Attempt) -> Iterator[Repair]:
     for finding in attempt.outcome.findings:
-        if finding.code is Code.INPUT_MUTATED and finding.argument and finding.argument not in attempt.contract.writes:
+        if (
+            finding.code is Code.INPUT_MUTATED
+            and finding.argument
+            and not lies_in(finding.argument, attempt.contract.writes)
+        ):
             yield Repair(Change.WRITES, finding.argument, "the source didn't show that the operator writes to it")
+
+
+def _suspected_conditions(attempt: Attempt) -> Iterator[Repair]:
+    """A guess that a full spec has overruled, if it tells exactly the cases that fail from those that don't."""
+    failed = {case.id for case in attempt.outcome.cases if case.status in (Status.FAILED, Status.REFUSED)}
+    stated = attempt.plan.stated | {case.id for case in attempt.contract.explicit_cases}
+    for condition in attempt.contract.suspected if attempt.is_new else ():
+        broken = {case.id for case in attempt.plan.cases if not attempt.resizer.meets(case.sizes, condition)}
+        if failed and failed <= broken and not broken & stated and len(broken) < len(attempt.outcome.cases):
+            yield Repair(Change.REQUIRE, condition, "the operator divides a size so, and only other sizes fail")
 
 
 def _dtypes(attempt: Attempt) -> Iterator[Repair]:
@@ -198,6 +213,7 @@ _RULES: tuple[Callable[[Attempt], Iterator[Repair]], ...] = (
     _positive_values,
     _undefined_cases,
     _unseen_writes,
+    _suspected_conditions,
     _dtypes,
     _stretched,
     _flags_without_tensors,

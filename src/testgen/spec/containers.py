@@ -60,8 +60,8 @@ def _is_name(text: str) -> bool:
     return text.isidentifier() and not keyword.iskeyword(text)
 
 
-def class_name(node: Node) -> ClassName:
-    file, _, name = node.text("a class").rpartition(":")
+def class_name(node: Node, what: str = "a class") -> ClassName:
+    file, _, name = node.text(what).rpartition(":")
     if not all(map(_is_name, name.split("."))):
-        raise node.error(f"a class is NAME or FILE:NAME, and {name!r} isn't a name")
+        raise node.error(f"{what} is NAME or FILE:NAME, and {name!r} isn't a name")
     return ClassName(name, file or None)

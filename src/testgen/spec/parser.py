@@ -26,7 +26,7 @@ from testgen.spec.nodes import Node, load, suggestion
 
 _KEYS = (
     *("api", "reference", "dtypes", "dims", "where", "args", "outputs", "init", "training", "cases"),
-    *("contiguous", "accuracy"),
+    *("contiguous", "accuracy", "inputs"),
 )
 _TENSOR_KEYS = ("shape", "dtype", "values", "limit", "of", "range", "optional")
 _CASE_KEYS = ("id", "why", "dtype", "dims", "args", "expect")
@@ -81,6 +81,7 @@ def read_spec(path: Path) -> Spec:
         reference=fields["reference"].text("reference") or "none" if "reference" in fields else None,
         arguments=arguments,
         containers=containers,
+        builder=class_name(fields["inputs"], "`inputs`") if "inputs" in fields else None,
         constraints=tuple(constraints),
         dtypes=tuple(dict.fromkeys(map(_dtype, _items(fields, "dtypes")))),
         outputs=tuple(node.text("an output") for node in _items(fields, "outputs")) if "outputs" in fields else None,
@@ -220,8 +221,9 @@ def _values(fields: dict[str, Node], dtype: str | None) -> Values:
             return Values.NORMAL
         return Values.BOOLEAN if dtype == "bool" else Values.INTEGER
     name = fields["values"].text("values").lower().replace("-", "_")
-    if name not in tuple(Values):
-        raise fields["values"].error(f"unknown kind of values {name!r}{suggestion(name, [v.value for v in Values])}")
+    known = [each.value for each in Values if each is not Values.BUILT]
+    if name not in known:
+        raise fields["values"].error(f"unknown kind of values {name!r}{suggestion(name, known)}")
     return Values(name)
 
 

@@ -4,14 +4,22 @@ import json
 import re
 from collections.abc import Sequence
 
-from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument, SizeArgument, Values
+from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
 
 
 def spec_text(api_name: str, contract: Contract) -> str:
-    lines = [f"api: {api_name}", f"dtypes: {_list(contract.dtypes)}", "args:"]
-    for name in contract.passed:
-        if name != contract.destination:  # it finds itself
-            lines += _entry(f"  {name}:", name, contract)
+    lines = [
+        f"api: {api_name}",
+        f"dtypes: {_list(contract.dtypes)}",
+    ]
+    left_out = {contract.destination}  # it finds itself
+    if contract.builder:
+        lines.append(f"inputs: {_text(str(contract.builder.function))}")
+        left_out |= contract.builder.keys.keys() - {tensor.name for tensor in contract.tensors}
+    entries = [
+        line for name in contract.passed if name not in left_out for line in _entry(f"  {name}:", name, contract)
+    ]
+    lines += ["args:" if entries else "args: {}", *entries]
     passed = [argument.name for argument in contract.arguments]
     lines += [
         f"  # {' '.join(question.split())}" for name, question in contract.questions.items() if name not in passed
@@ -75,12 +83,13 @@ def _argument(argument: Argument, case_dtype: str) -> str:
             return f"{{{kind}, value: {_value(argument.value)}{also}}}"
         is_plain = not also and not isinstance(argument.value, tuple)  # a bare list would be a shape
         return _value(argument.value) if is_plain else f"{{value: {_value(argument.value)}{also}}}"
+    assert isinstance(argument, TensorArgument)  # what only a builder knows is left out
     fields = {}
     if argument.dtype:
         fields["dtype"] = argument.dtype
     elif argument.values in (Values.INTEGER, Values.NONZERO, Values.PACKED_BITS, Values.BOOLEAN):
         fields["dtype"] = case_dtype
-    if argument.values is not Values.NORMAL:
+    if argument.values not in (Values.NORMAL, Values.BUILT):
         fields["values"] = argument.values
     if argument.limit:
         fields["of" if argument.values is Values.STARTS else "limit"] = _text(argument.limit)

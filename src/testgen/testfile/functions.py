@@ -8,6 +8,7 @@ from testgen.model.contract import Argument, Contract, ScalarArgument, SizeArgum
 from testgen.model.plan import InputCode, ModuleSetup, Oracle, Plan
 from testgen.model.words import listing
 from testgen.testfile import code
+from testgen.testfile.builder import built_inputs, is_built
 from testgen.testfile.objects import Objects, converted
 from testgen.testfile.table import local_names
 
@@ -18,7 +19,9 @@ _SPELLED_OUT = {
 
 
 def draws(contract: Contract) -> bool:
-    return any(tensor.values not in (Values.BLANK, Values.ZEROS) for tensor in contract.tensors)
+    return contract.builder is not None or any(
+        tensor.values not in (Values.BLANK, Values.ZEROS) for tensor in contract.tensors
+    )
 
 
 def function_parts(
@@ -30,11 +33,18 @@ def function_parts(
     theirs = [given for _, given in oracle.arguments] if oracle else []
     # Starts are computed from lengths, which may be a later argument.
     ordered = sorted(contract.arguments, key=lambda argument: getattr(argument, "values", None) is Values.STARTS)
-    inputs = [*map(functions.input, ordered), *functions.afterwards()]
+    built = built_inputs(contract, copied.builder, functions.local)
+    inputs = [
+        *(functions.input(each) for each in ordered if not is_built(each, contract)),
+        *built,
+        *functions.afterwards(),
+    ]
     return {
         "helpers": [source for name, source in _SPELLED_OUT.items() if any(f"{name}(" in line for line in inputs)],
         "values": {tensor.values for tensor in contract.tensors},
         "draws": draws(contract),
+        "draws_itself": any(t.values not in (Values.BLANK, Values.ZEROS, Values.BUILT) for t in contract.tensors),
+        "builds": contract.builder is not None,
         "empties": any(case.values == "empty" for case in plan.cases),
         "impossibles": any(case.values == "impossible" for case in plan.cases),
         "inputs": inputs,
@@ -97,6 +107,7 @@ class _Functions:
             return f"{name} = " + (
                 self._size(size) if isinstance(size, str) else f"({', '.join(map(self._size, size))},)"
             )
+        assert isinstance(argument, TensorArgument)  # any other is the builder's
         return self._tensor(name, argument)
 
     def _tensor(self, name: str, tensor: TensorArgument) -> str:

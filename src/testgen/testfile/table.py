@@ -34,6 +34,8 @@ def local_names(contract: Contract, oracle: Oracle | None) -> dict[str, str]:
     taken = {*_UNUSABLE, oracle.callee if oracle else ""}
     if contract.containers or any(getattr(argument, "form", None) for argument in contract.arguments):
         taken |= {"cls", "device", "getattr", "list"}
+    if contract.builder:
+        taken.add("placed")
     names = {}
     for path in (*(argument.name for argument in contract.arguments), *contract.containers):
         name = re.sub(r"\W", "_", path).lstrip("_") or "argument"

@@ -12,6 +12,7 @@ from testgen.contract.tracing.values import (
     UNKNOWN,
     DType,
     Method,
+    OpenRange,
     Tensor,
     Value,
     holds_tensor,
@@ -58,6 +59,9 @@ def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value
         return _allocate(trace, Tensor(dtype=DType("float32")), args, kwargs)
     if name in ("Size", "is_tensor"):
         return tuple(args[0]) if name == "Size" and args and is_sizes(args[0]) else UNKNOWN
+    if name == "arange" and len(args) in (1, 2, 3) and is_sizes(args):
+        ends = OpenRange.of(*args)
+        return Tensor((symbols.apply("cdiv", symbols.apply("-", ends.stop, ends.start), ends.step),))
     if name == "randint":
         return _allocate(trace, Tensor(dtype=DType("int64")), args[-1:], kwargs)
     plain = name.removesuffix("_")
