@@ -165,9 +165,10 @@ def _those_to_pass(walker: Walker, arguments: dict[str, Argument]) -> tuple[Argu
         return argument.value is not None and walker.default_of(theirs[name]) != argument.value
 
     last = max((i for i, p in enumerate(parameters) if p.positional_only and is_needed(p.name)), default=-1)
-    if unspellable := [parameter.name for parameter in parameters[: last + 1] if parameter.name not in arguments]:
+    leading = [each.name for each in parameters[: last + 1] if "." not in each.name]  # a field goes by name
+    if unspellable := [name for name in leading if name not in arguments]:
         raise walker.refusal(f"the default of {listing(unspellable)} isn't a plain value, and it can't be left out")
-    return tuple(arguments[p.name] for i, p in enumerate(parameters) if i <= last or is_needed(p.name))
+    return tuple(arguments[p.name] for p in parameters if p.name in leading or is_needed(p.name))
 
 
 def implied_constraints(arguments: tuple[Argument, ...]) -> list[Constraint]:

@@ -64,6 +64,13 @@ def with_built_arguments(spec: Spec, graph: CallGraph, entry: Definition) -> tup
     ), builder
 
 
+def unseen(described: Spec, stated: Spec) -> Spec:
+    """As if the source showed nothing of the tensors that the builder gives."""
+    tensors = [each.name for each in described.arguments.values() if isinstance(each, TensorArgument)]
+    opaque = {name: BuiltArgument(name, is_tensor=True) for name in tensors if name not in stated.arguments}
+    return replace(described, arguments=described.arguments | opaque)
+
+
 def _refusal(problem: str) -> FindingError:
     return FindingError(Code.BAD_SPEC, problem)
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from testgen.contract import conventions, initial_reading, outputs, sequences
 from testgen.contract.arguments import describe_arguments, implied_constraints
 from testgen.contract.assumptions import assumptions, gaps, risks
+from testgen.contract.builder import unseen
 from testgen.contract.destination import with_destination
 from testgen.contract.dimensions import Dimensions
+from testgen.contract.discovery import LENGTHS, Discovery
 from testgen.contract.dtypes import choose_dtypes
 from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.options import VariedOptions, explore
@@ -21,7 +23,8 @@ from testgen.contract.structure import passing_on
 from testgen.contract.tensor_values import index_limits, unknowable_values
 from testgen.contract.ties import tie
 from testgen.contract.tracing.symbols import TooComplex
-from testgen.contract.tracing.values import DTYPE_BYTES
+from testgen.contract.tracing.trace import Learned
+from testgen.contract.tracing.values import DTYPE_BYTES, Value
 from testgen.contract.walker import Walk, Walker
 from testgen.model.containers import leaf_names, lies_in, root_of
 from testgen.model.contract import (
@@ -29,9 +32,11 @@ from testgen.model.contract import (
     BuiltArgument,
     Certainty,
     Contract,
+    InputBuilder,
     Narrowing,
     ScalarArgument,
     TensorArgument,
+    Tiling,
 )
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
@@ -71,7 +76,7 @@ def spare_arguments(sources: Sources) -> list[str]:
     """Those that a reference has no need of: buffers that are only written, sizes and block sizes."""
     with _within_reach(sources.spec):
         walker = initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs)
-        walk = _settle(walker)
+        walker, walk = _discover(walker)
     sizes = [name for name, given in walk.reading.given.items() if given.kind is ParameterKind.SIZE]
     blocks = [
         name for name in walk.reading.given if conventions.is_tuning_name(name) and name not in walk.reading.shapes
@@ -92,10 +97,12 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
 
 def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
     walker = initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs)
-    spec, structure = walker.spec, walker.structure
-    reference = reference and passing_on(reference, sources.entry, structure.signature.names)
     walker = replace(walker, reference=reference, skipped_guesses=narrowing.guesses, on_ascend=sources.on_ascend)
-    walk = _as_taken(walker, _settle(walker), narrowing)
+    walker, walk = _discover(walker)
+    if walker.builder and not walk.accepted:  # what it was seen to build may be why
+        walker, walk = _discover(replace(walker, spec=unseen(walker.spec, sources.spec)))
+    spec, structure, reference = walker.spec, walker.structure, walker.reference
+    walk = _as_taken(walker, walk, narrowing)
     base = tie(walker, walk) if walk.accepted else Shapes(walk)
     questions = _questions(walker, base)
     is_settled = walk.accepted and not questions
@@ -133,10 +140,14 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         starred=next((parameter.name for parameter in parameters if parameter.starred), None),
         dimensions=dimensions.dimensions(),
         constraints=(*spec.constraints, *(c for c in constraints if c.condition not in left_out)),
+        inferred_objects=(
+            *(name for name in structure.containers if name not in spec.containers),
+            *(name for name in structure.forms if walk.reading.given[name].chosen),
+        ),
         builder=walker.builder,
         is_stated=is_stated,
         suspected=tuple(suspected) if is_stated else (),
-        tilings=dimensions.tilings(),
+        tilings=dimensions.tilings() or _tilings_of(walker.builder),
         branches=dimensions.branches(),
         levels=dimensions.levels(),
         steps=dimensions.steps(),
@@ -168,18 +179,48 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         contract = sequences.with_packing(contract, walker, base.walk, dimensions)
     varied = (*integers.walks, *(tensor.name for tensor in contract.tensors))
     unvaried = [name for name in options.unvaried if name not in varied]
+    lengths = [
+        f"{name} has {len(structure.containers[name].keys)} items in every case" for name in structure.chosen_lengths
+    ]
     assumed = assumptions(contract, spec.arguments)
     if dtypes.note:
         assumed.append(dtypes.note)
     return replace(
         contract,
         assumptions=tuple(assumed),
-        gaps=(*gaps(base.walk, unvaried), *contract.gaps, *untested_ranks(contract, walker, base.walk)),
+        gaps=(*gaps(base.walk, unvaried), *lengths, *contract.gaps, *untested_ranks(contract, walker, base.walk)),
     )
 
 
-def _settle(walker: Walker) -> Walk:
-    walk = walker.settle(initial_reading.first_reading(walker))
+def _discover(start: Walker) -> tuple[Walker, Walk]:
+    """The walker that knows the arguments' structure, and its settled walk."""
+    example = initial_reading.example_of(start)
+    attempts = []
+    for length in LENGTHS:
+        attempts.append(_with_structure(start, example, length))
+        walker, walk = attempts[-1]
+        if walk.accepted:
+            return walker, walk
+        if not walker.structure.chosen_lengths:
+            break
+    return attempts[0]
+
+
+def _with_structure(start: Walker, example: dict[str, Value], length: int) -> tuple[Walker, Walk]:
+    discovery = Discovery(start, example, length)
+    discovers = True
+    while True:  # ends, since the containers may have only so many members
+        names = discovery.structure.signature.names
+        reference = start.reference and passing_on(start.reference, start.entry, names)
+        walker = replace(start, structure=discovery.structure, reference=reference)
+        try:
+            return walker, _settle(replace(walker, discovers=discovers), example)
+        except Learned as lesson:
+            discovers = discovery.learn(lesson)
+
+
+def _settle(walker: Walker, example: dict[str, Value]) -> Walk:
+    walk = walker.settle(initial_reading.first_reading(walker, example))
     if walk.accepted and not walk.trace.launches and walker.graph.kernels(walker.entry):
         # These inputs take a fallback; others may reach the kernel.
         others = (walker.walk(move, enters_kernels=False) for move in walker.moves(walk))
@@ -225,6 +266,8 @@ def _questions(walker: Walker, base: Shapes) -> dict[str, str]:
         for name in given
         if given[name].kind is ParameterKind.OBJECT
     }
+    empty = [name for name in walker.structure.open if not walker.structure.containers[name].keys]
+    questions |= {name: f"what does {name} hold? The source names none of its members" for name in empty}
     for name in unknowable_values(base):
         questions[name] = f"which values are valid in {name}? It holds indices, lengths or offsets"
     # A spec that states every argument has the last word: the operator's real checks will judge it.
@@ -232,6 +275,11 @@ def _questions(walker: Walker, base: Shapes) -> dict[str, str]:
         scope, node = rejection
         questions[""] = f"which inputs get past `{syntax.code(node)[:100]}` at {scope.module.locate(node)}?"
     return questions
+
+
+def _tilings_of(builder: InputBuilder | None) -> tuple[Tiling, ...]:
+    """Where no block is seen, its last dimension still gets long cases."""
+    return (Tiling(builder.dimensions[-1:], None),) if builder and builder.dimensions else ()
 
 
 def _inexact(argument: Argument) -> Argument:

@@ -12,7 +12,17 @@ from testgen.contract.tracing.errors import SKIPPABLE
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter, Reached
 from testgen.contract.tracing.trace import CallTrace, Learned, WouldRaise
-from testgen.contract.tracing.values import UNKNOWN, Tensor, TracedFrame, Value, leaves
+from testgen.contract.tracing.values import (
+    UNKNOWN,
+    DType,
+    EnumMember,
+    Instance,
+    Tensor,
+    TracedFrame,
+    TracedRecord,
+    Value,
+    leaves,
+)
 from testgen.contract.walker import Walker
 from testgen.model.case import FLOATS
 from testgen.model.contract import TensorArgument
@@ -52,8 +62,20 @@ def _result_of(graph: CallGraph, name: str) -> Value:
         return UNKNOWN
 
 
-def first_reading(walker: Walker) -> Reading:
-    examples = next(_examples(walker), {})
+def example_of(walker: Walker) -> dict[str, Value]:
+    """By the operator's parameters."""
+    return next(_examples(walker), {})
+
+
+def first_reading(walker: Walker, example_call: dict[str, Value]) -> Reading:
+    examples = dict(example_call)
+    for container in walker.structure.containers.values():  # an outer one comes first
+        shown = examples.get(container.name)
+        shown = shown.instance if isinstance(shown, TracedRecord) else shown
+        items: Value = shown.attributes if isinstance(shown, Instance) else shown
+        items = dict(enumerate(items)) if isinstance(items, tuple | list) else items
+        if isinstance(items, dict):
+            examples |= {member: items.get(key) for key, member in container.members.items()}
     shapes = walker.documented
     given = {}
     for parameter in walker.signature.parameters:
@@ -66,10 +88,14 @@ def first_reading(walker: Walker) -> Reading:
         elif parameter.starred:
             given[name] = Given(ParameterKind.OBJECT)
         elif statement is not None or (parameter.default is not None and not (sample and sample.required)):
-            given[name] = Given(ParameterKind.VALUE, walker.default_of(parameter) if statement is None else None)
+            given[name] = walker.at_default(parameter) if statement is None else Given(ParameterKind.VALUE)
         elif isinstance(example, Tensor) and example.shape is not None:
             dtype = example.dtype.name if example.dtype and not example.dtype.is_float else None
             given[name] = replace(new_tensor(name, len(example.shape), dtype), example=example.shape)
+        elif name in walker.structure.forms:
+            given[name] = walker.supplied(parameter)
+            if isinstance(example, DType | EnumMember) and example.name not in FLOATS:
+                given[name] = replace(given[name], value=example.name)
         elif isinstance(example, bool | float | str):
             given[name] = Given(ParameterKind.VALUE, example, chosen=True)
         else:

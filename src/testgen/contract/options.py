@@ -15,6 +15,7 @@ from testgen.model.findings import FindingError
 from testgen.source.signature import Parameter
 
 _MAX_ALTERNATIVES = 4
+_MAX_MEMBERS = 8
 
 
 @dataclass
@@ -110,6 +111,8 @@ def _combine(walker: Walker, base: Shapes, options: VariedOptions) -> None:
 
 
 def _alternatives(walker: Walker, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
+    if given.form:  # another dtype may be one that the operator has no code for, and doesn't turn away
+        return walker.other_values(parameter, given.value)[:_MAX_MEMBERS] if given.form.cls else []
     if conventions.is_axis_name(parameter.name) and (given.value is None or type(given.value) is int):
         rank = max(map(len, reading.shapes.values()), default=0)
         return [] if conventions.annotated_kind(parameter) == "object" else _other_axes(given.value, rank, walker)

@@ -8,7 +8,7 @@ from testgen.contract.classes import stated_class
 from testgen.contract.reading import Reading
 from testgen.contract.tracing import objects
 from testgen.contract.tracing.interpreter import Interpreter
-from testgen.contract.tracing.values import UNKNOWN, DType, Instance, Value
+from testgen.contract.tracing.values import DTYPE_BYTES, UNKNOWN, DType, Instance, OpenDict, Value
 from testgen.model.containers import FOLLOWS_CASE, ClassName, Container, ContainerKind, FormKind, ValueForm, root_of
 from testgen.model.contract import ScalarArgument
 from testgen.model.findings import Code, FindingError
@@ -26,6 +26,9 @@ class Structure:
     containers: Mapping[str, Container] = field(default_factory=dict)
     classes: Mapping[ClassName, Referent] = field(default_factory=dict)
     declared: Mapping[str, Parameter] = field(default_factory=dict)  # members whose annotation or default is known
+    forms: Mapping[str, ValueForm] = field(default_factory=dict)  # of the arguments that the spec doesn't state
+    # Containers whose length we chose, or whose keys are learned from their use; with how the members are annotated.
+    open: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def flat(self) -> Signature:
@@ -39,6 +42,22 @@ class Structure:
         for name in self.containers[parameter.name].members.values():
             member = self.declared.get(name, Parameter(name, "", None))
             yield from self._leaves(replace(member, positional_only=parameter.positional_only))
+
+    @property
+    def chosen_lengths(self) -> list[str]:
+        return [name for name in self.open if self.containers[name].is_sequence]
+
+    def scope_of(self, name: str) -> Definition:
+        """Where its default is written."""
+        around = self.containers.get(name.rpartition(".")[0])
+        return self.local_class(around.cls if around else None) or self.signature.function
+
+    def choices(self, form: ValueForm) -> list[str]:
+        """The values that there are, the likeliest first."""
+        cls = self.local_class(form.cls)
+        return (
+            objects.enum_members(cls) if cls else [FOLLOWS_CASE, *(DTYPE_BYTES if form.kind is FormKind.DTYPE else ())]
+        )
 
     def holding(self, passed: Collection[str]) -> dict[str, Container]:
         """The containers, without the fields that are left at their defaults."""
@@ -70,11 +89,15 @@ class Structure:
         if container.is_sequence:
             return (list if container.kind is ContainerKind.LIST else tuple)(members.values())
         if container.kind is ContainerKind.DICT:
-            return members
+            if container.name not in self.open:
+                return members
+            table = OpenDict(members)
+            table.open_as = container.name
+            return table
         cls = self.local_class(container.cls)
         if cls and container.kind is ContainerKind.FIELDS:
             return interpreter.call(cls, [], members)
-        return Instance(cls, members)
+        return Instance(cls, members, container.name if container.name in self.open else None)
 
     def _converted(self, value: Value, form: ValueForm, reading: Reading, interpreter: Interpreter) -> Value:
         if form.kind is FormKind.DTYPE:

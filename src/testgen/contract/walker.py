@@ -63,6 +63,7 @@ class Walker:
     reference: Reference | None = None
     skipped_guesses: int = 0
     on_ascend: bool = False
+    discovers: bool = False  # a lesson that would change the structure is raised, for the caller to act on
 
     @property
     def signature(self) -> Signature:
@@ -94,16 +95,22 @@ class Walker:
         """Those that the operator has to take, since it is surely the reference's like."""
         return self.values_of(name) if self.reference and not self.reference.is_hint else ()
 
-    def default_of(self, parameter: Parameter) -> Value:
+    def default_of(self, parameter: Parameter, scope: Definition | None = None) -> Value:
         interpreter = Interpreter(self.graph, CallTrace(), enters_kernels=False)
-        frame = TracedFrame(self.signature.function, {})
+        frame = TracedFrame(scope or self.structure.scope_of(parameter.name), {})
         return interpreter.evaluate(parameter.default, frame) if parameter.default else UNKNOWN
+
+    def at_default(self, parameter: Parameter) -> Given:
+        value, form = self.default_of(parameter), self.structure.forms.get(parameter.name)
+        return Given(ParameterKind.VALUE, value.name, form=form) if form else Given(ParameterKind.VALUE, value)
 
     def supplied(self, parameter: Parameter, kind: str | None = None) -> Given:
         """What to pass for a parameter of this kind, or else of its annotated one."""
         usual = conventions.usual_value(parameter.name)
         if parameter.name in self.spec.arguments:
             return stated(self.spec.arguments[parameter.name])
+        if form := self.structure.forms.get(parameter.name):
+            return Given(ParameterKind.VALUE, self.structure.choices(form)[0], chosen=True, form=form)
         if parameter.name == "normalized_shape":
             return Given(ParameterKind.LAST_SHAPE)
         if (sample := self.sample_of(parameter.name)) and sample.rank is not None:
@@ -139,6 +146,8 @@ class Walker:
             try:
                 return self._walk_once(reading, enters_kernels, floats)
             except Learned as lesson:
+                if self._restructures(lesson):
+                    raise
                 known = reading.given[lesson.name]
                 if known.kind is not ParameterKind.TENSOR:
                     parameter = self.signature.parameters[self.signature.names.index(lesson.name)]
@@ -149,6 +158,11 @@ class Walker:
                     reading = reading.changed(lesson.name, role=lesson.kind, dtype=_ROLE_DTYPES[lesson.kind])
             except OutOfSteps:
                 raise self.refusal("its code is too long to follow") from None
+
+    def _restructures(self, lesson: Learned) -> bool:
+        """An optional argument that is an object stays at its default."""
+        is_optional = any(each.name == lesson.name and each.default for each in self.signature.parameters)
+        return self.discovers and lesson.use is not None and not is_optional
 
     def accepted_walk(self, reading: Reading, *, enters_kernels: bool = True) -> Walk | None:
         """For a reading that is only being tried: None if it is rejected, or can't be followed."""
@@ -184,6 +198,10 @@ class Walker:
                 walk.limits = _stated_limits(self.reference, reading)
         except WouldRaise:
             trace.rejection = trace.place or (self.entry, self.entry.node)
+        except Learned as lesson:
+            if self.discovers or lesson.name in reading.given:
+                raise
+            trace.rejection = trace.place or (self.entry, self.entry.node)  # an object lacks what these inputs need
         except OutOfSteps:
             if not reading.is_stated:  # else the part that was followed will do
                 raise
@@ -232,6 +250,8 @@ class Walker:
                 yield from (reading.changed(parameter.name, value=v) for v in self.other_values(parameter, given.value))
 
     def other_values(self, parameter: Parameter, value: Value) -> list[Value]:
+        if form := self.structure.forms.get(parameter.name):
+            return [choice for choice in self.structure.choices(form) if choice != value]
         if isinstance(value, str):
             return [
                 text for text in conventions.text_choices(parameter, self.graph.reached(self.entry)) if text != value

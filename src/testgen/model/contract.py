@@ -160,6 +160,7 @@ class Contract:
     containers: dict[str, Container] = field(default_factory=dict)  # by name, the nested ones too
     parameters: tuple[str, ...] = ()  # the operator's, in order
     starred: str | None = None  # the one of them that is `*args`
+    inferred_objects: tuple[str, ...] = ()  # the containers, dtypes and enums that no spec or default settles
     builder: InputBuilder | None = None
     is_stated: bool = False  # the spec leaves no tensor and no required argument to inference
     suspected: tuple[str, ...] = ()  # then, guesses at what the sizes must meet; only a run can impose one

@@ -78,6 +78,8 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     errors = all(fault.code in ERRORS and fault.complaint.concerns_dtype for fault in doubtful)
     if nothing_ran and errors and contract.dtype_certainty is not Certainty.DECLARED:
         return "the operator doesn't say which dtypes it takes"
+    if nothing_ran and contract.inferred_objects and all(fault.code in ERRORS for fault in doubtful):
+        return f"the source doesn't settle what {listing(contract.inferred_objects)} should be"
     if nothing_ran and all(map(is_unprepared, doubtful)):
         return "the wrapper isn't prepared for any of the inferred inputs"
     return None

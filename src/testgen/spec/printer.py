@@ -20,7 +20,7 @@ def spec_text(api_name: str, contract: Contract) -> str:
         line for name in contract.passed if name not in left_out for line in _entry(f"  {name}:", name, contract)
     ]
     lines += ["args:" if entries else "args: {}", *entries]
-    passed = [argument.name for argument in contract.arguments]
+    passed = [*contract.containers, *(argument.name for argument in contract.arguments)]
     lines += [
         f"  # {' '.join(question.split())}" for name, question in contract.questions.items() if name not in passed
     ]
@@ -45,7 +45,7 @@ def _entry(head: str, name: str, contract: Contract) -> list[str]:
         return [f"{head} {_argument(argument, contract.dtypes[0])}" + (f"  # {note}" if note else "")]
     container = contract.containers[name]
     margin = " " * (len(head) - len(head.lstrip()) + 2)
-    lines = [head]
+    lines = [head + (f"  # {contract.questions[name]}" if name in contract.questions else "")]
     if container.cls:
         lines.append(f"{margin}class: {_text(str(container.cls))}")
     nothing = " []" if container.is_sequence else " {}"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from testgen.contract.tracing import layers, operators, symbols, torch_calls
 from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.symbols import Size, Sym
-from testgen.contract.tracing.trace import CallTrace, Learned, learn
+from testgen.contract.tracing.trace import CallTrace, Learned, Use, learn
 from testgen.contract.tracing.values import (
     UNKNOWN,
     Data,
@@ -23,7 +23,10 @@ from testgen.contract.tracing.values import (
     holds_tensor,
     is_sizes,
 )
+from testgen.model.containers import ContainerKind
 from testgen.model.expressions import FUNCTIONS
+from testgen.source import kinds
+from testgen.source.modules import Definition
 
 _TYPES = {"builtins.int": int, "builtins.float": float, "builtins.bool": bool, "builtins.str": str}
 _TRANSPARENT = ("wrap_triton", "capture_triton", "compile", "constexpr")
@@ -85,7 +88,7 @@ def method(receiver: Value, name: str, args: list[Value]) -> Value:
         receiver.extend(args if name == "append" else items(args[0]) or [UNKNOWN])
     elif isinstance(receiver, dict) and name in ("items", "keys", "values"):
         return list(getattr(receiver, name)())
-    elif isinstance(receiver, dict) and name == "get" and args and isinstance(args[0], str | DType):
+    elif isinstance(receiver, dict) and name == "get" and args and isinstance(args[0], str | DType | EnumMember):
         default = args[1] if len(args) > 1 else None
         return receiver.get(args[0], default) if receiver else UNKNOWN
     elif isinstance(receiver, str) and name in _TEXT_METHODS and all(isinstance(arg, str | int) for arg in args):
@@ -99,7 +102,7 @@ def method(receiver: Value, name: str, args: list[Value]) -> Value:
 
 def items(value: Value) -> list[Value] | None:
     """What iterating gives, where we know."""
-    learn(value, "object")
+    learn(value, "object", Use(ContainerKind.LIST))
     return list(value) if isinstance(value, tuple | list | dict) else None
 
 
@@ -120,6 +123,8 @@ def span(*args: Value) -> Value:
 
 
 def _isinstance(value: Value, types: Value = UNKNOWN) -> Value:
+    if isinstance(types, Definition) and not kinds.is_module_class(types):
+        learn(value, "object", types)
     own = value.instance if isinstance(value, TracedRecord) else value
     if isinstance(own, Instance | EnumMember) and own.cls and types in own.cls.lineage():
         return True

@@ -11,7 +11,7 @@ from testgen.contract.tracing.language import BlockPointer, TracedLanguage
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang.language import TileLanguage, takes_regions
 from testgen.contract.tracing.tilelang.values import TracedBuffer, region_of
-from testgen.contract.tracing.trace import CallTrace, WouldRaise, learn
+from testgen.contract.tracing.trace import CallTrace, Learned, Use, WouldRaise, learn
 from testgen.contract.tracing.values import (
     DTYPE_ALIASES,
     DTYPE_BYTES,
@@ -23,6 +23,7 @@ from testgen.contract.tracing.values import (
     Launcher,
     Library,
     Method,
+    OpenDict,
     Partial,
     Tensor,
     TracedFrame,
@@ -31,6 +32,7 @@ from testgen.contract.tracing.values import (
     Value,
     holds_tensor,
 )
+from testgen.model.containers import ContainerKind
 from testgen.model.contract import Trait
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
@@ -114,6 +116,8 @@ class Evaluator(ABC):
                     container[key] = value
 
     def _unpack(self, elements: Sequence[cst.BaseElement], value: Value) -> list[Value]:
+        if not any(isinstance(element, cst.StarredElement) for element in elements):
+            learn(value, "object", Use(ContainerKind.TUPLE, len(elements)))
         items = builtins.items(value)
         if items is None:
             return [UNKNOWN] * len(elements)
@@ -155,6 +159,8 @@ class Evaluator(ABC):
                 if objects.is_property(method):
                     return self.call(function, [owner], {})
                 return function if "staticmethod" in kinds.decorators(method) else Partial(function, (owner,))
+            case Instance(open_as=str(argument)):
+                raise Learned(argument, "object", Use(ContainerKind.ATTRIBUTES, name))
             case Definition() if name == "apply" and (forward := owner.method("forward")):
                 return Partial(self.value_of(forward), () if owner.method("setup_context") else (Instance(),))
             case Definition() if method := owner.method(name):
@@ -162,7 +168,7 @@ class Evaluator(ABC):
             case DType() if self.language is None:
                 return {"is_floating_point": owner.is_float, "itemsize": DTYPE_BYTES[owner.name]}.get(name, UNKNOWN)
         if all(condition is not UNKNOWN for condition in self.trace.path):  # else it may be behind an isinstance
-            learn(owner, "object")
+            learn(owner, "object", None if self.language else Use(ContainerKind.ATTRIBUTES, name))
         return self.language.attribute(owner, name) if self.language else UNKNOWN
 
     def enum_member(self, cls: Definition, name: str) -> EnumMember:
@@ -327,8 +333,16 @@ class Evaluator(ABC):
             return tensors.subscript(self.trace, owner, index)
         if self.language and isinstance(owner, Sym | Data | BlockPointer):
             return owner  # `[:, None]` changes no value
-        learn(owner, "object" if isinstance(index, int | str) else "tensor")
+        if isinstance(index, int | str):
+            learn(
+                owner, "object", Use(ContainerKind.DICT, index) if isinstance(index, str) else Use(ContainerKind.LIST)
+            )
+        learn(owner, "tensor")
+        if isinstance(owner, OpenDict) and isinstance(index, str) and index not in owner:
+            raise Learned(owner.open_as, "object", Use(ContainerKind.DICT, index))
         if isinstance(owner, dict):
+            if member := next((key for key in owner if isinstance(key, EnumMember)), None):
+                learn(index, "object", member.cls)
             learn(index, "text")
             if isinstance(index, DType) and owner and index not in owner and all(type(k) is DType for k in owner):
                 raise WouldRaise

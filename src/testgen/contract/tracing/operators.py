@@ -7,6 +7,7 @@ from testgen.contract.tracing.errors import NotFollowed
 from testgen.contract.tracing.symbols import COMPARISONS, INDICES, Size, Sym
 from testgen.contract.tracing.trace import Bound, CallTrace, Learned, WouldRaise, learn
 from testgen.contract.tracing.values import UNKNOWN, Data, DType, EnumMember, Instance, Library, Tensor, Value, is_sizes
+from testgen.model.containers import FormKind
 from testgen.model.words import listing
 from testgen.source import syntax
 
@@ -179,6 +180,11 @@ def compare(op: str, a: Value, b: Value, trace: CallTrace, *, in_kernel: bool) -
         return a is b if op in ("is", "==") else UNKNOWN
     if isinstance(a, EnumMember) and isinstance(b, EnumMember) and op in ("is", "=="):
         return a == b
+    for one, other in (a, b), (b, a):
+        if isinstance(other, EnumMember):
+            learn(one, "object", other.cls)
+        if isinstance(other, DType) and other.library == "torch":
+            learn(one, "object", FormKind.DTYPE)
     a, b = (side.value if isinstance(side, EnumMember) and side.is_plain else side for side in (a, b))
     for one, other in (a, b), (b, a):
         if isinstance(other, str | bool | float | DType):

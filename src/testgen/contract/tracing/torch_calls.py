@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from testgen.contract.tracing import functional, symbols, views
 from testgen.contract.tracing.tensors import Shape, TorchRule, axis_of, elementwise, listed_sizes, note_use
-from testgen.contract.tracing.trace import CallTrace, learn
+from testgen.contract.tracing.trace import CallTrace, Use, learn
 from testgen.contract.tracing.values import (
     DTYPE_ALIASES,
     DTYPE_BYTES,
@@ -18,9 +18,12 @@ from testgen.contract.tracing.values import (
     holds_tensor,
     is_sizes,
 )
+from testgen.model.containers import ContainerKind
 from testgen.model.contract import Certainty
 
 ATTRIBUTES = {"shape", "dtype", "device", "ndim", "T", "mT", "data", "is_cuda", "is_npu", "requires_grad", "layout"}
+ATTRIBUTES |= {"is_cpu", "is_meta", "is_sparse", "is_quantized", "is_nested", "real", "imag", "itemsize", "nbytes"}
+_JOINS = {"cat", "concat", "concatenate", "stack", "hstack", "vstack"}
 _ALLOCATORS = {"empty", "zeros", "ones", "full", "rand", "randn", "empty_strided"}
 _KEEP_VALUES = {"detach", "cuda", "npu", "cpu", "requires_grad_", "Parameter", "as_tensor"}
 _NEED_POSITIVE = {"log", "log2", "log10", "sqrt", "rsqrt", "reciprocal", "logit", "log1p", "lgamma"}
@@ -64,6 +67,10 @@ def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value
         return Tensor((symbols.apply("cdiv", symbols.apply("-", ends.stop, ends.start), ends.step),))
     if name == "randint":
         return _allocate(trace, Tensor(dtype=DType("int64")), args[-1:], kwargs)
+    if name in _JOINS and args:
+        learn(args[0], "object", Use(ContainerKind.LIST))
+        if name in ("cat", "concat", "concatenate", "stack") and isinstance(args[0], tuple | list):
+            _demand_alike(trace, args[0], None if name == "stack" else [*args[1:], kwargs.get("dim", 0)][0])
     plain = name.removesuffix("_")
     trace.accumulates |= plain in _ACCUMULATING or kwargs.get("accumulate") is True
     if args and (plain in _POINTWISE or plain in _RULES or name.endswith("_like")):
@@ -100,6 +107,19 @@ def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value
     return _RULES[name](trace, tensor, rest, kwargs) if name in _RULES else _unmodelled(trace, name, args)
 
 
+def _demand_alike(trace: CallTrace, items: Sequence[Value], axis: Value) -> None:
+    """Arguments that are joined agree in every size, but for that along the axis if there is one."""
+    tensors = [item for item in items if isinstance(item, Tensor) and item.owner and "." in item.owner]
+    shapes = [tensor.shape for tensor in tensors if tensor.shape is not None]
+    if len(shapes) < max(len(items), 2):
+        return
+    free = None if axis is None else axis_of(trace, tensors[0], axis)
+    for shape in shapes[1:] if axis is None or free is not None else ():
+        trace.demand(len(shape) == len(shapes[0]))
+        for place in (place for place in range(len(shape)) if place != free):
+            trace.demand(symbols.apply("==", shapes[0][place], shape[place]), Certainty.INFERRED)
+
+
 def _unmodelled(trace: CallTrace, name: str, args: list[Value]) -> Value:
     note_use(trace, args)
     if holds_tensor(args):
@@ -122,6 +142,11 @@ def _along_axis(trace: CallTrace, name: str, tensor: Tensor, args: list[Value], 
     position = 1 if name == "norm" else 0  # a norm takes its order first
     given = kwargs.get("dim", kwargs.get("axis", args[position] if len(args) > position else None))
     trace.note_read(tensor)
+    is_whole = tensor.dtype is not None and not tensor.dtype.is_float
+    if name.startswith("arg") or (is_whole and name.endswith(("sum", "prod"))):
+        tensor = replace(tensor, dtype=DType("int64"))
+    if isinstance(kwargs.get("dtype"), DType) and is_whole:
+        tensor = replace(tensor, dtype=kwargs["dtype"])
     if given is None:
         return tensor.fresh(tensor.shape if name in _ALONG_AN_AXIS else ())
     axis = axis_of(trace, tensor, given)

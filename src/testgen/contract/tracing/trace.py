@@ -11,6 +11,7 @@ import libcst as cst
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.symbols import Atom, Size
 from testgen.contract.tracing.values import UNKNOWN, Tensor, Value
+from testgen.model.containers import ContainerKind, FormKind
 from testgen.model.contract import Certainty, Trait
 from testgen.source.modules import Definition
 
@@ -21,12 +22,21 @@ class WouldRaise(Exception):
     """The operator would raise on these inputs."""
 
 
+@dataclass(frozen=True)
+class Use:
+    """A parameter is used as a container: with this key or attribute, or as that many items if the number is known."""
+
+    kind: ContainerKind
+    key: str | int = 0
+
+
 class Learned(Exception):
     """The way a parameter is used shows what kind it is. The walk starts again with that."""
 
-    def __init__(self, name: str, kind: str) -> None:
+    def __init__(self, name: str, kind: str, use: Use | FormKind | Definition | None = None) -> None:
         self.name = name
         self.kind = kind
+        self.use = use  # what sort of object it is; a Definition is its class
 
 
 @dataclass(frozen=True)
@@ -166,8 +176,8 @@ class CallTrace:
             self.written.add(tensor.owner)
 
 
-def learn(value: Value, kind: str) -> None:
+def learn(value: Value, kind: str, use: Use | FormKind | Definition | None = None) -> None:
     """If `value` is a parameter that we know nothing of yet, it is of this kind."""
     refines_number = kind in ("axis", "size")
     if parameter := symbols.lone(value, "parameter", "number" if refines_number else "parameter"):
-        raise Learned(parameter.text, kind)
+        raise Learned(parameter.text, kind, use)

@@ -137,6 +137,13 @@ class Instance:
 
     cls: Definition | None = None
     attributes: dict[str, Value] = field(default_factory=dict)
+    open_as: str | None = None  # the argument that it is, if its attributes are learned from their use
+
+
+class OpenDict(dict[Value, Value]):
+    """An argument whose keys are learned from their use."""
+
+    open_as: str
 
 
 class TracedRecord(tuple[Value, ...]):
