@@ -43,8 +43,7 @@ class Discovery:
         signature, reference = self.structure.signature, self._walker.reference
         if signature.star is None or (reference and signature_of(reference.definition).star is None):
             return
-        is_used = re.search(_ITERATES.format(signature.star.name), syntax.code(signature.function.node))
-        if is_used and not any(each.default for each in signature.parameters if not each.keyword_only):
+        if _takes_apart(signature.function) and not any(each.default for each in signature.parameters if not each.keyword_only):
             self.structure = replace(self.structure, signature=signature.taking([signature.star.name]))
 
     def _add(self, parameter: Parameter, scope: Definition, example: Value = None) -> None:
@@ -54,8 +53,10 @@ class Discovery:
         if parameter.default is not None:
             self._add_default(name, self._walker.default_of(parameter, scope))
         elif parameter.starred:
-            # One that is only passed on may be anything.
-            if parameter.annotation or re.search(_ITERATES.format(name), syntax.code(scope.node)):
+            # One that is only ever passed on may be anything.
+            reached = self._walker.graph.reached(self._walker.entry)
+            passed_to = [each for each in reached if each.parent is None]  # and not a decorator's wrapper
+            if parameter.annotation or any(map(_takes_apart, [scope, *passed_to])):
                 self._add_sequence(name, ContainerKind.TUPLE, scope, [parameter.annotation], is_open=True)
         elif name.count(".") < _MAX_DEPTH and not self._add_example(name, example, scope):
             options = _alternatives(parameter.annotation)
@@ -173,6 +174,13 @@ class Discovery:
         self._put(replace(container, keys=(*container.keys, use.key)), members=annotation)
         self._add(Parameter(member, "" if annotation == "Any" else annotation, None), scope)
         return True
+
+
+def _takes_apart(definition: Definition) -> bool:
+    """Whether it has `*args`, and loops over them, counts them or picks from them."""
+    function = definition.method("forward") or definition
+    star = function.node.params.star_arg if isinstance(function.node, cst.FunctionDef) else None
+    return isinstance(star, cst.Param) and bool(re.search(_ITERATES.format(star.name.value), syntax.code(function.node)))
 
 
 def _items(node: ast.expr) -> list[ast.expr]:

@@ -16,7 +16,7 @@ class Case:
     """One row of a test's CASES: as it is planned, loaded, tried in a worker, repaired and rendered.
 
     The planner keys `options` and `given` by the operator's arguments. From `testfile.tabulated` on, they are keyed by
-    the test's own names for those, which differ only where a name is reserved.
+    the test's own names for those, which differ only where a name is reserved, or is a path into a container.
     """
 
     id: str  # also the seed
@@ -45,6 +45,11 @@ class Case:
     @property
     def summary(self) -> str:
         return ", ".join([self.dtype, *(f"{name}={value!r}" for name, value in (self.sizes | self.settings).items())])
+
+    def options_of(self, arguments: Iterable[str]) -> dict[str, Scalar]:
+        """Keyed by these names of the operator's, whichever kind of key the case has."""
+        names = {name.replace(".", "_").strip("_"): name for name in arguments}
+        return {names.get(key.replace(".", "_").strip("_"), key): value for key, value in self.options.items()}
 
     def without(self, settings: Iterable[str]) -> "Case":
         """With these fields back at their defaults."""

@@ -1,6 +1,6 @@
 """What inputs an operator takes. Sizes are expressions over the named dimensions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from testgen.model.case import Case, Scalar
 from testgen.model.compat import StrEnum
@@ -216,6 +216,7 @@ class Contract:
 
     def admits(self, case: Case) -> bool:
         """Whether its options go with its sizes and with each other. The constraints are another matter."""
+        case = replace(case, options=case.options_of(argument.name for argument in self.arguments))
         scalars = (a for a in self.arguments if isinstance(a, ScalarArgument) and a.name in case.options)
         needs = [need for a in scalars for value, need in a.needs if value == case.options[a.name]]
         if self.packing and case.options.get(self.packing.name):

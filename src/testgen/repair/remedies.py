@@ -147,7 +147,7 @@ def _flags_without_tensors(attempt: Attempt) -> Iterator[Repair]:
     """A flag that we switched on may be meant to go with an optional tensor that this case doesn't give."""
     flags = {a.name for a in attempt.contract.arguments if isinstance(a, ScalarArgument)}
     for case, error in attempt.showing(lambda finding: lacks_a_tensor(finding) and bool(attempt.working)):
-        if attempt.is_new and flags & case.options.keys() and _is_our_idea(attempt, case):
+        if attempt.is_new and flags & case.options_of(flags).keys() and _is_our_idea(attempt, case):
             yield Repair(Change.WITHOUT_CASE, case.id, f"it takes a tensor that the case lacks ({cause(error)})")
 
 
@@ -175,13 +175,14 @@ def _has_other_integers(argument: Argument) -> bool:
 def _guesses_a_type(attempt: Attempt, case: Case) -> bool:
     """A default of None doesn't say whether an axis is an integer or a list of them."""
     unset = {a.name for a in attempt.contract.arguments if isinstance(a, ScalarArgument) and a.value is None}
-    return any(name.strip("_") in unset for name in case.settings)
+    return any(name in unset for name in case.options_of(unset))
 
 
 def _is_our_idea(attempt: Attempt, case: Case) -> bool:
     """The user's own reference vouches for the options that it takes, and a known shape for an optional tensor."""
     if case.values == GRADIENTS and _works_forward(attempt, case):
         return False
+    case = replace(case, options=case.options_of(argument.name for argument in attempt.contract.arguments))
     options = {name.strip("_") for name in case.settings} - {"values"}
     sure = {t.name.strip("_") for t in attempt.contract.tensors if t.name not in attempt.contract.guessed}
     scalars = (a for a in attempt.contract.arguments if isinstance(a, ScalarArgument) and a.name in case.options)

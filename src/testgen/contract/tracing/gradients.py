@@ -10,8 +10,8 @@ from testgen.source.modules import Definition
 from testgen.source.signature import signature_of
 
 
-def differentiable(forward: Definition, arguments: dict[str, Value]) -> set[str]:
-    """Those for which `backward` returns something other than None."""
+def differentiable(forward: Definition, arguments: dict[str, Value], rest: Sequence[Value]) -> set[str]:
+    """Those for which `backward` returns something other than None. `rest` are its `*args`."""
     function = forward.parent
     backward = function.method("backward") if function and kinds.is_autograd_function(function) else None
     returns = [node.value for node in backward.body if isinstance(node, cst.Return) and node.value] if backward else []
@@ -21,11 +21,15 @@ def differentiable(forward: Definition, arguments: dict[str, Value]) -> set[str]
     elements = last.elements if isinstance(last, cst.Tuple) else [cst.Element(last)]
     nothing = {("None",), *_always_none(backward.body if backward else [])}
     given = []
-    for name, element in zip(signature_of(function).names, elements, strict=False):
-        if isinstance(element, cst.StarredElement):
+    named = [arguments.get(each.name) for each in signature_of(function).parameters if not each.starred]
+    for place, (value, element) in enumerate(zip([*named, *rest], elements, strict=False)):
+        is_several = isinstance(element, cst.StarredElement)
+        if place == len(named) and place + 1 == len(elements) and (is_several or not isinstance(last, cst.Tuple)):
+            given += rest
+        if is_several:
             break
         if syntax.dotted(element.value) not in nothing:
-            given.append(arguments.get(name))
+            given.append(value)
     return owners(given)
 
 

@@ -169,7 +169,7 @@ class Interpreter(Evaluator):
         if function.scope is self.stops_at and function.node is function.scope.node:
             raise Reached(given)
         if function.scope.name == "forward" and function.scope.parent:
-            self.trace.differentiable |= gradients.differentiable(function.scope, given)
+            self.trace.differentiable |= gradients.differentiable(function.scope, given, args[len(positional) :])
         elif any(
             "back" in helper.name or "bwd" in helper.name for helper in self.graph.supports.get(function.scope, ())
         ):
