@@ -43,7 +43,9 @@ class Discovery:
         signature, reference = self.structure.signature, self._walker.reference
         if signature.star is None or (reference and signature_of(reference.definition).star is None):
             return
-        if _takes_apart(signature.function) and not any(each.default for each in signature.parameters if not each.keyword_only):
+        if _takes_apart(signature.function) and not any(
+            each.default for each in signature.parameters if not each.keyword_only
+        ):
             self.structure = replace(self.structure, signature=signature.taking([signature.star.name]))
 
     def _add(self, parameter: Parameter, scope: Definition, example: Value = None) -> None:
@@ -180,7 +182,9 @@ def _takes_apart(definition: Definition) -> bool:
     """Whether it has `*args`, and loops over them, counts them or picks from them."""
     function = definition.method("forward") or definition
     star = function.node.params.star_arg if isinstance(function.node, cst.FunctionDef) else None
-    return isinstance(star, cst.Param) and bool(re.search(_ITERATES.format(star.name.value), syntax.code(function.node)))
+    return isinstance(star, cst.Param) and bool(
+        re.search(_ITERATES.format(star.name.value), syntax.code(function.node))
+    )
 
 
 def _items(node: ast.expr) -> list[ast.expr]:

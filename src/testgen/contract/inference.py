@@ -194,6 +194,8 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
 
 def _discover(start: Walker) -> tuple[Walker, Walk]:
     """The walker that knows the arguments' structure, and its settled walk."""
+    for name in (name for name in start.spec.containers if start.sample_of(name)):
+        raise start.refusal(f"the reference takes one tensor for {name}")
     example = initial_reading.example_of(start)
     attempts = []
     for length in LENGTHS:

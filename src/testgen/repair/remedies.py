@@ -95,7 +95,7 @@ def _unseen_writes(attempt: Attempt) -> Iterator[Repair]:
 
 
 def _suspected_conditions(attempt: Attempt) -> Iterator[Repair]:
-    """A guess that a full spec has overruled, if it tells exactly the cases that fail from those that don't."""
+    """A guess that a full spec has overruled, if every case that fails breaks it."""
     failed = {case.id for case in attempt.outcome.cases if case.status in (Status.FAILED, Status.REFUSED)}
     stated = attempt.plan.stated | {case.id for case in attempt.contract.explicit_cases}
     for condition in attempt.contract.suspected if attempt.is_new else ():

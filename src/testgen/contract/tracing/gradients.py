@@ -20,7 +20,7 @@ def differentiable(forward: Definition, arguments: dict[str, Value], rest: Seque
     last = returns[-1]
     elements = last.elements if isinstance(last, cst.Tuple) else [cst.Element(last)]
     nothing = {("None",), *_always_none(backward.body if backward else [])}
-    given = []
+    given: list[Value] = []
     named = [arguments.get(each.name) for each in signature_of(function).parameters if not each.starred]
     for place, (value, element) in enumerate(zip([*named, *rest], elements, strict=False)):
         is_several = isinstance(element, cst.StarredElement)
