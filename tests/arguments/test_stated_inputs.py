@@ -75,6 +75,16 @@ def test_a_stated_shape_binds_the_documented_ones(tmp_path):
     assert [line.partition(")")[0] for line in lines[:3]] == ["q: (B, T, K", "k: (B, T, K", "cos: (T, K // 2"]
 
 
+def test_an_option_never_narrows_a_stated_size(tmp_path):
+    source = """
+    def frob(q, packed=False):
+        if packed:
+            assert q.shape[0] == 1
+        return q * 2
+    """
+    assert len(inputs(write(tmp_path / "frob.py", "import torch\n", source), "args: {q: [B, T]}")) == 1
+
+
 def test_an_inferred_condition_gives_way_to_a_full_spec(tmp_path):
     # The unknown operand hides that each word becomes eight.
     source = """

@@ -31,7 +31,8 @@ def choose_dtypes(walker: Walker, walk: Walk, narrowing: Narrowing) -> Dtypes:
         return Dtypes(walker.spec.dtypes)
     if reading.dtype not in FLOATS or not walk.accepted:
         return Dtypes((reading.dtype,))
-    if all(reading.given[name].dtype for name in reading.shapes):
+    is_built = walker.builder is not None and "dtype" in walker.builder.parameters
+    if all(reading.given[name].dtype for name in reading.shapes) and not is_built:
         return Dtypes((reading.dtype,), Certainty.INFERRED)
     accepted = [dtype for dtype in FLOATS if accepts(dtype)]
     if judged := [dtype for dtype in accepted if walker.reference and dtype in walker.reference.dtypes]:

@@ -9,6 +9,7 @@ from testgen.contract.reading import Given, ParameterKind, Reading
 from testgen.contract.shapes import Shapes
 from testgen.contract.tensor_values import unknowable_values
 from testgen.contract.ties import tie
+from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Tensor, Value, leaves
 from testgen.contract.walker import Walk, Walker
 from testgen.model.findings import FindingError
@@ -219,6 +220,20 @@ def tied_shapes(walker: Walker, reading: Reading, before: Shapes | None = None) 
     return None if shapes is None or unknowable_values(shapes) else shapes
 
 
+def _fixes_a_stated_size(variant: Walk, before: Walk) -> bool:
+    """As `B == 1` does. Any other size would have been rewritten; this one would narrow every case instead."""
+    if any(given.pinned and not before.reading.given[name].pinned for name, given in variant.reading.given.items()):
+        return False  # the spec asks for this option
+    stated = Reading({name: given for name, given in before.reading.given.items() if given.pinned}).dimensions
+    known = [demand.condition for demand in before.trace.demands]
+    equalities = (symbols.lone(each.condition, "==") for each in variant.trace.demands if each.condition not in known)
+    return any(
+        symbols.lone(side, "dim") in stated and not symbols.atoms(other, "next_power_of_2")
+        for equality in filter(None, equalities)
+        for side, other in (equality.args, equality.args[::-1])
+    )
+
+
 def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
     """Those shapes, if they also leave the other arguments as they were."""
     variant = tied_shapes(walker, reading, before)
@@ -226,6 +241,7 @@ def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -
         return None
     old, new = before.walk.reading, variant.walk.reading
     same_tensors = old.dtype == new.dtype and all(new.given[name] == old.given[name] for name in old.shapes)
+    same_tensors = same_tensors and not _fixes_a_stated_size(variant.walk, before.walk)
     as_sure = variant.is_as_sure_as(before)
     # The test names the outputs and the changed arguments once, for all of its cases.
     plain = base.walk.trace.result is not None and walker.reference is None and not base.walk.writes
