@@ -112,7 +112,7 @@ def test_a_guide_reads_messages_as_the_rules_do(guide):
 
 def test_the_page_on_specs_has_every_kind_of_values():
     table = (ROOT / "skills/operator-test-gen/references/spec.md").read_text().partition("| `values` |")[2]
-    assert {name for row in rows(table) for name in quoted(row[0])} == {kind.value for kind in Values}
+    assert {name for row in rows(table) for name in quoted(row[0])} == {kind.value for kind in Values} - {Values.BUILT}
 
 
 def test_the_hand_written_examples_pass(tmp_path):

@@ -15,7 +15,7 @@ def with_promises(contract: Contract, spec: Spec, parameters: Sequence[str]) -> 
     tensors = [name for name in parameters if name not in plain or contract.questions]
     if strange := [name for name in spec.promises.contiguous if name not in tensors]:
         message = f"`contiguous` names {strange[0]!r}, which isn't one of the tensor arguments, {listing(tensors)}"
-        raise FindingError(Code.BAD_SPEC, message, where=spec.locations["contiguous:"])
+        raise FindingError(Code.BAD_SPEC, message, where=spec.locations.get("contiguous:"))
     return replace(contract, promises=spec.promises, assumptions=(*contract.assumptions, *spec.promises.assumptions))
 
 

@@ -75,6 +75,8 @@ def recorded_sources(header: Header, test: Path) -> str | None:
         if noted_files([folder / name for name in json.loads(header.oracle_files)], test) == header.oracle_files:
             return header.sources
     return None
+
+
 def _named_in(spec: Path) -> list[Path]:
     """The files of its builder and of its arguments' classes."""
     with suppress(Exception):  # generating will say what is wrong with it
