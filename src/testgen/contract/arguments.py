@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from testgen.contract import conventions, docstrings, documented_values
 from testgen.contract.dimensions import Dimensions
-from testgen.contract.initial_reading import is_literal
 from testgen.contract.options import VariedOptions
-from testgen.contract.reading import Given, ParameterKind
+from testgen.contract.reading import Given, ParameterKind, is_literal
 from testgen.contract.shapes import Shapes, free_sizes
 from testgen.contract.tensor_values import contents_of, index_limits, is_doubtful
 from testgen.contract.walker import Walker
@@ -166,9 +165,10 @@ def _those_to_pass(walker: Walker, arguments: dict[str, Argument]) -> tuple[Argu
         return argument.value is not None and walker.default_of(theirs[name]) != argument.value
 
     last = max((i for i, p in enumerate(parameters) if p.positional_only and is_needed(p.name)), default=-1)
-    if unspellable := [parameter.name for parameter in parameters[: last + 1] if parameter.name not in arguments]:
+    leading = [each.name for each in parameters[: last + 1] if "." not in each.name]  # a field goes by name
+    if unspellable := [name for name in leading if name not in arguments]:
         raise walker.refusal(f"the default of {listing(unspellable)} isn't a plain value, and it can't be left out")
-    return tuple(arguments[p.name] for i, p in enumerate(parameters) if i <= last or is_needed(p.name))
+    return tuple(arguments[p.name] for p in parameters if p.name in leading or is_needed(p.name))
 
 
 def implied_constraints(arguments: tuple[Argument, ...]) -> list[Constraint]:

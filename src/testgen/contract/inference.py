@@ -7,8 +7,10 @@ from dataclasses import dataclass, replace
 from testgen.contract import conventions, initial_reading, outputs, sequences
 from testgen.contract.arguments import describe_arguments, implied_constraints
 from testgen.contract.assumptions import assumptions, gaps, risks
+from testgen.contract.builder import unseen
 from testgen.contract.destination import with_destination
 from testgen.contract.dimensions import Dimensions
+from testgen.contract.discovery import LENGTHS, Discovery
 from testgen.contract.dtypes import choose_dtypes
 from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.options import VariedOptions, explore
@@ -21,10 +23,21 @@ from testgen.contract.structure import passing_on
 from testgen.contract.tensor_values import index_limits, unknowable_values
 from testgen.contract.ties import tie
 from testgen.contract.tracing.symbols import TooComplex
-from testgen.contract.tracing.values import DTYPE_BYTES
+from testgen.contract.tracing.trace import Learned
+from testgen.contract.tracing.values import DTYPE_BYTES, Value
 from testgen.contract.walker import Walk, Walker
 from testgen.model.containers import leaf_names, lies_in, root_of
-from testgen.model.contract import Argument, Certainty, Contract, Narrowing, ScalarArgument
+from testgen.model.contract import (
+    Argument,
+    BuiltArgument,
+    Certainty,
+    Contract,
+    InputBuilder,
+    Narrowing,
+    ScalarArgument,
+    TensorArgument,
+    Tiling,
+)
 from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.repair import EVERY_TENSOR
@@ -63,7 +76,7 @@ def spare_arguments(sources: Sources) -> list[str]:
     """Those that a reference has no need of: buffers that are only written, sizes and block sizes."""
     with _within_reach(sources.spec):
         walker = initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs)
-        walk = _settle(walker)
+        walker, walk = _discover(walker)
     sizes = [name for name, given in walk.reading.given.items() if given.kind is ParameterKind.SIZE]
     blocks = [
         name for name in walk.reading.given if conventions.is_tuning_name(name) and name not in walk.reading.shapes
@@ -83,12 +96,13 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
 
 
 def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -> Contract:
-    spec = sources.spec
-    walker = initial_reading.new_walker(sources.graph, sources.entry, spec, sources.init_inputs)
-    structure = walker.structure
-    reference = reference and passing_on(reference, sources.entry, structure.signature.names)
+    walker = initial_reading.new_walker(sources.graph, sources.entry, sources.spec, sources.init_inputs)
     walker = replace(walker, reference=reference, skipped_guesses=narrowing.guesses, on_ascend=sources.on_ascend)
-    walk = _as_taken(walker, _settle(walker), narrowing)
+    walker, walk = _discover(walker)
+    if walker.builder and not walk.accepted:  # what it was seen to build may be why
+        walker, walk = _discover(replace(walker, spec=unseen(walker.spec, sources.spec)))
+    spec, structure, reference = walker.spec, walker.structure, walker.reference
+    walk = _as_taken(walker, walk, narrowing)
     base = tie(walker, walk) if walk.accepted else Shapes(walk)
     questions = _questions(walker, base)
     is_settled = walk.accepted and not questions
@@ -98,7 +112,9 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
     options.values |= {name: [*walks, *options.values.get(name, ())] for name, walks in integers.walks.items()}
     sizes = [given.value for given in options.full.walk.reading.given.values() if given.kind is ParameterKind.SIZE]
     dimensions = Dimensions(walker, options.full, options.walks, [*sizes, *index_limits(options.full).values()])
-    writes = [name for name in base.walk.reading.shapes if name in base.walk.writes or name in narrowing.writes]
+    writes = [
+        name for name in base.walk.reading.writable if name in base.walk.writes or lies_in(name, narrowing.writes)
+    ]
     mutates = outputs.meant_writes(walker, base.walk, writes)
     arguments = describe_arguments(walker, options, dimensions, mutates, narrowing)
     arguments = tuple(integers.described(argument, dimensions) for argument in arguments)
@@ -110,7 +126,12 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
     passed = {*structure.containers, *(argument.name for argument in arguments)}
     constraints = [*dimensions.constraints()]
     constraints += [c for c in implied_constraints(arguments) if all(c.condition != k.condition for k in constraints)]
-    stated = {constraint.condition for constraint in spec.constraints}
+    left_out = {constraint.condition for constraint in spec.constraints}
+    is_stated = bool(spec.arguments) and walk.reading.is_stated
+    known = {*left_out, *dimensions.implied(options.full.walk)}
+    suspected = [c.condition for c in constraints if c.certainty is Certainty.GUESSED and c.condition not in known]
+    if is_stated:
+        left_out.update(suspected)
     contract = Contract(
         arguments=arguments,
         positional=sum(parameter.name in passed for parameter in by_position),
@@ -118,8 +139,15 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         parameters=tuple(structure.signature.names),
         starred=next((parameter.name for parameter in parameters if parameter.starred), None),
         dimensions=dimensions.dimensions(),
-        constraints=(*spec.constraints, *(c for c in constraints if c.condition not in stated)),
-        tilings=dimensions.tilings(),
+        constraints=(*spec.constraints, *(c for c in constraints if c.condition not in left_out)),
+        inferred_objects=(
+            *(name for name in structure.containers if name not in spec.containers),
+            *(name for name in structure.forms if walk.reading.given[name].chosen),
+        ),
+        builder=walker.builder,
+        is_stated=is_stated,
+        suspected=tuple(suspected) if is_stated else (),
+        tilings=dimensions.tilings() or _tilings_of(walker.builder),
         branches=dimensions.branches(),
         levels=dimensions.levels(),
         steps=dimensions.steps(),
@@ -151,18 +179,50 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         contract = sequences.with_packing(contract, walker, base.walk, dimensions)
     varied = (*integers.walks, *(tensor.name for tensor in contract.tensors))
     unvaried = [name for name in options.unvaried if name not in varied]
+    lengths = [
+        f"{name} has {len(structure.containers[name].keys)} items in every case" for name in structure.chosen_lengths
+    ]
     assumed = assumptions(contract, spec.arguments)
     if dtypes.note:
         assumed.append(dtypes.note)
     return replace(
         contract,
         assumptions=tuple(assumed),
-        gaps=(*gaps(base.walk, unvaried), *contract.gaps, *untested_ranks(contract, walker, base.walk)),
+        gaps=(*gaps(base.walk, unvaried), *lengths, *contract.gaps, *untested_ranks(contract, walker, base.walk)),
     )
 
 
-def _settle(walker: Walker) -> Walk:
-    walk = walker.settle(initial_reading.first_reading(walker))
+def _discover(start: Walker) -> tuple[Walker, Walk]:
+    """The walker that knows the arguments' structure, and its settled walk."""
+    for name in (name for name in start.spec.containers if start.sample_of(name)):
+        raise start.refusal(f"the reference takes one tensor for {name}")
+    example = initial_reading.example_of(start)
+    attempts = []
+    for length in LENGTHS:
+        attempts.append(_with_structure(start, example, length))
+        walker, walk = attempts[-1]
+        if walk.accepted:
+            return walker, walk
+        if not walker.structure.chosen_lengths:
+            break
+    return attempts[0]
+
+
+def _with_structure(start: Walker, example: dict[str, Value], length: int) -> tuple[Walker, Walk]:
+    discovery = Discovery(start, example, length)
+    discovers = True
+    while True:  # ends, since the containers may have only so many members
+        names = discovery.structure.signature.names
+        reference = start.reference and passing_on(start.reference, start.entry, names)
+        walker = replace(start, structure=discovery.structure, reference=reference)
+        try:
+            return walker, _settle(replace(walker, discovers=discovers), example)
+        except Learned as lesson:
+            discovers = discovery.learn(lesson)
+
+
+def _settle(walker: Walker, example: dict[str, Value]) -> Walk:
+    walk = walker.settle(initial_reading.first_reading(walker, example))
     if walk.accepted and not walk.trace.launches and walker.graph.kernels(walker.entry):
         # These inputs take a fallback; others may reach the kernel.
         others = (walker.walk(move, enters_kernels=False) for move in walker.moves(walk))
@@ -208,15 +268,20 @@ def _questions(walker: Walker, base: Shapes) -> dict[str, str]:
         for name in given
         if given[name].kind is ParameterKind.OBJECT
     }
+    empty = [name for name in walker.structure.open if not walker.structure.containers[name].keys]
+    questions |= {name: f"what does {name} hold? The source names none of its members" for name in empty}
     for name in unknowable_values(base):
         questions[name] = f"which values are valid in {name}? It holds indices, lengths or offsets"
     # A spec that states every argument has the last word: the operator's real checks will judge it.
-    if rejection is not None and not all(
-        g.pinned or (g.kind is ParameterKind.VALUE and not g.chosen) for g in given.values()
-    ):
+    if rejection is not None and not base.walk.reading.is_stated:
         scope, node = rejection
         questions[""] = f"which inputs get past `{syntax.code(node)[:100]}` at {scope.module.locate(node)}?"
     return questions
+
+
+def _tilings_of(builder: InputBuilder | None) -> tuple[Tiling, ...]:
+    """Where no block is seen, its last dimension still gets long cases."""
+    return (Tiling(builder.dimensions[-1:], None),) if builder and builder.dimensions else ()
 
 
 def _inexact(argument: Argument) -> Argument:
@@ -231,7 +296,7 @@ def _check_names(contract: Contract, spec: Spec) -> None:
         if unknown := sorted(names_in(constraint.condition).difference(known)):
             message = f"no argument has a dimension {unknown[0]}; they have {listing(known)}"
             raise FindingError(Code.BAD_SPEC, message, where=constraint.location)
-    tensors = [tensor.name for tensor in contract.tensors]
+    tensors = [each.name for each in contract.arguments if isinstance(each, TensorArgument | BuiltArgument)]
     if strange := [name for name in spec.outputs or () if not any(lies_in(tensor, [name]) for tensor in tensors)]:
         message = f"the output {strange[0]!r} isn't one of the tensor arguments, {listing(tensors)}"
         raise FindingError(Code.BAD_SPEC, message, where=spec.locations.get("outputs:"))

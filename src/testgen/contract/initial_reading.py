@@ -1,20 +1,29 @@
 """Where the search starts: the spec, then the file's examples, then what annotations and docstrings say."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from types import SimpleNamespace
 
 import libcst as cst
 
-from testgen.contract import documented_shapes
-from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, stated
+from testgen.contract.builder import with_built_arguments
+from testgen.contract.reading import Given, ParameterKind, Reading, is_literal, new_tensor, stated
 from testgen.contract.structure import stated_structure
 from testgen.contract.tracing.errors import SKIPPABLE
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter, Reached
 from testgen.contract.tracing.trace import CallTrace, Learned, WouldRaise
-from testgen.contract.tracing.values import UNKNOWN, Instance, Tensor, TracedFrame, Value, leaves
+from testgen.contract.tracing.values import (
+    UNKNOWN,
+    DType,
+    EnumMember,
+    Instance,
+    Tensor,
+    TracedFrame,
+    TracedRecord,
+    Value,
+    leaves,
+)
 from testgen.contract.walker import Walker
 from testgen.model.case import FLOATS
 from testgen.model.contract import TensorArgument
@@ -29,14 +38,9 @@ _MAX_CALLERS = 4
 _GAVE_UP = (WouldRaise, Learned, OutOfSteps, *SKIPPABLE)  # then the file merely shows no example
 
 
-def is_literal(value: Value) -> bool:
-    if isinstance(value, tuple):
-        return all(type(item) in (int, float) and is_literal(item) for item in value)
-    return value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value))
-
-
 def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: bool) -> Walker:
-    walker = Walker(graph, entry, stated_structure(graph.module, entry, spec), [], spec)
+    spec, builder = with_built_arguments(spec, graph, entry)
+    walker = Walker(graph, entry, stated_structure(graph.module, entry, spec), [], spec, builder)
     if not kinds.is_module_class(entry) or not (init_inputs or spec.init_arguments):
         return walker
     if any(isinstance(each, SimpleNamespace) for each in spec.init_arguments or ()):  # a recorded configuration
@@ -65,9 +69,21 @@ def _result_of(graph: CallGraph, name: str) -> Value:
         return UNKNOWN
 
 
-def first_reading(walker: Walker) -> Reading:
-    examples = next(_examples(walker), {})
-    shapes = documented_shapes.shapes(walker.signature, walker.entry)
+def example_of(walker: Walker) -> dict[str, Value]:
+    """By the operator's parameters."""
+    return next(_examples(walker), {})
+
+
+def first_reading(walker: Walker, example_call: dict[str, Value]) -> Reading:
+    examples = dict(example_call)
+    for container in walker.structure.containers.values():  # an outer one comes first
+        shown = examples.get(container.name)
+        shown = shown.instance if isinstance(shown, TracedRecord) else shown
+        items: Value = shown.attributes if isinstance(shown, Instance) else shown
+        items = dict(enumerate(items)) if isinstance(items, tuple | list) else items
+        if isinstance(items, dict):
+            examples |= {member: items.get(key) for key, member in container.members.items()}
+    shapes = walker.documented
     given = {}
     for parameter in walker.signature.parameters:
         name = parameter.name
@@ -82,10 +98,14 @@ def first_reading(walker: Walker) -> Reading:
         elif parameter.starred:
             given[name] = Given(ParameterKind.OBJECT)
         elif statement is not None or (parameter.default is not None and not (sample and sample.required)):
-            given[name] = Given(ParameterKind.VALUE, walker.default_of(parameter) if statement is None else None)
+            given[name] = walker.at_default(parameter) if statement is None else Given(ParameterKind.VALUE)
         elif isinstance(example, Tensor) and example.shape is not None:
             dtype = example.dtype.name if example.dtype and not example.dtype.is_float else None
             given[name] = replace(new_tensor(name, len(example.shape), dtype), example=example.shape)
+        elif name in walker.structure.forms:
+            given[name] = walker.supplied(parameter)
+            if isinstance(example, DType | EnumMember) and example.name not in FLOATS:
+                given[name] = replace(given[name], value=example.name)
         elif isinstance(example, bool | float | str):
             given[name] = Given(ParameterKind.VALUE, example, chosen=True)
         else:
@@ -97,7 +117,7 @@ def first_reading(walker: Walker) -> Reading:
         ):
             fits = given[name].example is None or len(given[name].shape) == len(shapes[name])
             if fits:
-                given[name] = replace(given[name], kind=ParameterKind.TENSOR, shape=shapes[name])
+                given[name] = given[name].as_documented(shapes[name])
     shown = [e.dtype.name for e in examples.values() if isinstance(e, Tensor) and e.dtype and e.dtype.name in FLOATS]
     dtypes = walker.spec.dtypes or shown or FLOATS
     return Reading(given, dtypes[0])

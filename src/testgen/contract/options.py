@@ -4,17 +4,19 @@ from dataclasses import dataclass, field, replace
 
 import libcst as cst
 
-from testgen.contract import conventions, docstrings, documented_shapes
+from testgen.contract import conventions, docstrings
 from testgen.contract.reading import Given, ParameterKind, Reading
 from testgen.contract.shapes import Shapes
 from testgen.contract.tensor_values import unknowable_values
 from testgen.contract.ties import tie
+from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Tensor, Value, leaves
 from testgen.contract.walker import Walk, Walker
 from testgen.model.findings import FindingError
 from testgen.source.signature import Parameter
 
 _MAX_ALTERNATIVES = 4
+_MAX_MEMBERS = 8
 
 
 @dataclass
@@ -110,6 +112,8 @@ def _combine(walker: Walker, base: Shapes, options: VariedOptions) -> None:
 
 
 def _alternatives(walker: Walker, parameter: Parameter, given: Given, reading: Reading) -> list[Value]:
+    if given.form:  # another dtype may be one that the operator has no code for, and doesn't turn away
+        return walker.other_values(parameter, given.value)[:_MAX_MEMBERS] if given.form.cls else []
     if conventions.is_axis_name(parameter.name) and (given.value is None or type(given.value) is int):
         rank = max(map(len, reading.shapes.values()), default=0)
         return [] if conventions.annotated_kind(parameter) == "object" else _other_axes(given.value, rank, walker)
@@ -167,10 +171,11 @@ def _only_trips(walker: Walker, reading: Reading, parameter: Parameter, value: V
 def _as_documented(walker: Walker, parameter: Parameter, base: Shapes, options: VariedOptions) -> Given | None:
     """An optional tensor of the shape that the docstring gives it, unless a kernel is seen to index it otherwise."""
     name = parameter.name
-    shape = documented_shapes.shapes(walker.signature, walker.entry).get(name)
+    shape = walker.documented.get(name)
     if shape is None or name in walker.spec.arguments or conventions.annotated_kind(parameter) not in ("tensor", None):
         return None
-    given = replace(walker.supplied(parameter, "tensor"), shape=shape)
+    given = walker.supplied(parameter, "tensor")
+    given = given.as_documented(shape) if given.kind is ParameterKind.TENSOR else given
     variant = variant_of(walker, options.full.walk.reading.with_given(name, given), options.full, base)
     if variant is None or variant.is_guess(name) or name not in variant.walk.reads:
         return None
@@ -215,6 +220,20 @@ def tied_shapes(walker: Walker, reading: Reading, before: Shapes | None = None) 
     return None if shapes is None or unknowable_values(shapes) else shapes
 
 
+def _fixes_a_stated_size(variant: Walk, before: Walk) -> bool:
+    """As `B == 1` does. Any other size would have been rewritten; this one would narrow every case instead."""
+    if any(given.pinned and not before.reading.given[name].pinned for name, given in variant.reading.given.items()):
+        return False  # the spec asks for this option
+    stated = Reading({name: given for name, given in before.reading.given.items() if given.pinned}).dimensions
+    known = [demand.condition for demand in before.trace.demands]
+    equalities = (symbols.lone(each.condition, "==") for each in variant.trace.demands if each.condition not in known)
+    return any(
+        symbols.lone(side, "dim") in stated and not symbols.atoms(other, "next_power_of_2")
+        for equality in filter(None, equalities)
+        for side, other in (equality.args, equality.args[::-1])
+    )
+
+
 def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
     """Those shapes, if they also leave the other arguments as they were."""
     variant = tied_shapes(walker, reading, before)
@@ -222,6 +241,7 @@ def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -
         return None
     old, new = before.walk.reading, variant.walk.reading
     same_tensors = old.dtype == new.dtype and all(new.given[name] == old.given[name] for name in old.shapes)
+    same_tensors = same_tensors and not _fixes_a_stated_size(variant.walk, before.walk)
     as_sure = variant.is_as_sure_as(before)
     # The test names the outputs and the changed arguments once, for all of its cases.
     plain = base.walk.trace.result is not None and walker.reference is None and not base.walk.writes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from testgen.contract import conventions, documented_shapes
 from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, open_shape, stated
@@ -13,7 +14,7 @@ from testgen.contract.tracing.trace import CallTrace, Demand, Learned, WouldRais
 from testgen.contract.tracing.values import UNKNOWN, TracedFrame, Value
 from testgen.model.case import FLOATS
 from testgen.model.containers import root_of
-from testgen.model.contract import Trait
+from testgen.model.contract import InputBuilder, Trait
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.spec import Spec
@@ -57,10 +58,12 @@ class Walker:
     entry: Definition
     structure: Structure
     init_arguments: list[Value]
-    spec: Spec
+    spec: Spec  # with what its builder gives
+    builder: InputBuilder | None = None
     reference: Reference | None = None
     skipped_guesses: int = 0
     on_ascend: bool = False
+    discovers: bool = False  # a lesson that would change the structure is raised, for the caller to act on
 
     @property
     def signature(self) -> Signature:
@@ -70,6 +73,12 @@ class Walker:
     @property
     def binding(self) -> dict[str, str]:
         return self.reference.binding if self.reference else {}
+
+    @cached_property
+    def documented(self) -> dict[str, tuple[symbols.Size, ...]]:
+        """The shapes that annotations and docstrings give, in the spec's dimensions where it has them."""
+        given = {name: stated(argument) for name, argument in self.spec.arguments.items()}
+        return documented_shapes.joined(documented_shapes.shapes(self.signature, self.entry), Reading(given).shapes)
 
     def is_bound(self, name: str) -> bool:
         """Whether the reference gets this argument."""
@@ -86,16 +95,22 @@ class Walker:
         """Those that the operator has to take, since it is surely the reference's like."""
         return self.values_of(name) if self.reference and not self.reference.is_hint else ()
 
-    def default_of(self, parameter: Parameter) -> Value:
+    def default_of(self, parameter: Parameter, scope: Definition | None = None) -> Value:
         interpreter = Interpreter(self.graph, CallTrace(), enters_kernels=False)
-        frame = TracedFrame(self.signature.function, {})
+        frame = TracedFrame(scope or self.structure.scope_of(parameter.name), {})
         return interpreter.evaluate(parameter.default, frame) if parameter.default else UNKNOWN
+
+    def at_default(self, parameter: Parameter) -> Given:
+        value, form = self.default_of(parameter), self.structure.forms.get(parameter.name)
+        return Given(ParameterKind.VALUE, value.name, form=form) if form else Given(ParameterKind.VALUE, value)
 
     def supplied(self, parameter: Parameter, kind: str | None = None) -> Given:
         """What to pass for a parameter of this kind, or else of its annotated one."""
         usual = conventions.usual_value(parameter.name)
         if parameter.name in self.spec.arguments:
             return stated(self.spec.arguments[parameter.name])
+        if form := self.structure.forms.get(parameter.name):
+            return Given(ParameterKind.VALUE, self.structure.choices(form)[0], chosen=True, form=form)
         if parameter.name == "normalized_shape":
             return Given(ParameterKind.LAST_SHAPE)
         if (sample := self.sample_of(parameter.name)) and sample.rank is not None:
@@ -131,6 +146,8 @@ class Walker:
             try:
                 return self._walk_once(reading, enters_kernels, floats)
             except Learned as lesson:
+                if self._restructures(lesson):
+                    raise
                 known = reading.given[lesson.name]
                 if known.kind is not ParameterKind.TENSOR:
                     parameter = self.signature.parameters[self.signature.names.index(lesson.name)]
@@ -141,6 +158,11 @@ class Walker:
                     reading = reading.changed(lesson.name, role=lesson.kind, dtype=_ROLE_DTYPES[lesson.kind])
             except OutOfSteps:
                 raise self.refusal("its code is too long to follow") from None
+
+    def _restructures(self, lesson: Learned) -> bool:
+        """An optional argument that is an object stays at its default."""
+        is_optional = any(each.name == lesson.name and each.default for each in self.signature.parameters)
+        return self.discovers and lesson.use is not None and not is_optional
 
     def accepted_walk(self, reading: Reading, *, enters_kernels: bool = True) -> Walk | None:
         """For a reading that is only being tried: None if it is rejected, or can't be followed."""
@@ -176,6 +198,13 @@ class Walker:
                 walk.limits = _stated_limits(self.reference, reading)
         except WouldRaise:
             trace.rejection = trace.place or (self.entry, self.entry.node)
+        except Learned as lesson:
+            if self.discovers or lesson.name in reading.given:
+                raise
+            trace.rejection = trace.place or (self.entry, self.entry.node)  # an object lacks what these inputs need
+        except OutOfSteps:
+            if not reading.is_stated:  # else the part that was followed will do
+                raise
         return walk
 
     def settle(self, reading: Reading) -> Walk:
@@ -213,14 +242,16 @@ class Walker:
             given = reading.given[parameter.name]
             if given.kind is ParameterKind.VALUE and given.value is None and not given.pinned:  # required after all
                 supplied = self.supplied(parameter)
-                shape = documented_shapes.shapes(self.signature, self.entry).get(parameter.name)
+                shape = self.documented.get(parameter.name)
                 if shape and supplied.kind is ParameterKind.TENSOR and not supplied.pinned:
-                    yield reading.with_given(parameter.name, replace(supplied, shape=shape))
+                    yield reading.with_given(parameter.name, supplied.as_documented(shape))
                 yield reading.with_given(parameter.name, supplied)
             elif given.chosen:
                 yield from (reading.changed(parameter.name, value=v) for v in self.other_values(parameter, given.value))
 
     def other_values(self, parameter: Parameter, value: Value) -> list[Value]:
+        if form := self.structure.forms.get(parameter.name):
+            return [choice for choice in self.structure.choices(form) if choice != value]
         if isinstance(value, str):
             return [
                 text for text in conventions.text_choices(parameter, self.graph.reached(self.entry)) if text != value

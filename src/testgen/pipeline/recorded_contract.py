@@ -95,10 +95,12 @@ def _with_lesson(found: Contract, lesson: Lesson) -> Contract:
     tensors = [argument for argument in arguments if isinstance(argument, TensorArgument)]
     named = dict.fromkeys(name for tensor in tensors for size in tensor.shape for name in sorted(names_in(size)))
     known = {dimension.name: dimension for dimension in found.dimensions}
-    # A recorded call is proof of a valid input, whatever the source seems to ask.
-    constraints = [
-        each for each in found.constraints if all(_allows(each.condition, sample) for sample in lesson.samples)
-    ]
+
+    def is_sound(condition: str) -> bool:
+        """A recorded call is proof of a valid input, whatever the source seems to ask."""
+        return all(not names_in(condition) <= sizes.keys() or holds(condition, sizes) for sizes in lesson.samples)
+
+    constraints = [each for each in found.constraints if is_sound(each.condition)]
     conditions = {each.condition for each in constraints}
     constraints += [Constraint(each, Certainty.GUESSED) for each in lesson.conditions if each not in conditions]
     differentiable = found.differentiable
@@ -123,17 +125,14 @@ def _with_lesson(found: Contract, lesson: Lesson) -> Contract:
         sentinel=lesson.sentinel or found.sentinel,
         together={name: value for name, value in found.together.items() if name not in varied},
         weights=lesson.weights,
+        suspected=tuple(each for each in found.suspected if is_sound(each)),
         questions={},
         precedent=lesson.precedent,
-        assumptions=tuple(_assumptions(found, tensors, lesson)),
+        assumptions=tuple(_assumptions(tensors, lesson)),
     )
 
 
-def _allows(condition: str, sample: dict[str, int]) -> bool:
-    return not names_in(condition) <= sample.keys() or holds(condition, sample)
-
-
-def _assumptions(found: Contract, tensors: list[TensorArgument], lesson: Lesson) -> list[str]:
+def _assumptions(tensors: list[TensorArgument], lesson: Lesson) -> list[str]:
     guessed = listing(f"{t.name} is ({', '.join(t.shape)})" for t in tensors if t.certainty is Certainty.GUESSED)
     notes = {
         "guessed from the calls": guessed,

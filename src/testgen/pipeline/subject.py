@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from testgen import analysis, contract
+from testgen import analysis, contract, planning
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.operator import Considered, Operator
 from testgen.model.result import Result
@@ -46,7 +46,7 @@ class Subject:
             if self.teaching:
                 found = recorded_contract(self.sources, self.teaching, reference, narrowing)
             else:
-                found = contract.infer(self.sources, reference, narrowing)
+                found = planning.reconciled(contract.infer(self.sources, reference, narrowing), self.spec.constraints)
             self._contracts[key] = found, reference
         return self._contracts[key][0]
 

@@ -171,7 +171,7 @@ def teaching_of(path: Path, graph: CallGraph, entry: Definition, spec: Spec) -> 
     if not recorded:
         return None, []
     stated = {*map(root_of, [*spec.arguments, *spec.containers])}
-    if stated.issuperset(recorded[0].arguments) or spec.init_arguments is not None:
+    if stated.issuperset(recorded[0].arguments) or spec.init_arguments is not None or spec.builder:
         return None, []  # the spec has the last word
     interface = _interface(entry)
     calls, problems = [], []

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from testgen.model.case import FLOATS, GRADIENTS, Case
+from testgen.model.containers import lies_in
 from testgen.model.contract import Argument, Certainty, ScalarArgument, Values
 from testgen.model.failures import UNKNOWN, Remedy, remedy_for
 from testgen.model.findings import STRAYS, Code
@@ -86,8 +87,22 @@ def _undefined_cases(attempt: Attempt) -> Iterator[Repair]:
 
 def _unseen_writes(attempt: Attempt) -> Iterator[Repair]:
     for finding in attempt.outcome.findings:
-        if finding.code is Code.INPUT_MUTATED and finding.argument and finding.argument not in attempt.contract.writes:
+        if (
+            finding.code is Code.INPUT_MUTATED
+            and finding.argument
+            and not lies_in(finding.argument, attempt.contract.writes)
+        ):
             yield Repair(Change.WRITES, finding.argument, "the source didn't show that the operator writes to it")
+
+
+def _suspected_conditions(attempt: Attempt) -> Iterator[Repair]:
+    """A guess that a full spec has overruled, if every case that fails breaks it."""
+    failed = {case.id for case in attempt.outcome.cases if case.status in (Status.FAILED, Status.REFUSED)}
+    stated = attempt.plan.stated | {case.id for case in attempt.contract.explicit_cases}
+    for condition in attempt.contract.suspected if attempt.is_new else ():
+        broken = {case.id for case in attempt.plan.cases if not attempt.resizer.meets(case.sizes, condition)}
+        if failed and failed <= broken and not broken & stated and len(broken) < len(attempt.outcome.cases):
+            yield Repair(Change.REQUIRE, condition, "the operator divides a size so, and only other sizes fail")
 
 
 def _dtypes(attempt: Attempt) -> Iterator[Repair]:
@@ -133,7 +148,7 @@ def _flags_without_tensors(attempt: Attempt) -> Iterator[Repair]:
     """A flag that we switched on may be meant to go with an optional tensor that this case doesn't give."""
     flags = {a.name for a in attempt.contract.arguments if isinstance(a, ScalarArgument)}
     for case, error in attempt.showing(lambda finding: lacks_a_tensor(finding) and bool(attempt.working)):
-        if attempt.is_new and flags & case.options.keys() and _is_our_idea(attempt, case):
+        if attempt.is_new and flags & case.options_of(flags).keys() and _is_our_idea(attempt, case):
             yield Repair(Change.WITHOUT_CASE, case.id, f"it takes a tensor that the case lacks ({cause(error)})")
 
 
@@ -161,13 +176,14 @@ def _has_other_integers(argument: Argument) -> bool:
 def _guesses_a_type(attempt: Attempt, case: Case) -> bool:
     """A default of None doesn't say whether an axis is an integer or a list of them."""
     unset = {a.name for a in attempt.contract.arguments if isinstance(a, ScalarArgument) and a.value is None}
-    return any(name.strip("_") in unset for name in case.settings)
+    return any(name in unset for name in case.options_of(unset))
 
 
 def _is_our_idea(attempt: Attempt, case: Case) -> bool:
     """The user's own reference vouches for the options that it takes, and a known shape for an optional tensor."""
     if case.values == GRADIENTS and _works_forward(attempt, case):
         return False
+    case = replace(case, options=case.options_of(argument.name for argument in attempt.contract.arguments))
     options = {name.strip("_") for name in case.settings} - {"values"}
     sure = {t.name.strip("_") for t in attempt.contract.tensors if t.name not in attempt.contract.guessed}
     scalars = (a for a in attempt.contract.arguments if isinstance(a, ScalarArgument) and a.name in case.options)
@@ -203,6 +219,7 @@ _RULES: tuple[Callable[[Attempt], Iterator[Repair]], ...] = (
     _positive_values,
     _undefined_cases,
     _unseen_writes,
+    _suspected_conditions,
     _dtypes,
     _stretched,
     _flags_without_tensors,

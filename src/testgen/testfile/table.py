@@ -36,6 +36,8 @@ def local_names(contract: Contract, oracle: Oracle | None) -> dict[str, str]:
         taken |= {"cls", "device", "getattr", "list"}
     if contract.weights:
         taken.add("weights")
+    if contract.builder:
+        taken.add("placed")
     names = {}
     for path in (*(argument.name for argument in contract.arguments), *contract.containers):
         name = re.sub(r"\W", "_", path).lstrip("_") or "argument"
