@@ -23,6 +23,7 @@ from testgen.recordings.lessons import Syllabus
 from testgen.recordings.settings import CallGroup
 from testgen.recordings.store import file_of, read_recording
 from testgen.source import kinds, syntax
+from testgen.source.files import ParsedFile
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition, Module
 from testgen.source.reference import Reference
@@ -76,7 +77,7 @@ class Teaching:
 
     def _as_reference(self, groups: list[CallGroup], formulas: list[Formula]) -> RecordedReference:
         text, parameters = reference_text.reference_text(groups, formulas)
-        module = Module(self.path, cst.parse_module(text), self.graph.module.project)
+        module = Module(self.path, ParsedFile(cst.parse_module(text)), self.graph.module.project)
         definition = module.definitions[0]
         for formula in formulas:
             module.bindings |= {name: [each] for name, each in (self._definitions(formula) or {}).items()}

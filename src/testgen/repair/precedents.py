@@ -26,7 +26,8 @@ def as_in_the_calls(attempt: Attempt) -> Iterator[Repair]:
         if precedent.habits.departures(case) and attempt.working:
             learned.append(Repair(Change.WITHOUT_CASE, case.id, f"the reference doesn't take it ({cause(finding)})"))
         else:
-            learned += _conditions(attempt, case, precedent.habits.broken_by(case), why)
+            own = [f"{name} == {size}" for name, size in precedent.sizes.items() if case.totals.get(name, size) != size]
+            learned += _conditions(attempt, case, [*precedent.habits.broken_by(case), *own], why)
     known = {repair.essence for repair in attempt.plan.repairs}
     yield from learned
     doubted = excuse(attempt.contract, attempt.plan, attempt.outcome)
@@ -36,7 +37,7 @@ def as_in_the_calls(attempt: Attempt) -> Iterator[Repair]:
 
 
 def _conditions(attempt: Attempt, case: Case, broken: list[str], why: str) -> Iterator[Repair]:
-    """The fewest of the calls' habits with which the case is taken."""
+    """The fewest of the calls' habits, or else of one call's sizes, with which the case is taken."""
 
     def is_taken(conditions: list[str]) -> bool:
         sizes = attempt.resizer.nearest(case.sizes, conditions)

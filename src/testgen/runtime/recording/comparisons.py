@@ -7,10 +7,12 @@ from typing import Any
 import torch
 
 from testgen.model.promises import Tolerance
+from testgen.model.words import words
 from testgen.runtime.recording import files, graph
-from testgen.runtime.recording.graph import Activation, Origin, TorchStep, Use
+from testgen.runtime.recording.graph import Activation, Origin, Site, TorchStep, Use
 
-_STATED = {"allclose", "isclose", "equal"}
+_STATED = {"allclose", "isclose", "equal", "helper"}
+_HELPER_WORDS = {"assert", "close", "allclose", "compare", "diff", "err", "similarity"}
 _COMPARING = {*_STATED, "eq", "__eq__", "ne", "__ne__", "sub", "subtract", "dist", "mse_loss", "cosine_similarity"}
 _TORCH_DEFAULTS = {"rtol": 1e-5, "atol": 1e-8}
 _MOST_PEELED = 8
@@ -31,6 +33,14 @@ def compared(step: TorchStep) -> tuple[Use, Use] | None:
     if step.name in _COMPARING and isinstance(first, Use) and isinstance(second, Use) and first.shape == second.shape:
         return first, second
     return None
+
+
+def as_comparison(helper: Activation) -> TorchStep | None:
+    """A helper may measure the distance in a way of its own, as by a cosine. Its name says what it is for."""
+    tensors = [each for each in helper.arguments.values() if isinstance(each, Use)]
+    if len(tensors) != 2 or not _HELPER_WORDS.intersection(words(helper.code.co_name)):
+        return None
+    return TorchStep(None, "helper", tuple(tensors), {}, Site(helper, helper.code.co_firstlineno, 0))
 
 
 def is_stated(step: TorchStep) -> bool:
@@ -95,6 +105,14 @@ def _undone(step: TorchStep, expected: Use) -> tuple[Use, Use] | None:
     else:
         return None
     return step.operand, Use(Origin(0, step=back), shape, expected.dtype, None)
+
+
+def outermost(step: TorchStep) -> Site | None:
+    """Where the test called the helpers that led to it."""
+    site = step.site
+    while site and site.activation.site and not site.activation.has_launched:
+        site = site.activation.site
+    return site
 
 
 def tolerance_at(step: TorchStep) -> Tolerance | None:

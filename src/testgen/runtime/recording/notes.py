@@ -155,7 +155,9 @@ def fill_stand_in(tensor: torch.Tensor) -> None:
         values.zero_()
 
 
-def overwrite(tensor: torch.Tensor, values: torch.Tensor) -> None:
+def overwrite(tensor: Any, values: Any) -> None:
+    """Either may be a tensor's numpy array."""
+    tensor, values = torch.as_tensor(tensor), torch.as_tensor(values)
     if 0 not in tensor.stride() or tensor.numel() == 1:  # an expanded one can't be written
         tensor.data.copy_(values.detach())
 

@@ -6,7 +6,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,16 @@ _MOST_CALLS = 8  # of one entrypoint in one test
 _FAR = 0.1  # of the expected values' size: two tensors that differ by more aren't meant to be equal
 _TEST = "TESTGEN_RECORDED_TEST"  # for the processes that a test starts
 _REJECTIONS = (AssertionError, NotImplementedError, ValueError)
+
+
+@dataclass(frozen=True)
+class _Claim:
+    """A comparison, before the test's end shows whether the two sides were meant to be equal."""
+
+    entry: EntryCall
+    expectation: comparisons.Expectation
+    site: Site | None
+    is_near: bool
 
 
 class CallObserver(Observer):
@@ -57,8 +67,9 @@ class CallObserver(Observer):
         self._seen: Counter[object] = Counter()
         self._tolerance = Tolerance()
         self._has_backward = self._has_launched = False
-        self._failure: tuple[BaseException, Site | None] | None = None
-        self._doubts: list[tuple[EntryCall, comparisons.Expectation, Site | None, bool]] = []
+        self._failure: BaseException | None = None
+        self._claims: list[_Claim] = []
+        self._comparison: Site | None = None  # the latest, as the test's own code made it
         self._started = time.process_time()
         self.watch.skips_launches = False
 
@@ -92,13 +103,13 @@ class CallObserver(Observer):
         return "its calls were noted, and its kernels were left out" if self.is_cut_short else None
 
     def _conclude(self) -> None:
-        error = self._failure and self._failure[0]
-        for entry, expectation, site, is_near in self._doubts:
-            # A test may also assert that two results differ. Where it fails, they were meant not to.
-            is_last = isinstance(error, AssertionError) and site is self._doubts[-1][2]
-            if not is_last if self.watch.skips_launches else is_near or is_last:
-                entry.held.append(expectation)
-        self._doubts = []
+        error = self._failure
+        for claim in self._claims:
+            # A test may also assert that two results differ. Stand-ins are made equal, so then such a test fails.
+            has_failed = isinstance(error, AssertionError) and claim.site is self._comparison
+            if (not has_failed) if self.watch.skips_launches else (claim.is_near or has_failed):
+                claim.entry.held.append(claim.expectation)
+        self._claims = []
         entries = {activation: entry for activation, entry in self._calls.items() if entry}
         for entry in entries.values():
             entry.with_reference(entries)
@@ -142,9 +153,14 @@ class CallObserver(Observer):
 
     # What the tracer tells of.
 
+    def entered(self, activation: Activation) -> None:
+        if self._calls and (step := comparisons.as_comparison(activation)):
+            given = zip(activation.arguments.values(), activation.live.values(), strict=True)
+            self.stepping(step, tuple(value for noted, value in given if isinstance(noted, Use)))
+
     def left(self, activation: Activation, result: Any, error: BaseException | None) -> None:
         if activation.caller is None and error is not None:
-            self._failure = error, None
+            self._failure = error
         if activation not in self._calls and _is_called_by_test(activation) and (error or notes.holds_tensor(result)):
             self._note(activation)
         if entry := self._calls.get(activation):
@@ -158,12 +174,13 @@ class CallObserver(Observer):
         pair = self._calls and comparisons.compared(step)
         if not pair or (step.site and any(map(self._is_in_operator, step.site.activation.lineage))):
             return
+        self._comparison = comparisons.outermost(step)
         self._tolerance = self._tolerance.joined(comparisons.tolerance_at(step))
         for side, (actual, expected) in enumerate((pair, pair[::-1])):
             found = [(self._calls.get(each.call), each) for each in comparisons.expectations(actual, expected)]
             for entry, expectation in found:
                 if entry and (comparisons.is_stated(step) or expected.origin.inner or expected.origin.step):
-                    self._doubts.append((entry, expectation, step.site, _is_near(actual, expected)))
+                    self._claims.append(_Claim(entry, expectation, self._comparison, _is_near(actual, expected)))
             if self.is_cut_short and (actual.origin.is_stand_in or any(entry and entry.launches for entry, _ in found)):
                 notes.overwrite(args[side], args[1 - side])  # so that the test goes on to its other comparisons
 

@@ -17,6 +17,7 @@ from testgen.runtime.recording import files, graph, notes
 from testgen.runtime.recording.graph import Activation, Construction, Origin, Site, TorchStep, Use
 
 _MOST_STATEMENTS = 60
+_PLAIN = (bool, int, float, str, type(None), torch.dtype)
 _SIGNS = {
     "add": "+",
     "sub": "-",
@@ -137,9 +138,8 @@ class Slicer:
             assert origin.inner
             if function in self.peers and function is not self._call:
                 return self._named(function, lambda: self._peer(function)) + _subscripts(origin.path)
-            if not (self.peers and function.has_launched):  # a test's helper may call the peer
-                self._check_independence(function)
-            else:
+            self._check_independence(function)
+            if function.has_launched:  # so its own steps may lead to a peer
                 return self._tensor(replace(origin.inner, sample=use.sample), name)
             before = self._text.copy()
             try:
@@ -157,8 +157,11 @@ class Slicer:
         return self._named(step, lambda: self._step(step)) + _subscripts(origin.path)
 
     def _check_independence(self, function: Activation) -> None:
-        if any(each.has_launched or each is self._call for each in function.lineage if each not in self._shared):
-            raise NoReference("it comes from a kernel" if function.has_launched else "it comes from the operator")
+        own = [each for each in function.lineage if each not in self._shared]
+        if self._call in own:
+            raise NoReference("it comes from the operator")
+        if not self.peers and any(each.has_launched for each in own):
+            raise NoReference("it comes from a kernel")
 
     def _given(self, use: Use, name: str) -> str | None:
         family = {each.origin for each in _copies(use)}
@@ -325,6 +328,12 @@ class Slicer:
             isinstance(value, str) and re.fullmatch(r"(cpu|cuda|npu)(:\d+)?", value)
         ):
             return self._device
+        if (
+            type(value) in (tuple, list)
+            and not any(graph.uses_in(value))
+            and _is_same(value, self._parameters.get(name))
+        ):
+            return name
         if type(value) in (tuple, torch.Size):
             return f"({''.join(f'{item}, ' for item in each_of(value))})"
         if type(value) is list:
@@ -384,7 +393,9 @@ def _is_in_loop(site: Site) -> bool:
 
 
 def _is_same(a: Any, b: Any) -> bool:
-    return type(a) is type(b) and not isinstance(a, Use | torch.Tensor) and bool(a == b)
+    if type(a) in (tuple, list) and type(a) is type(b):
+        return len(a) == len(b) and all(map(_is_same, a, b))
+    return type(a) is type(b) and isinstance(a, _PLAIN) and a == b
 
 
 def _is_method(step: TorchStep) -> bool:

@@ -21,6 +21,7 @@ _UNFOLLOWED = {
     *("torch", "triton", "tilelang", "tvm", "testgen", "numpy", "pytest", "_pytest", "pluggy", "sympy"),
     *sys.stdlib_module_names,
 } - {"test"}
+_NUMPY_COMPARISONS = {"assert_allclose", "allclose", "assert_array_equal", "assert_array_almost_equal"}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _MOST_VISITS = 24  # of one instruction; a longer loop is no reference by itself, so its values aren't sampled
 _IN_PLACE = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ior__", "__iand__"}
@@ -28,6 +29,8 @@ _EXTRACTIONS = {"item", "tolist", "__int__", "__float__", "__index__"}
 
 
 class TraceListener(Protocol):
+    def entered(self, activation: Activation) -> None: ...
+
     def left(self, activation: Activation, result: Any, error: BaseException | None) -> None: ...
 
     def stepping(self, step: TorchStep, args: tuple[Any, ...]) -> None:
@@ -48,6 +51,7 @@ class Tracer:
         self.extracted: set[float] = set()  # numbers that Python took out of tensors
         self._latest: dict[int, tuple[weakref.ref[torch.Tensor], Use]] = {}
         self._writes: dict[int, Origin] = {}  # by storage: the last launch, or in-place step, that had it
+        self._arrays: dict[int, tuple[object, Use]] = {}  # kept, so that their ids stay their own
         self._steps: list[TorchStep | None] = []
         self._error: BaseException | None = None
 
@@ -80,12 +84,15 @@ class Tracer:
         is_followed = self._is_followed.get(code)
         if is_followed is None:
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
-            is_followed = self._is_followed[code] = package not in _UNFOLLOWED and not code.co_flags & _SUSPENDS
+            is_followed = package not in _UNFOLLOWED or (package == "numpy" and code.co_name in _NUMPY_COMPARISONS)
+            is_followed = self._is_followed[code] = is_followed and not code.co_flags & _SUSPENDS
         if not is_followed:
             return None
         with torch._C.DisableTorchFunction():
             activation = self._activation(frame)
         self.frames.append((frame, activation))
+        with torch._C.DisableTorchFunction():
+            self._listener.entered(activation)
         frame.f_trace_lines = False
         return self._event
 
@@ -98,6 +105,8 @@ class Tracer:
         owner: Any = next(iter(live.values()), None)
         is_sampled = site is None or site.activation.visits[site.instruction] <= _MOST_VISITS
         arguments = self._with_uses(live, is_sampled)
+        if code.co_name in _NUMPY_COMPARISONS:
+            arguments = {name: self._arrays.get(id(value), (None, value))[1] for name, value in arguments.items()}
         activation = Activation(code, frame.f_globals, self.current, site, arguments, live)
         if issubclass(type(owner), torch.nn.Module):
             if code.co_name == "__init__" and owner not in self._built:
@@ -150,6 +159,8 @@ class Tracer:
             return
         if step.name in _EXTRACTIONS:
             self.extracted.update(leaf for _, leaf in itertools.islice(trees.leaves(result), 256))
+        if step.name == "numpy" and step.operand:
+            self._arrays[id(result)] = result, step.operand
         target: Any = args[0] if args else kwargs.get("tensor")  # as `torch.nn.init` names it
         if step.name in graph.COPIES and result is target:
             return
