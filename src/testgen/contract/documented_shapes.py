@@ -37,7 +37,7 @@ def _scaled_names(words: list[str]) -> list[str]:
 def joined(documented: _Shapes, stated: _Shapes) -> _Shapes:
     """With a spec's size for each word that stands in its place in some shape, or else has its name."""
     sizes: dict[Atom, Size] = {}
-    for name in (name for name in stated if len(documented.get(name, ())) == len(stated[name])):
+    for name in (name for name in stated if name in documented and len(documented[name]) == len(stated[name])):
         for word, size in zip(documented[name], stated[name], strict=True):
             if item := symbols.lone(word, "dim"):
                 sizes.setdefault(item, size)

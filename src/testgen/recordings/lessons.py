@@ -20,7 +20,7 @@ from testgen.model.precedent import Habits, Precedent, RecordedSetting
 from testgen.model.promises import Tolerance
 from testgen.model.recording import TensorNote
 from testgen.model.spec import Spec
-from testgen.recordings import constructors, settings, sizes, tensor_values
+from testgen.recordings import constructors, integer_values, settings, sizes, tensor_values
 from testgen.recordings.calls import Axis, FlatCall, Interface, axes_of, is_same, known, varies
 from testgen.recordings.settings import CallGroup
 from testgen.recordings.sizes import Sizing
@@ -199,8 +199,8 @@ def _drawn(
     if "float" in note.dtype or "complex" in note.dtype:
         return tensor_values.with_floats(tensor, note, inferred, may_vary=is_judged)
     if is_exact:
-        return tensor_values.as_recorded(tensor, note)
-    drawn = tensor_values.with_integers(tensor, [call.tensors.get(name) for call in sizing.calls], inferred, sizing)
+        return integer_values.as_recorded(tensor, note)
+    drawn = integer_values.with_integers(tensor, [call.tensors.get(name) for call in sizing.calls], inferred, sizing)
     if drawn and drawn.limit and drawn.values is not Values.STARTS and not names_in(drawn.limit) <= set(sizing.columns):
         return None
     return drawn and replace(drawn, certainty=max(drawn.certainty, tensor.certainty, key=list(Certainty).index))

@@ -10,7 +10,7 @@ from testgen.recordings import tensor_values
 from testgen.recordings.calls import Axis, FlatCall, Vector, agrees, axes_of, varies
 
 _MOST_SETTINGS = 7
-_HEAVY = 1 << 18  # elements
+_HEAVY = 1 << 16  # elements
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,8 @@ def chosen(groups: Sequence[CallGroup], goes_with: Callable[[CallGroup, CallGrou
         # A module is built once, so the test gains most from one with every weight and with awkward sizes.
         built = [size for weight in base.model.call.weights.values() for size in weight.shape]
         shown += 2 * len(base.model.call.weights) + 2 * any(size.bit_count() > 1 for size in built)
-        shown -= 8 * any(math.prod(weight.shape) > _HEAVY for weight in base.model.call.weights.values())
+        heaviest = max((math.prod(weight.shape) for weight in base.model.call.weights.values()), default=2)
+        shown -= 4 * max(math.log2(heaviest / _HEAVY), 0) + 4 * (heaviest == 1)
         return is_understood, shown, -min(call.volume for call in base.calls)
 
     return max((_together(base, groups, goes_with) for base in groups), key=worth)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from testgen.model.contract import Certainty, Contract, TensorArgument
 from testgen.model.expressions import FUNCTIONS, evaluate, names_in
+from testgen.recordings import tensor_values
 from testgen.recordings.calls import Axis, FlatCall, Vector, agrees, axes_of, known, varies
 
 _RESERVED = {"id", "why", "dtype", "l", "O", "I", "count", "index", "values", *FUNCTIONS}
@@ -92,25 +93,21 @@ def sizing_of(
     ranks = {name: len(tensor.shape) for call in calls for name, tensor in call.tensors.items()}
     sure = [t for t in (inferred.tensors if inferred else ()) if t.certainty is not Certainty.GUESSED or t.limit]
     _take_from_source(sizing, [tensor for tensor in sure if ranks.get(tensor.name) == len(tensor.shape)], axes)
-    numbers = [v for v in calls[0].scalars.values() if type(v) is int and v > 1]
+    model = calls[0]
     # The tensors that carry the data name the dimensions, and the others follow from them.
-    others = sorted(
-        (name for name in ranks if name not in sizing.shapes), key=lambda name: (name != calls[0].leading, -ranks[name])
-    )
-    for name in others:
-        is_first = not sizing.columns
-        vectors = [axes[name, axis] for axis in range(ranks[name])]
-        earlier = Sizing(calls, dict(sizing.columns), conditions=sizing.conditions)
+    for name in sorted(
+        ranks.keys() - sizing.shapes.keys(), key=lambda name: (name != model.leading, -ranks[name], name)
+    ):
+        is_first = not sizing.columns and not sizing.shapes
         shape = []
-        for vector in vectors:
-            size = None
-            if not varies(vector) and known(vector)[0] in (*fixed, *(() if is_first else (1,))):
-                size = str(known(vector)[0]) if known(vector)[0] > 1 or not earlier.like(vector) else None
-            size = size or (earlier if is_first and max(known(vector)) < _USUAL_LEAST else sizing).like(vector)
-            if size is None and not is_first:
-                size = _exact(sizing.relation(vector, numbers), vector, sizing)
-                if size is None or not varies(vector):
-                    sizing.doubtful.add(name)
+        for vector in (axes[name, axis] for axis in range(ranks[name])):
+            constant = None if varies(vector) else known(vector)[0]
+            if constant and (constant in fixed or name in model.weights):
+                size: str | None = str(constant)
+            elif is_first:  # two small sizes of one tensor are equal by chance
+                size = sizing.like(vector) if max(known(vector)) >= _USUAL_LEAST else None
+            else:
+                size = sizing.like(vector) or _derived(name, vector, sizing)
             if size is None:
                 size = _name_for(vector, calls, {*taken, *sizing.columns})
                 sizing.columns[size] = vector
@@ -119,6 +116,18 @@ def sizing_of(
     _fix(sizing, fixed)
     sizing.shapes = {name: sizing.shapes[name] for name in ranks}
     return sizing
+
+
+def _derived(tensor: str, vector: Vector, sizing: Sizing) -> str | None:
+    """A size that equals no other. None makes it a dimension of its own."""
+    numbers = [value for value in sizing.calls[0].scalars.values() if type(value) is int and value > 1]
+    is_offsets = any(tensor_values.is_offsets(call.tensors[tensor]) for call in sizing.calls if tensor in call.tensors)
+    if not varies(vector) and known(vector)[0] < _LEAST_ALIGNED and not is_offsets:
+        return str(known(vector)[0])  # so small a size fits some relation by chance
+    size = _exact(sizing.relation(vector, numbers), vector, sizing)
+    if size is None or not varies(vector):
+        sizing.doubtful.add(tensor)
+    return size
 
 
 def _exact(expression: str | None, vector: Vector, sizing: Sizing) -> str | None:

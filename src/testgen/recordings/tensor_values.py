@@ -1,17 +1,10 @@
-"""From what a tensor held in the calls to how a test draws it."""
-
-from __future__ import annotations
+"""What sort of values a recorded tensor held, and how a test draws floats like them."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from testgen.model.contract import Certainty, TensorArgument, Values
+from testgen.model.contract import TensorArgument, Values
 from testgen.model.recording import Regularity, TensorNote
-
-if TYPE_CHECKING:
-    from testgen.recordings.sizes import Sizing
 
 _STRUCTURED = {
     Regularity.PROBABILITIES: Values.PROBABILITIES,
@@ -21,7 +14,7 @@ _STRUCTURED = {
 }
 _NORMAL = {"randn", "randn_like", "normal", "normal_"}
 _UNIFORM = {"rand", "rand_like"}
-_DRAWN = {"randint", "randint_like", "randperm", "bernoulli", "bernoulli_", "random_", *_UNIFORM, *_NORMAL}
+DRAWN = {"randint", "randint_like", "randperm", "bernoulli", "bernoulli_", "random_", *_UNIFORM, *_NORMAL}
 # These tie a tensor's elements to each other, or to another tensor's.
 _STRUCTURING = {
     *("cumsum", "cumprod", "tril", "triu", "sort", "topk", "repeat", "repeat_interleave", "expand", "pad", "eye"),
@@ -36,7 +29,7 @@ def _is_float(tensor: TensorNote) -> bool:
 
 
 def _is_constant(tensor: TensorNote) -> bool:
-    return tensor.low == tensor.high and (math.prod(tensor.shape) > 1 or not set(tensor.made_by) & _DRAWN)
+    return tensor.low == tensor.high and (math.prod(tensor.shape) > 1 or not set(tensor.made_by) & DRAWN)
 
 
 def _structure(tensor: TensorNote) -> Values | None:
@@ -58,7 +51,7 @@ def is_offsets(tensor: TensorNote) -> bool:
 
 def is_drawable(tensor: TensorNote) -> bool:
     """With no help from the source."""
-    is_plain = _is_float(tensor) or tensor.dtype == "bool" or bool(set(tensor.made_by) & _DRAWN)
+    is_plain = _is_float(tensor) or tensor.dtype == "bool" or bool(set(tensor.made_by) & DRAWN)
     return (
         is_plain or is_offsets(tensor) or bool({Regularity.POSITIONS, Regularity.UNWRITTEN} & set(tensor.regularities))
     )
@@ -105,7 +98,7 @@ def with_floats(
         if note.low == 0 and (is_blank or not may_vary):
             return replace(tensor, values=Values.ZEROS)
         spread = (abs(note.low) or 1) / 2 if may_vary and math.prod(note.shape) > 1 else 0  # ones and zeros hide bugs
-        return _between(tensor, note.low - spread, note.low + spread)
+        return between(tensor, note.low - spread, note.low + spread)
     structure = _structure(note)
     if structure is Values.EQUAL_HALVES:
         return replace(tensor, values=structure, range=(note.low, note.high))
@@ -114,104 +107,16 @@ def with_floats(
     makers = set(note.made_by)
     is_few = math.prod(note.shape) < _ENOUGH
     if is_uniform(note):
-        return _between(tensor, 0, 1)
+        return between(tensor, 0, 1)
     is_usual = 0.5 <= note.deviation <= 2 and abs(note.mean) < note.deviation / 2
     if (_is_signed(note) and is_usual) or (is_few and makers and makers <= _NORMAL):
         return replace(tensor, values=Values.NORMAL)
     if is_few:
-        return _between(tensor, note.low, note.high)
+        return between(tensor, note.low, note.high)
     reach = math.sqrt(3) * note.deviation  # uniform values with the same mean and deviation
-    return _between(tensor, max(note.low, note.mean - reach), min(note.high, note.mean + reach))
+    return between(tensor, max(note.low, note.mean - reach), min(note.high, note.mean + reach))
 
 
-def _between(tensor: TensorArgument, low: float, high: float) -> TensorArgument:
+def between(tensor: TensorArgument, low: float, high: float) -> TensorArgument:
     low, high = sorted(float(f"{end:.3g}") for end in (low, high))
     return replace(tensor, values=Values.BETWEEN, range=(low, high))
-
-
-def with_integers(
-    tensor: TensorArgument, notes: Sequence[TensorNote | None], inferred: TensorArgument | None, sizing: Sizing
-) -> TensorArgument | None:
-    """None if nothing says which values are valid at other sizes."""
-    given = [note for note in notes if note]
-
-    def all_are(regularity: Regularity) -> bool:
-        return all(regularity in note.regularities for note in given)
-
-    if all_are(Regularity.UNWRITTEN):
-        return replace(tensor, values=Values.ZEROS)
-    if given[0].dtype == "bool":
-        is_constant = all(note.low == note.high == given[0].low for note in given)
-        return _between(tensor, given[0].low, given[0].low) if is_constant else replace(tensor, values=Values.BOOLEAN)
-    is_distinct = all_are(Regularity.DISTINCT) and any(note.made_by[:1] != ("randint",) for note in given)
-    index = Values.DISTINCT_INDEX if is_distinct else Values.INDEX
-    if inferred and inferred.limit and _keeps_to(inferred, notes, sizing):
-        values = index if inferred.values is Values.INDEX else inferred.values
-        is_plain = values is Values.INDEX and all(note.limit for note in given)
-        certainty = Certainty.INFERRED if is_plain else inferred.certainty
-        return replace(tensor, values=values, limit=inferred.limit, certainty=certainty)
-    if all(map(is_offsets, given)) and (
-        limit := _size(tuple(int(note.high) if note else None for note in notes), sizing)
-    ):
-        return replace(tensor, values=Values.OFFSETS, limit=limit, certainty=Certainty.GUESSED)
-    if all_are(Regularity.POSITIONS) or all_are(Regularity.COUNTING):
-        return replace(tensor, values=Values.POSITIONS if all_are(Regularity.POSITIONS) else Values.COUNTING)
-    if all(note.limit for note in given):
-        limits = tuple(note.limit if note else None for note in notes)
-        is_marked = all(note.low >= 0 or len(note.made_by) > 1 for note in given)
-        if is_marked and all(note.high < (note.limit or 0) for note in given) and (limit := _size(limits, sizing)):
-            return replace(tensor, values=index, limit=limit)
-        if len(set(limits) - {None}) == 1 and not is_distinct:
-            return _between_integers(tensor, given)
-    if inferred and not inferred.limit and inferred.values in (Values.INTEGER, Values.PACKED_BITS, Values.NONZERO):
-        is_data = given[0].dtype in ("int8", "uint8") or inferred.values is Values.PACKED_BITS
-        if is_data or set(given[0].made_by) & _DRAWN:
-            return _between_integers(tensor, given)
-    if given[0].dtype in ("int8", "uint8") and given[0].low < given[0].high:
-        return _between_integers(tensor, given)
-    return replace(tensor, values=Values.ZEROS) if all(note.low == note.high == 0 for note in given) else None
-
-
-def _between_integers(tensor: TensorArgument, given: Sequence[TensorNote]) -> TensorArgument:
-    low, high = min(note.low for note in given), max(note.high for note in given)
-    return replace(tensor, values=Values.BETWEEN, range=(int(low), int(high)))
-
-
-def _size(vector: tuple[int | None, ...], sizing: Sizing) -> str | None:
-    if name := sizing.like(vector):
-        return name
-    expression = sizing.relation(vector)
-    return expression if expression and " * " in expression and not expression[0].isdigit() else None
-
-
-def _keeps_to(inferred: TensorArgument, notes: Sequence[TensorNote | None], sizing: Sizing) -> bool:
-    """Whether the calls' values are of the kind that the source suggests."""
-    assert inferred.limit
-    if inferred.values is Values.STARTS:
-        return all(note.low == 0 and Regularity.SORTED in note.regularities for note in notes if note)
-    for note, limit in zip(notes, sizing.vector_of(inferred.limit), strict=True):
-        if note is None:
-            continue
-        checks = {
-            Values.LENGTHS: limit is not None and note.low >= 0 and note.high <= limit,
-            Values.OFFSETS: is_offsets(note) and note.high == limit,
-        }
-        if not checks.get(inferred.values, limit is not None and note.high < limit):
-            return False
-    return True
-
-
-def as_recorded(tensor: TensorArgument, note: TensorNote) -> TensorArgument:
-    """The very integers, where they are known."""
-    if Regularity.UNWRITTEN in note.regularities:
-        return replace(tensor, values=Values.ZEROS)
-    if Regularity.COUNTING in note.regularities or Regularity.POSITIONS in note.regularities:
-        return replace(tensor, values=Values.COUNTING if Regularity.COUNTING in note.regularities else Values.POSITIONS)
-    if note.low == note.high or (len(note.made_by) == 1 and note.made_by[0].startswith("randint")):
-        return _between_integers(tensor, [note])
-    if note.elements:
-        return replace(tensor, values=Values.LISTED, elements=note.elements)
-    if Regularity.DISTINCT in note.regularities and note.low >= 0:
-        return replace(tensor, values=Values.DISTINCT_INDEX, limit=str(int(note.high) + 1))
-    is_drawn = bool(set(note.made_by) & _DRAWN) and Regularity.SORTED not in note.regularities
-    return replace(_between_integers(tensor, [note]), certainty=Certainty.INFERRED if is_drawn else Certainty.GUESSED)
