@@ -1,4 +1,4 @@
-"""Where the reference comes from: `--ref` or the spec, else the operator's file, else its project or the catalogue."""
+"""Where the reference comes from: `--ref`, the spec, a recording, the operator's file, its project or the catalogue."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,11 +26,11 @@ def find_references(subject: Subject, option: str | None) -> tuple[list[Referenc
         return [_named(subject, option, Path(), spare)], []
     if stated is not None:
         return [_from_spec(subject, stated, spare)], []
+    if subject.teaching and subject.teaching.recorded:
+        return [subject.teaching.recorded.reference], []
     reference, reasons = oracles.in_file(subject.graph, subject.entry, subject.operator.references, spare)
     if reference is not None:
         return [reference], list(reasons)
-    if subject.teaching and subject.teaching.recorded:
-        return [subject.teaching.recorded.reference], []
     variants = oracles.from_catalogue(subject.graph, subject.entry, spare)
     known = [each for group in by_source(variants) for each in _least_demanding(subject, _as_read(subject, group))]
     own, unused = oracles.from_project(subject.graph, subject.entry, spare, partial(_ranks, subject))

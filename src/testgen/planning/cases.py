@@ -172,7 +172,8 @@ def _zero_probabilities(contract: Contract, judge: values.Judge, base: Case) -> 
 
 def _ends_of_ranges(contract: Contract, base: Case) -> Iterator[Case]:
     """Uniform gates between 0 and 1 forget everything within a few steps, and so hide a dropped carry."""
-    if not any(tensor.range for tensor in contract.tensors):
+    ranges = [tensor.range for tensor in contract.tensors if tensor.range]
+    if not any(high <= 0 or not contract.precedent for _, high in ranges):  # of recorded ranges, only a gate's
         return
     options = every_tensor(contract) if any(tensor.range for tensor in contract.optional_inputs) else {}
     for end in "low", "high":

@@ -141,7 +141,7 @@ def returned(formula: Formula) -> tuple[str, list[str]] | None:
     outputs, result = formula.outputs, formula.call.result or Note()
     if _RESULT in outputs:
         return "", [outputs[_RESULT]]
-    keys = [key for key in outputs if key.startswith(f"{_RESULT}[")]
+    keys = [key for key in outputs if key.startswith((f"{_RESULT}[", f"{_RESULT}."))]
     if not keys:
         return None
     members = list(result.members.values()) if result.sort in (Sort.TUPLE, Sort.LIST) else []

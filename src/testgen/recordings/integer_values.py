@@ -54,7 +54,10 @@ def with_integers(
 
 
 def _between_integers(tensor: TensorArgument, given: Sequence[TensorNote]) -> TensorArgument:
-    low, high = min(note.low for note in given), max(note.high for note in given)
+    """The range that every call reaches, since an option may set the bound."""
+    low, high = max(note.low for note in given), min(note.high for note in given)
+    if low > high:
+        low, high = given[0].low, given[0].high
     return replace(tensor, values=Values.BETWEEN, range=(int(low), int(high)))
 
 

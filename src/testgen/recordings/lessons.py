@@ -262,6 +262,9 @@ def _pinned(value: Scalar, sizing: Sizing) -> list[str]:
 def _settings(syllabus: Syllabus, sizing: Sizing, arguments: dict[str, Argument]) -> list[RecordedSetting]:
     base, calls = syllabus.groups[0], syllabus.calls
     loose = sizes.loose_dimensions(sizing)
+    entangled = sizes.entangled_dimensions(
+        sizing, [name for name, each in arguments.items() if isinstance(each, ScalarArgument)]
+    )
     found = []
     for group in syllabus.groups:
         numbers = [calls.index(call) for call in group.calls]
@@ -280,6 +283,7 @@ def _settings(syllabus: Syllabus, sizing: Sizing, arguments: dict[str, Argument]
             if any(map(tensor_values.is_offsets, group.model.tensors.values())):
                 wishes.append(f"{name} == 1")
             needs += [wish for wish in wishes if all(holds(wish, sample) for sample in samples)]
+        needs += [f"{name} == {samples[0][name]}" for name in entangled if name in samples[0]]
         test = group.model.call.test_function
         found.append(
             RecordedSetting(

@@ -90,7 +90,8 @@ def _test_of_form(expression: str, value: object, kind: str, leading: str) -> st
 
 
 def _state(group: CallGroup, name: str) -> str:
-    return "given" if name in group.model.tensors else repr(group.scalars.get(name))
+    value = group.scalars.get(name)
+    return "given" if name in group.model.tensors else repr(float(value) if type(value) is int else value)
 
 
 def _wrapped(line: str) -> list[str]:

@@ -221,3 +221,18 @@ def loose_dimensions(sizing: Sizing) -> set[str]:
     holders = {name: [t for t, shape in sizing.shapes.items() if name in shape] for name in sizing.columns}
     settled = {*sizing.from_source, sizing.calls[0].leading}
     return {name for name, tensors in holders.items() if len(tensors) == 1 and tensors[0] not in settled}
+
+
+def entangled_dimensions(sizing: Sizing, options: Collection[str]) -> list[str]:
+    """Small ones of further tensors that change only when an integer option does, as a filter with its padding."""
+    leading = {name for size in sizing.shapes[sizing.calls[0].leading] for name in names_in(size)}
+    found = []
+    for name, column in sizing.columns.items():
+        if name in leading or not varies(column) or max(known(column)) >= _USUAL_LEAST:
+            continue
+        for option in options:
+            pairs = {(call.scalars.get(option), size) for call, size in zip(sizing.calls, column, strict=True) if size}
+            values = [value for value, _ in pairs]
+            if all(type(value) is int and value >= 0 for value in values) and len(set(values)) == len(pairs):
+                found.append(name)
+    return list(dict.fromkeys(found))

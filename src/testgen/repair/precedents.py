@@ -23,8 +23,14 @@ def as_in_the_calls(attempt: Attempt) -> Iterator[Repair]:
         if any(repair.change is Change.REQUIRE and not holds(str(repair.value), case.totals) for repair in learned):
             continue
         why = f"the reference takes no others ({cause(finding)})"
+        is_plain_too = any(
+            not precedent.habits.departures(other) and other.sizes == case.sizes for other, _ in turned_away
+        )
         if precedent.habits.departures(case) and attempt.working:
-            learned.append(Repair(Change.WITHOUT_CASE, case.id, f"the reference doesn't take it ({cause(finding)})"))
+            if not is_plain_too:  # or it is the sizes that it takes badly
+                learned.append(
+                    Repair(Change.WITHOUT_CASE, case.id, f"the reference doesn't take it ({cause(finding)})")
+                )
         else:
             own = [f"{name} == {size}" for name, size in precedent.sizes.items() if case.totals.get(name, size) != size]
             learned += _conditions(attempt, case, [*precedent.habits.broken_by(case), *own], why)
@@ -46,6 +52,8 @@ def _conditions(attempt: Attempt, case: Case, broken: list[str], why: str) -> It
         findings = attempt.probe(replace(case, sizes=sizes)).findings
         return not any(finding.code in _INVALID for finding in findings)
 
+    # Those that the working cases meet are the likeliest, and cost them nothing.
+    broken = sorted(broken, key=lambda each: sum(not holds(each, other.totals) for other in attempt.working))
     needed = next(([each] for each in broken if is_taken([each])), None)
     if needed is None:
         if not broken or not is_taken(broken):
@@ -57,7 +65,7 @@ def _conditions(attempt: Attempt, case: Case, broken: list[str], why: str) -> It
             if is_taken(rest := [each for each in needed if each != condition]):
                 needed = rest
     for condition in needed:
-        if all(holds(condition, other.totals) for other in attempt.working):
+        if not case.options or all(holds(condition, other.totals) for other in attempt.working):
             yield Repair(Change.REQUIRE, condition, why)
         else:  # it goes with this case's options, and the others mustn't lose their sizes to it
             yield Repair(Change.RESIZE, f"{case.id}: {condition}", why)

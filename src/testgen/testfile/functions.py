@@ -45,6 +45,7 @@ def function_parts(
         "draws_itself": any(t.values not in (Values.BLANK, Values.ZEROS, Values.BUILT) for t in contract.tensors),
         "builds": contract.builder is not None,
         "empties": any(case.values == "empty" for case in plan.cases),
+        "has_ends": any(case.values in ("low", "high") for case in plan.cases),
         "impossibles": any(case.values == "impossible" for case in plan.cases),
         "inputs": inputs,
         "reshapings": [code.entry(name, f"lambda x: {body}") for name, body in plan.reshapings.items()],

@@ -77,7 +77,11 @@ def _is_tolerated(part: Comparison, standard: Standard, outputs: dict[str, torch
     gradients = [
         each for where, each in outputs.items() if _GRADIENTS in where and _GRADIENTS in part.difference.output
     ]
-    return promised.is_tolerated(part.miss.actual, part.miss.expected, standard.tolerance, gradients)
+    inputs = trees.tensors(standard.inputs).values()
+    is_coarse = standard.tf32 or any(each.is_floating_point() and each.element_size() < 4 for each in inputs)
+    return promised.is_tolerated(
+        part.miss.actual, part.miss.expected, standard.tolerance, gradients, is_coarse=is_coarse
+    )
 
 
 def _kind(value: Any) -> str:

@@ -9,7 +9,7 @@ import torch
 from testgen.model.promises import Accuracy, Tolerance
 from testgen.runtime import trees
 
-_FURTHEST = 0.03  # of the largest expected value
+_FURTHEST = 0.03  # of the largest expected value, in half precision or TF32
 _VANISHING = 0.25
 
 
@@ -21,7 +21,12 @@ def allowance(expected: torch.Tensor, accuracy: Accuracy | None) -> torch.Tensor
 
 
 def is_tolerated(
-    actual: torch.Tensor, expected: torch.Tensor, tolerance: Tolerance, fellows: Sequence[torch.Tensor]
+    actual: torch.Tensor,
+    expected: torch.Tensor,
+    tolerance: Tolerance,
+    fellows: Sequence[torch.Tensor],
+    *,
+    is_coarse: bool,
 ) -> bool:
     """Whether a project's own test would accept it. However loose that is, no element may be far off.
 
@@ -35,7 +40,7 @@ def is_tolerated(
     peak, spread = max(sizes.max().item(), floor), max(sizes.square().mean().sqrt().item(), floor)
     is_close = bool((error <= tolerance.atol + tolerance.rtol * sizes).all())
     is_close |= error.square().mean().sqrt().item() <= tolerance.ratio * spread
-    return is_close and error.max().item() <= _FURTHEST * peak
+    return is_close and error.max().item() <= (_FURTHEST if is_coarse else _FURTHEST / 10) * peak
 
 
 class BlindSpots:

@@ -12,7 +12,7 @@ import torch
 from testgen.model.recording import SELF, Note, NotedCall, RecordedCall, Sort, member_path
 from testgen.runtime.recording import files, notes
 from testgen.runtime.recording.comparisons import Expectation
-from testgen.runtime.recording.graph import Activation, Use
+from testgen.runtime.recording.graph import Activation, Use, spelt
 from testgen.runtime.recording.slices import NoReference, Slicer, known_tensors
 from testgen.runtime.recording.tracer import Tracer
 
@@ -65,7 +65,7 @@ class EntryCall:
 
     def _output(self, expectation: Expectation) -> str | None:
         if expectation.path is not None:
-            return "result" + "".join(f"[{key!r}]" for key in expectation.path)
+            return "result" + spelt(expectation.path)
         written = expectation.actual
         while written.origin.launched_by and written.origin.inner:
             written = written.origin.inner

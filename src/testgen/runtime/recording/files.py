@@ -62,12 +62,16 @@ def name_of(code: CodeType) -> tuple[str, ...]:
 
 
 @cache
+def statements_at(file: str, line: int) -> list[ast.stmt]:
+    statements = (node for node in ast.walk(_tree(file)) if isinstance(node, ast.stmt) and not hasattr(node, "body"))
+    return [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
+
+
+@cache
 def constants_at(file: str, line: int) -> tuple[object, ...]:
     """Those of the statement on this line, and the names of the attributes that it reads, such as a dtype's."""
-    statements = (node for node in ast.walk(_tree(file)) if isinstance(node, ast.stmt) and not hasattr(node, "body"))
-    around = [node for node in statements if node.lineno <= line <= (node.end_lineno or 0)]
     found: list[object] = []
-    for node in (inner for statement in around for inner in ast.walk(statement)):
+    for node in (inner for statement in statements_at(file, line) for inner in ast.walk(statement)):
         if isinstance(node, ast.Constant):
             found.append(node.value)
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
@@ -77,6 +81,7 @@ def constants_at(file: str, line: int) -> tuple[object, ...]:
     return tuple(found)
 
 
+@cache
 def is_in_loop(file: str, line: int) -> bool:
     loops = (node for node in ast.walk(_tree(file)) if isinstance(node, ast.For | ast.While | ast.ListComp))
     return any(node.lineno <= line <= (node.end_lineno or 0) for node in loops)

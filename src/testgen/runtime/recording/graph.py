@@ -34,6 +34,7 @@ class Activation:
     built: Construction | None = None  # of the module whose `forward` it is
     weights: dict[str, Use] = field(default_factory=dict)  # that module's
     has_launched: bool = False
+    failed_at: int = 0  # the line at which an exception last passed through it
     visits: Counter[int] = field(default_factory=Counter)  # of its instructions
 
     @property
@@ -120,6 +121,14 @@ class Use:
     @property
     def is_constant(self) -> bool:
         return self.sample is not None and self.sample.numel() > 1 and bool((self.sample == self.sample[0]).all())
+
+
+class FieldName(str):
+    """A step of a path that leads into an object."""
+
+
+def spelt(path: tuple[Any, ...]) -> str:
+    return "".join(f".{key}" if isinstance(key, FieldName) else f"[{key!r}]" for key in path)
 
 
 def sample_of(tensor: torch.Tensor) -> torch.Tensor | None:

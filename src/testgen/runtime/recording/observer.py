@@ -69,7 +69,6 @@ class CallObserver(Observer):
         self._has_backward = self._has_launched = False
         self._failure: BaseException | None = None
         self._claims: list[_Claim] = []
-        self._comparison: Site | None = None  # the latest, as the test's own code made it
         self._started = time.process_time()
         self.watch.skips_launches = False
 
@@ -106,7 +105,7 @@ class CallObserver(Observer):
         error = self._failure
         for claim in self._claims:
             # A test may also assert that two results differ. Stand-ins are made equal, so then such a test fails.
-            has_failed = isinstance(error, AssertionError) and claim.site is self._comparison
+            has_failed = isinstance(error, AssertionError) and _ends_at(claim.site)
             if (not has_failed) if self.watch.skips_launches else (claim.is_near or has_failed):
                 claim.entry.held.append(claim.expectation)
         self._claims = []
@@ -174,13 +173,13 @@ class CallObserver(Observer):
         pair = self._calls and comparisons.compared(step)
         if not pair or (step.site and any(map(self._is_in_operator, step.site.activation.lineage))):
             return
-        self._comparison = comparisons.outermost(step)
+        site = comparisons.outermost(step)
         self._tolerance = self._tolerance.joined(comparisons.tolerance_at(step))
         for side, (actual, expected) in enumerate((pair, pair[::-1])):
             found = [(self._calls.get(each.call), each) for each in comparisons.expectations(actual, expected)]
             for entry, expectation in found:
                 if entry and (comparisons.is_stated(step) or expected.origin.inner or expected.origin.step):
-                    self._claims.append(_Claim(entry, expectation, self._comparison, _is_near(actual, expected)))
+                    self._claims.append(_Claim(entry, expectation, site, _is_near(actual, expected)))
             if self.is_cut_short and (actual.origin.is_stand_in or any(entry and entry.launches for entry, _ in found)):
                 notes.overwrite(args[side], args[1 - side])  # so that the test goes on to its other comparisons
 
@@ -236,6 +235,14 @@ def _is_called_by_test(activation: Activation) -> bool:
     callers = (each for each in activation.lineage if each is not activation and files.name_of(each.code))
     caller = next(callers, activation.caller)
     return caller is not None and _is_test_code(caller) and not _is_test_code(activation)
+
+
+def _ends_at(site: Site | None) -> bool:
+    """Whether an exception left the statement that made this call."""
+    if site is None or not site.activation.failed_at:
+        return False
+    file = site.activation.code.co_filename
+    return files.statements_at(file, site.line) == files.statements_at(file, site.activation.failed_at)
 
 
 def _is_near(actual: Use, expected: Use) -> bool:

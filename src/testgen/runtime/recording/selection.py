@@ -74,10 +74,11 @@ def _is_skipped(item: pytest.Item) -> bool:
 
 
 def _within_allowance(groups: list[list[pytest.Item]]) -> Iterator[pytest.Item]:
-    """Large sets take turns: the first of each test, then the second, for as long as their file's allowance lasts."""
+    """Each test's first set, and then its other large ones in turn, for as long as their file's allowance lasts."""
     spent: Counter[object] = Counter()
+    firsts = {group[0] for group in groups}
     for item in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*groups))):
-        if _cost(item) <= _AFFORDABLE or spent[item.path] < _ALLOWANCE:
+        if _cost(item) <= _AFFORDABLE or item in firsts or spent[item.path] < _ALLOWANCE:
             spent[item.path] += _cost(item) if _cost(item) > _AFFORDABLE else 0
             yield item
 

@@ -216,9 +216,8 @@ class Slicer:
             self._text.sites[place] = step
         is_structural = step.name in _TAKES_AXES
         args = [self._value(each, site, is_written=is_structural) for each in step.args]
-        keywords = [
-            f"{key}={self._value(each, site, key, is_written=is_structural)}" for key, each in step.kwargs.items()
-        ]
+        given = _without_defaults(step).items()
+        keywords = [f"{key}={self._value(each, site, key, is_written=is_structural)}" for key, each in given]
         if step.operand and len(args) == 2 and not keywords:
             if step.name in _SIGNS and _is_method(step):
                 return f"{args[0]} {_SIGNS[step.name]} {args[1]}"
@@ -226,6 +225,8 @@ class Slicer:
                 return f"{args[1]} {_REFLECTED[step.name]} {args[0]}"
             if step.name == "__getitem__":
                 return f"{args[0]}[{args[1]}]"
+        if step.name == "__invert__":
+            return f"~{args[0]}"
         if step.name == "__setitem__":
             name = self._assigned(f"{args[0]}.clone()")
             self._text.statements.append(f"{name}[{args[1]}] = {args[2]}")
@@ -383,6 +384,13 @@ def _without_copies(use: Use) -> Use:
     return use
 
 
+def _without_defaults(step: TorchStep) -> dict[str, Any]:
+    """Torch's own Python functions pass on every keyword."""
+    parameters = inspect.signature(step.function).parameters if inspect.isfunction(step.function) else {}
+    unset = [name for name, each in parameters.items() if each.default is None or name.startswith("_")]
+    return {key: value for key, value in step.kwargs.items() if not (key in unset and (value is None or key[0] == "_"))}
+
+
 def _is_weight(step: TorchStep) -> bool:
     return step.site is not None and step.site.activation.code.co_name == "__init__"
 
@@ -423,9 +431,9 @@ def _torch_name(step: TorchStep) -> str:
 
 
 def _subscripts(path: tuple[Any, ...]) -> str:
-    if not all(type(key) in (int, str) for key in path):
+    if not all(isinstance(key, int | str) for key in path):
         raise _Uncopyable
-    return "".join(f"[{key!r}]" for key in path)
+    return graph.spelt(path)
 
 
 def _identifier(name: str) -> str:

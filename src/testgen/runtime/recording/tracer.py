@@ -1,5 +1,6 @@
 """Builds the graph, from Python's calls and returns and from torch's calls."""
 
+import dataclasses
 import dis
 import inspect
 import itertools
@@ -23,8 +24,9 @@ _UNFOLLOWED = {
 } - {"test"}
 _NUMPY_COMPARISONS = {"assert_allclose", "allclose", "assert_array_equal", "assert_array_almost_equal"}
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_MOST_VISITS = 24  # of one instruction; a longer loop is no reference by itself, so its values aren't sampled
+_MOST_VISITS = 24  # of one instruction; a longer loop is no reference by itself, so its steps aren't traced
 _IN_PLACE = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__ior__", "__iand__"}
+_UNTRACED = TorchStep(None, "", (), {}, None)
 _EXTRACTIONS = {"item", "tolist", "__int__", "__float__", "__index__"}
 
 
@@ -121,6 +123,8 @@ class Tracer:
     def _event(self, frame: FrameType, event: str, value: Any) -> Any:
         if event == "exception":
             self._error = value[1]
+            if self.frames and self.frames[-1][0] is frame:
+                self.frames[-1][1].failed_at = frame.f_lineno
         elif event == "return" and self.frames and self.frames[-1][0] is frame:
             activation = self.frames.pop()[1]
             has_returned = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN")
@@ -144,17 +148,18 @@ class Tracer:
             self._steps.append(None)
             return
         site = self._site()
-        is_sampled = site is None or site.activation.visits[site.instruction] <= _MOST_VISITS
+        if site and site.activation.visits[site.instruction] > _MOST_VISITS:
+            self._steps.append(_UNTRACED)
+            sys.settrace(None)
+            return
         is_in_place = name in _IN_PLACE or (name.endswith("_") and not name.endswith("__"))
         with torch._C.DisableTorchFunction():
-            given = self._with_uses(args, is_sampled), self._with_uses(kwargs, is_sampled)
-            step = TorchStep(function, name, *given, site, is_in_place)
+            step = TorchStep(function, name, self._with_uses(args), self._with_uses(kwargs), site, is_in_place)
             self._steps.append(step)
-            if is_sampled:
-                self._listener.stepping(step, args)
+            self._listener.stepping(step, args)
 
     def after(self, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
-        step = self._steps.pop() if self._steps else None
+        step = self._ended()
         if step is None or not self._is_on:
             return
         if step.name in _EXTRACTIONS:
@@ -179,7 +184,14 @@ class Tracer:
                         self._bind(tensor, operands, step=step, path=path)
 
     def raised(self) -> None:
-        del self._steps[-1:]
+        self._ended()
+
+    def _ended(self) -> TorchStep | None:
+        step = self._steps.pop() if self._steps else None
+        if step is not _UNTRACED:
+            return step
+        sys.settrace(self._call)
+        return None
 
     def _is_from_a_kernel(self, tensor: torch.Tensor, step: TorchStep) -> bool:
         """The dispatcher has called an operator in Python, whose result this is."""
@@ -220,7 +232,7 @@ class Tracer:
             origin = Origin(next(self._clock), is_stand_in=any(each.origin.is_stand_in for each in operands), **fields)
             self._latest[id(tensor)] = weakref.ref(tensor), Use(origin, tuple(tensor.shape), tensor.dtype, None)
 
-    def _with_uses(self, tree: Any, is_sampled: bool, depth: int = 0) -> Any:
+    def _with_uses(self, tree: Any, is_sampled: bool = True, depth: int = 0) -> Any:
         kind = type(tree)
         if issubclass(kind, torch.Tensor):
             return self.use(tree, is_sampled=is_sampled)
@@ -238,6 +250,9 @@ def _tensors_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[
     elif issubclass(kind, tuple | list | dict) and len(value) <= notes.MOST_MEMBERS and len(path) < notes.DEEPEST:
         for key, item in dict.items(value) if issubclass(kind, dict) else enumerate(value):
             yield from _tensors_in(item, (*path, key))
+    elif dataclasses.is_dataclass(kind) and len(path) < notes.DEEPEST:
+        for each in dataclasses.fields(kind):
+            yield from _tensors_in(getattr(value, each.name, None), (*path, graph.FieldName(each.name)))
 
 
 def _storage(tensor: torch.Tensor) -> int:
