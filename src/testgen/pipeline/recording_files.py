@@ -11,7 +11,7 @@ from testgen.model.findings import FindingError
 from testgen.model.recording import RECORDING_FORMAT, NotedCall, RecordedCall, Recording
 from testgen.model.result import OracleInfo, Result
 from testgen.model.status import Status
-from testgen.model.words import REFERENCE_WORDS, counted, listing, words
+from testgen.model.words import counted, listing
 from testgen.pipeline.results import stopped
 from testgen.project import files, names
 from testgen.project.settings import Settings
@@ -71,13 +71,12 @@ def _place(operator: Path) -> Path:
 
 
 def _of_operators(noted: list[NotedCall]) -> Iterator[NotedCall]:
-    """A function with no kernel is an operator only if it is nobody's reference, nor named as one."""
+    """A function with no kernel is an operator only if it is nobody's reference."""
     launching = {(each.file, each.api) for each in noted if each.launches}
     references = [each.call.reference for each in noted if each.call and each.call.reference and each.launches]
     origins = {origin for reference in references for origin in reference.imports.values()}
     for each in noted:
-        is_named = REFERENCE_WORDS.intersection([*words(each.api), *words(Path(each.file).stem)])
-        is_reference = is_named or f"{each.file}:{each.api}" in origins
+        is_reference = f"{each.file}:{each.api}" in origins
         is_compared = each.call and (each.call.reference or each.call.result is None)
         if (each.file, each.api) in launching or (not is_reference and (is_compared or not launching)):
             yield each

@@ -26,7 +26,7 @@ class EntryName:
     hides_first: bool  # `self`, `cls` or `ctx`
 
 
-@dataclass
+@dataclass(eq=False)
 class EntryCall:
     name: EntryName
     key: str

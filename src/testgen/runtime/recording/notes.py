@@ -18,7 +18,7 @@ from testgen.runtime.suites import observer
 
 DESCRIPTIONS = {
     *observer.DESCRIPTIONS,
-    *("grad", "shape", "dtype", "device", "ndim", "requires_grad", "is_cuda", "is_cpu", "layout", "is_floating_point"),
+    *("shape", "dtype", "device", "ndim", "requires_grad", "is_cuda", "is_cpu", "layout", "is_floating_point"),
 }
 DEEPEST = 4
 MOST_MEMBERS = 64

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ import torch
 
 from testgen.model import suite
 from testgen.model.promises import Tolerance
+from testgen.model.words import REFERENCE_WORDS, words
 from testgen.runtime.devices.device_backend import DeviceBackend
 from testgen.runtime.harness.random_state import seed_everything
 from testgen.runtime.recording import backward, comparisons, entry_calls, files, notes
 from testgen.runtime.recording.entry_calls import EntryCall, EntryName
-from testgen.runtime.recording.graph import Activation, Site, TorchStep, Use
+from testgen.runtime.recording.graph import Activation, Site, TorchStep, Use, uses_in
 from testgen.runtime.recording.tracer import Tracer
 from testgen.runtime.suites.observer import Observer
 from testgen.runtime.watch.interception import TorchFunction
@@ -69,6 +70,9 @@ class CallObserver(Observer):
         self._has_backward = self._has_launched = False
         self._failure: BaseException | None = None
         self._claims: list[_Claim] = []
+        self._roots: list[Use] = []  # of backward passes
+        self._twins: list[tuple[Use, Use]] = []  # two of them that have one shape
+        self._implied: list[_Claim] = []
         self._started = time.process_time()
         self.watch.skips_launches = False
 
@@ -103,12 +107,13 @@ class CallObserver(Observer):
 
     def _conclude(self) -> None:
         error = self._failure
-        for claim in self._claims:
+        claimed = [claim.entry for claim in self._claims]
+        for claim in *self._claims, *(each for each in self._implied if each.entry not in claimed):
             # A test may also assert that two results differ. Stand-ins are made equal, so then such a test fails.
             has_failed = isinstance(error, AssertionError) and _ends_at(claim.site)
             if (not has_failed) if self.watch.skips_launches else (claim.is_near or has_failed):
                 claim.entry.held.append(claim.expectation)
-        self._claims = []
+        self._claims, self._implied = [], []
         entries = {activation: entry for activation, entry in self._calls.items() if entry}
         for entry in entries.values():
             entry.with_reference(entries)
@@ -170,18 +175,29 @@ class CallObserver(Observer):
                 suite.record(self._folder, "call", entry.noted(is_valid=False))
 
     def stepping(self, step: TorchStep, args: tuple[Any, ...]) -> None:
+        if step.name in ("backward", "grad") and (root := next(uses_in(step.args), None)):
+            self._twins += [(root, other) for other in self._roots if other.shape == root.shape][-1:]
+            self._roots.append(root)
         pair = self._calls and comparisons.compared(step)
         if not pair or (step.site and any(map(self._is_in_operator, step.site.activation.lineage))):
             return
         site = comparisons.outermost(step)
         self._tolerance = self._tolerance.joined(comparisons.tolerance_at(step))
         for side, (actual, expected) in enumerate((pair, pair[::-1])):
-            found = [(self._calls.get(each.call), each) for each in comparisons.expectations(actual, expected)]
-            for entry, expectation in found:
-                if entry and (comparisons.is_stated(step) or expected.origin.inner or expected.origin.step):
-                    self._claims.append(_Claim(entry, expectation, site, _is_near(actual, expected)))
-            if self.is_cut_short and (actual.origin.is_stand_in or any(entry and entry.launches for entry, _ in found)):
+            claims = list(self._claims_of(actual, expected, site))
+            if comparisons.is_stated(step) or expected.origin.inner or expected.origin.step:
+                self._claims += claims
+            if self.is_cut_short and (actual.origin.is_stand_in or any(each.entry.launches for each in claims)):
                 notes.overwrite(args[side], args[1 - side])  # so that the test goes on to its other comparisons
+        # A test that compares only gradients still says that the two results which they come from are alike.
+        for twins in self._twins:
+            self._implied += [*self._claims_of(*twins, site), *self._claims_of(*twins[::-1], site)]
+        self._twins = []
+
+    def _claims_of(self, actual: Use, expected: Use, site: Site | None) -> Iterator[_Claim]:
+        for expectation in comparisons.expectations(actual, expected):
+            if entry := self._calls.get(expectation.call):
+                yield _Claim(entry, expectation, site, _is_near(actual, expected))
 
     def _is_in_operator(self, activation: Activation) -> bool:
         return bool(self._calls.get(activation)) and not _is_test_code(activation)
@@ -201,6 +217,8 @@ class CallObserver(Observer):
         """A file's own helpers are no entrypoints, and a loop repeats one kind of call."""
         callers = (each.code for each in activation.lineage if each is not activation and files.name_of(each.code))
         is_helper = not activation.built and any(code.co_filename == activation.code.co_filename for code in callers)
+        if not activation.has_launched and REFERENCE_WORDS.intersection(words(f"{Path(name.file).stem} {name.api}")):
+            return False
         if _is_test_code(activation):
             if not _holds_kernel(activation.namespace):
                 return False

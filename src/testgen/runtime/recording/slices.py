@@ -42,7 +42,7 @@ _SIGNS = {
 _REFLECTED = {"__rsub__": "-", "__rdiv__": "/", "__rtruediv__": "/", "__rpow__": "**"}
 _AUGMENTED = {"__iadd__": "add_", "__isub__": "sub_", "__imul__": "mul_", "__itruediv__": "div_"}
 _PROPERTIES = {"T", "mT", "H", "mH", "real", "imag", "data"}
-_RANDOM = re.compile(r"^(rand|normal|uniform|bernoulli|multinomial|kaiming|xavier|(new_)?empty)")
+_RANDOM = re.compile(r"^(rand|normal_?$|uniform|bernoulli|multinomial|kaiming|xavier|(new_)?empty)")
 _TAKES_AXES = {*graph.TRANSPOSES, "flatten", "squeeze", "unsqueeze", "sum", "mean", "softmax", "log_softmax", "movedim"}
 _SPELLINGS = {"float32": "float", "float64": "double", "float16": "half", "int64": "long", "int32": "int"}
 

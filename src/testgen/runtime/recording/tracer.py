@@ -142,9 +142,12 @@ class Tracer:
 
     def before(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         name = getattr(function, "__name__", "")
+        is_gradient = (
+            name == "__get__" and getattr(function.__self__, "__name__", "") == "grad"
+        )  # no copy of its tensor
         if name in ("__get__", "__set__"):
             name = getattr(function.__self__, "__name__", "") + ("=" if name == "__set__" else "")
-        if not self._is_on or name in notes.DESCRIPTIONS:
+        if not self._is_on or name in notes.DESCRIPTIONS or is_gradient:
             self._steps.append(None)
             return
         site = self._site()
@@ -166,6 +169,8 @@ class Tracer:
             self.extracted.update(leaf for _, leaf in itertools.islice(trees.leaves(result), 256))
         if step.name == "numpy" and step.operand:
             self._arrays[id(result)] = result, step.operand
+        if step.name == "grad":
+            return
         target: Any = args[0] if args else kwargs.get("tensor")  # as `torch.nn.init` names it
         if step.name in graph.COPIES and result is target:
             return
