@@ -22,7 +22,7 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-from torch_shapes import Prober, alike, demands, shapes_of
+from torch_shapes import Prober, Shapes, alike, demands, shapes_of
 
 Call = dict[str, Any]
 TABLE = Path(__file__).parents[1] / "src/testgen/oracles/aten_operators.jsonl"
@@ -124,7 +124,7 @@ def rows() -> Iterator[dict[str, Any]]:
 
 
 def in_a_child(function: Any, calls: list[Call]) -> dict[str, Any] | None:
-    """Some kernels check nothing, and crash on the shapes that are tried. Those are left out."""
+    """Some kernels check nothing, and crash on the shapes that are tried. For those, the samples have to do."""
     if not calls or torch.Tag.pointwise in function.tags:
         return row_of(function, calls)
     reader, writer = os.pipe()
@@ -137,10 +137,12 @@ def in_a_child(function: Any, calls: list[Call]) -> dict[str, Any] | None:
     with os.fdopen(reader) as stream:
         text = stream.read()
     os.waitpid(child, 0)
-    return json.loads(text or "null")
+    with suppress(RuntimeError, TypeError):
+        return json.loads(text or json.dumps(row_of(function, calls, probes=False)))
+    return None
 
 
-def row_of(function: Any, calls: list[Call]) -> dict[str, Any] | None:
+def row_of(function: Any, calls: list[Call], *, probes: bool = True) -> dict[str, Any] | None:
     schema = function._schema
     name = schema.name.removeprefix("aten::")
     parameters = [parameter_of(each) for each in schema.arguments]
@@ -158,7 +160,8 @@ def row_of(function: Any, calls: list[Call]) -> dict[str, Any] | None:
     if row["pointwise"]:
         row["conditions"] = alike(tensors)
     if calls:
-        row |= learned(function, parameters, calls, pointwise=row["pointwise"])
+        row |= learned(function, parameters, calls, pointwise=row["pointwise"], probes=probes)
+        row |= indexed(name, parameters)
     for each in parameters if "shift" in name else ():
         if each["kind"] == "Tensor":
             each |= {"dtype": "int32"} | ({"range": _SHIFTS} if each["name"] == "other" else {})
@@ -176,12 +179,15 @@ def parameter_of(argument: Any) -> dict[str, Any]:
     return found | ({"keyword_only": True} if argument.kwarg_only else {})
 
 
-def learned(function: Any, parameters: list[dict[str, Any]], calls: list[Call], *, pointwise: bool) -> dict[str, Any]:
+def learned(
+    function: Any, parameters: list[dict[str, Any]], calls: list[Call], *, pointwise: bool, probes: bool
+) -> dict[str, Any]:
     """From the most general of the calls. The parameters get their ranks, dtypes and values."""
 
     def call(given: Call) -> Any:
         originals = {name_of(each): each.name for each in function._schema.arguments}
-        return function(**{originals[name]: value for name, value in given.items()})
+        with torch.inference_mode():  # as many samples were made in
+            return function(**{originals[name]: value for name, value in given.items()})
 
     def generality(given: Call) -> tuple[Any, ...]:
         shapes = list(shapes_of(given).values())
@@ -190,7 +196,10 @@ def learned(function: Any, parameters: list[dict[str, Any]], calls: list[Call], 
         rank = max(map(len, shapes), default=2)
         usual = int(spatial[1]) + 2 if (spatial := re.search(r"(\d)d", str(function))) else 2
         is_last = all(given.get("dim", -1) in (-1, len(shape) - 1) for shape in shapes[:1])
-        return len(shapes), all(shapes), -options, rank >= usual, 1 not in sizes, is_last, -rank, len(set(sizes))
+        numbers = [given.get(each["name"]) for each in parameters if "default" not in each and each["name"] != "dim"]
+        idle = sum(type(number) in (int, float) and number in (0, 1) for number in numbers)
+        ranking = len(shapes), all(shapes), -options, rank >= usual, 1 not in sizes, is_last, -rank, -idle
+        return *ranking, len(set(sizes)), sum(n for n in numbers if type(n) is int and not shapes)
 
     defaulted = [each for each in parameters if "default" in each and each["kind"] != "Tensor"]
     model = max(calls, key=generality)
@@ -217,7 +226,10 @@ def learned(function: Any, parameters: list[dict[str, Any]], calls: list[Call], 
         return found
     samples = [shapes_of(each) for each in calls]
     equal = [(a, b) for a, b in combinations(shapes, 2) if all(s[a] == s[b] for s in samples if {a, b} <= s.keys())]
-    known = demands(prober, samples) if all(shapes.values()) else None
+    known = None
+    if all(shapes.values()):
+        # A backward kernel trusts its caller, so what it accepts says nothing.
+        known = demands(prober, samples) if probes and "backward" not in str(function) else as_sampled(model, samples)
     if known is None:  # the other arguments fix the sizes
         conditions = [f"{name}.shape == {shape}" for name, shape in shapes.items()]
     else:
@@ -226,6 +238,40 @@ def learned(function: Any, parameters: list[dict[str, Any]], calls: list[Call], 
             each["rank"] = known[0][each["name"]]
     like = [name for name, shape in shapes.items() if isinstance(result, torch.Tensor) and result.shape == shape]
     return found | {"conditions": list(dict.fromkeys(conditions)), "like": "".join(like[:1]), "sampled": True}
+
+
+def as_sampled(model: Call, samples: list[Shapes]) -> tuple[dict[str, int], list[str]] | None:
+    """Sizes that are always equal are tied. None where a list of sizes may tie them in some other way."""
+    shapes = shapes_of(model)
+    if len(set(shapes.values())) > 1 and any(isinstance(value, list | tuple) for value in model.values()):
+        return None
+    alike_ranks = [s for s in samples if all(len(s.get(name, ())) == len(shape) for name, shape in shapes.items())]
+    conditions = [f"{name}.dim() == {len(shape)}" for name, shape in shapes.items()]
+    leads: dict[tuple[int, ...], str] = {}
+    for name, shape in shapes.items():
+        for axis in range(len(shape)):
+            place = f"{name}.shape[{axis}]"
+            lead = leads.setdefault(tuple(sample[name][axis] for sample in alike_ranks), place)
+            conditions += [f"{place} == {lead}"] * (lead != place)
+    return {name: len(shape) for name, shape in shapes.items()}, conditions
+
+
+def indexed(name: str, parameters: list[dict[str, Any]]) -> dict[str, Any]:
+    """For `op(input, dim, index, ...)`. With a square input, the same indices are valid along either axis."""
+    by_name = {each["name"]: each for each in parameters}
+    if not {"input", "dim", "index"} <= by_name.keys() or by_name["index"].get("rank") not in (1, 2):
+        return {}
+    is_list = by_name["index"]["rank"] == 1
+    if name == "scatter" and "src" in by_name:  # the last of two writes to one place may be either
+        return {}
+    by_name["index"]["indexes"] = "distinct_index" if name == "index_copy" else "index"
+    others = [each for each in parameters if each.get("rank") and each["name"] not in ("input", "index")]
+    for each in (by_name["input"], *others):
+        each["rank"] = 2
+    conditions = ["input.dim() == 2", "input.shape[1] == input.shape[0]"]
+    conditions += ["index.dim() == 1"] if is_list else ["index.shape == input.shape"]
+    conditions += ["index.shape[0] == input.shape[0]"] * (is_list and bool(others))
+    return {"conditions": [*conditions, *(f"{each['name']}.shape == input.shape" for each in others)]}
 
 
 def text() -> str:

@@ -169,3 +169,47 @@ def test_an_importable_name(project, tmp_path):
 @pytest.mark.parametrize("name", ["nowhere.f", "lib.op.missing", "lib.frob", "torch.ops.mine.frob", "torch.class"])
 def test_a_name_that_cannot_serve(project, name):
     assert gen(project({}), "--ref", name, "--no-validate").verdict == "refused bad-reference"
+
+
+UNKNOWN = edited(BARE, "x.shape == y.shape", "x.dim() == 9")
+LAYER = "from .op import frob\n\ndef layer(x):\n    return frob(x, x)\n"
+THROUGH_LAYER = "from lib.layers import layer\n\ndef test_layer():\n    layer(1)\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "operator", "command"),
+    [
+        ({"src/lib/layers.py": LAYER, "tests/a b/test_op.py": THROUGH_LAYER}, UNKNOWN, "pytest 'tests/a b/test_op.py'"),
+        ({}, UNKNOWN + "\nif __name__ == '__main__':\n    frob(*load())\n", "src/lib/op.py"),
+        ({"tests/test_op.py": "def test_other():\n    frob = 1\n"}, UNKNOWN, None),
+    ],
+    ids=["wrapper", "script", "none"],
+)
+def test_a_refusal_names_the_test_to_record(project, tmp_path, monkeypatch, files, operator, command):
+    monkeypatch.chdir(tmp_path)
+    (finding,) = gen(project(files, operator), "--no-validate").findings
+    assert (
+        finding["next"].startswith(f"Run `testgen record -- {command}`") if command else "record" not in finding["next"]
+    )
+
+
+def test_an_unverified_result_names_the_test_to_record(project, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = gen(project({"tests/test_op.py": OWN_TEST.replace("torch_frob", "blend")}))
+    assert outcome.status == "unverified" and "`testgen record -- pytest tests/test_op.py`" in outcome.result["gaps"][1]
+
+
+def test_an_operator_that_reads_its_own_arguments(project):
+    opening = 'def frob(*args, **kwargs):\n    x = args[0] if args else kwargs["input"]\n    y = x\n'
+    operator = project(
+        {"src/lib/__init__.py": TABLE.replace("hypot", "abs")}, edited(BARE, "def frob(x, y):\n", opening)
+    )
+    assert found(operator).startswith("torch_abs for aten::abs")
+    assert gen(operator, "--no-validate").result["inputs"][0].startswith("x: (")
+    write(operator.with_name("op.testgen.yaml"), "args:\n  args: {tuple: [{shape: [N]}]}\n")
+    assert gen(operator, "--no-validate").status == "ok"
+
+
+def test_an_overload_that_only_the_dispatcher_has(project):
+    backward = edited(BARE, "x + 2 * y", "x * (1 - y * y)")
+    assert gen(project({"src/lib/__init__.py": TABLE.replace("hypot", "tanh_backward")}, backward)).verdict == "passed"

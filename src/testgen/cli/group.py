@@ -56,7 +56,7 @@ def inspect(paths: tuple[Path, ...], print_spec: bool, **given: Any) -> list[Res
 @click.option("--mode", type=click.Choice(MODES), help="The test's format.")
 @click.option("-o", "--output", type=PATH, help="Where to write it. [default: beside the operator, or in test-root]")
 @flags.choosing
-@click.option("--ref", type=PATH_TEXT, metavar="FILE[:NAME]", help="A plain PyTorch reference to copy into the test.")
+@click.option("--ref", type=PATH_TEXT, metavar="FILE[:NAME]", help="A plain PyTorch reference, or its importable name.")
 @click.option("--device", metavar="NAME", help="The test's DEVICE. [default: cuda, or npu with torch_npu]")
 @click.option("--style", type=click.Choice(STYLES), help="pytorch gives a device-generic TestCase. [default: contract]")
 @click.option("--no-validate", is_flag=True, help="Write the test without running it.")

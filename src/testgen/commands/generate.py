@@ -119,7 +119,12 @@ def _work(
 
 
 def _result_for(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:
-    return target.described_in(_bring_up_to_date(target, progress, runner, slot))
+    result = target.described_in(_bring_up_to_date(target, progress, runner, slot))
+    if result.status not in (Status.REFUSED, Status.UNVERIFIED):
+        return result
+    from testgen.pipeline.settling import with_settling_test
+
+    return with_settling_test(result, target.recipe)
 
 
 def _bring_up_to_date(target: Target, progress: Progress, runner: Runner, slot: int) -> Result:

@@ -41,7 +41,11 @@ class Discovery:
     def _add_star(self) -> None:
         """If the operator does more with `*args` than pass it on, and its reference can take it."""
         signature, reference = self.structure.signature, self._walker.reference
-        if signature.star is None or (reference and signature_of(reference.definition).star is None):
+        if (
+            signature.star is None
+            or signature.unpacked
+            or (reference and signature_of(reference.definition).star is None)
+        ):
             return
         if _takes_apart(signature.function) and not any(
             each.default for each in signature.parameters if not each.keyword_only

@@ -38,6 +38,9 @@ def explore(walker: Walker, base: Shapes) -> VariedOptions:
         given = base.walk.reading.given[parameter.name]
         if given.kind is not ParameterKind.VALUE or given.pinned:
             continue
+        if walker.reference and parameter.name in walker.reference.held:
+            options.unvaried.append(parameter.name)
+            continue
         is_stated = parameter.name in walker.spec.arguments and any(
             parameter.name in c.given for c in walker.spec.cases
         )

@@ -161,7 +161,8 @@ def _stray_member(argument: ScalarArgument, structure: Structure) -> str | None:
 def passing_on(reference: Reference, entry: Definition, parameters: Collection[str]) -> Reference:
     """With the `*args` and the further keywords among these parameters bound too, as far as it can take them."""
     ours, theirs = signature_of(entry), signature_of(reference.definition)
-    binding = dict(reference.binding)
+    gone = set(ours.unpacked).difference(parameters)  # a spec states `*args` as a whole
+    binding = {name: given for name, given in reference.binding.items() if given not in gone}
     for name in parameters:
         if name in ours.names or name in binding.values():
             continue
@@ -176,7 +177,9 @@ def passing_on(reference: Reference, entry: Definition, parameters: Collection[s
 def call_by_name(interpreter: Interpreter, callee: Value, signature: Signature, values: dict[str, Value]) -> Value:
     star = next((each.name for each in signature.parameters if each.starred and each.name in values), None)
     if star is None:
-        return interpreter.call(callee, [], values)
+        places = [name for name in signature.unpacked if name in signature.names and name in values]
+        keywords = {name: value for name, value in values.items() if name not in places}
+        return interpreter.call(callee, [values[name] for name in places], keywords)
     leading = signature.names[: signature.names.index(star)]
     rest = values[star] if isinstance(values[star], tuple | list) else [values[star]]
     keywords = {name: value for name, value in values.items() if name not in (*leading, star)}

@@ -1,8 +1,6 @@
 """Finding an independent reference, and copying it."""
 
 from testgen.oracles.catalogue_search import from_catalogue
-from testgen.oracles.importables import from_name
-from testgen.oracles.project_search import from_project
 from testgen.oracles.reference_source import copy_definitions, copy_reference, needed_by
 from testgen.oracles.user_references import from_file, in_file
 
@@ -11,8 +9,6 @@ __all__ = [
     "copy_reference",
     "from_catalogue",
     "from_file",
-    "from_name",
-    "from_project",
     "in_file",
     "needed_by",
 ]

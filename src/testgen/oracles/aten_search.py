@@ -7,14 +7,14 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from testgen.oracles.binding import is_harmless, is_neutral, plain_name
-from testgen.oracles.registrations import Registration, registrations
+from testgen.oracles.registrations import Registration, registrations, replaces_torch
 from testgen.oracles.self_description import SelfDescription, Slot
 from testgen.oracles.torch_forms import TorchForm, aten_form, forms_named
 from testgen.oracles.torch_search import accepts, reference_to, registered_match
 from testgen.oracles.torch_source import Delivery, TorchCall
-from testgen.source.modules import Definition
 from testgen.source.reference import Reference
 from testgen.source.surroundings import Surroundings
 
@@ -22,19 +22,24 @@ from testgen.source.surroundings import Surroundings
 _INTERNAL = re.compile(r"^_|^native_|_backward|_forward|^slow_|^thnn_")
 
 
-def from_registration(entry: Definition, description: SelfDescription) -> list[Reference]:
-    """One for each overload that it is registered under and fits."""
-    if entry.parent is not None:
-        return []
-    around = Surroundings.of(entry.module.path)
+def from_registration(around: Surroundings, name: str, description: SelfDescription) -> list[Reference]:
+    """One for each overload that the function of this name is registered under, and fits."""
     found = []
-    for registration in registrations(around, entry.name):
+    for registration in registrations(around, name):
         if reference := next(_references(registration, description), None):
             place = os.path.relpath(registration.file, around.folders[-1]).replace(os.sep, "/")
             origin = f"for {registration}, as {place} registers it"
             files = (registration.file,) if registration.file != around.operator else ()
             found.append(replace(reference, origin=origin, files=files))
     return sorted(found, key=lambda reference: reference.is_hint)
+
+
+def from_likeness(around: Surroundings, name: str, description: SelfDescription) -> list[Reference]:
+    """A hint for a function that isn't seen to be registered, but has one of aten's names, among others that are."""
+    stem, overload = (name.removesuffix("_out"), "out") if name.endswith("_out") else (name, "")
+    guesses = [Registration(prefix + stem, overload, around.operator) for prefix in ("", "_", "native_")]
+    found = (each for guess in guesses if replaces_torch(around) for each in _references(guess, description))
+    return [replace(reference, is_hint=True, origin="by its name in aten") for reference in islice(found, 1)]
 
 
 def _references(registration: Registration, description: SelfDescription) -> Iterator[Reference]:
@@ -75,7 +80,9 @@ def _by_schema(form: TorchForm, delivery: Delivery, description: SelfDescription
     is_known = form.pointwise or (form.sampled and not has_labels and not _INTERNAL.search(form.names[0]))
     call = TorchCall(form, tuple(bound), delivery)
     sure = is_known and all(map(is_neutral, left))
-    return replace(reference_to(call, bound | ({"out": out} if out else {}), sure), dtypes=form.dtypes)
+    held = [slot.argument or "" for slot in bound.values()] if form.is_pinned else []
+    reference = reference_to(call, bound | ({"out": out} if out else {}), sure)
+    return replace(reference, dtypes=form.dtypes, held=tuple(held))
 
 
 def _in_order(form: TorchForm, slots: list[Slot]) -> dict[str, Slot] | None:

@@ -11,7 +11,6 @@ from itertools import product
 from testgen.model.case import Scalar
 from testgen.model.words import words
 from testgen.oracles import keywords
-from testgen.oracles.aten_search import from_registration
 from testgen.oracles.binding import fits
 from testgen.oracles.entries import Entry
 from testgen.oracles.names import Match, is_backward, matches
@@ -20,6 +19,7 @@ from testgen.oracles.torch_search import torch_matches
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference
+from testgen.source.surroundings import Surroundings
 
 MAX_VARIANTS = 12
 MAX_HINTS = 8
@@ -48,14 +48,21 @@ def from_catalogue(graph: CallGraph, entry: Definition, spare: Collection[str]) 
     if keywords.departs_from_torch(description):
         return []
     by_name = _by_name(description)
-    registered = from_registration(entry, description)
-    if not registered:
+    around = Surroundings.of(entry.module.path)
+    if entry.parent is not None or not around.registries:
         return by_name
+    from testgen.oracles import aten_search  # most operators have no need of it
+
+    registered = aten_search.from_registration(around, entry.name, description)
+    if not registered:
+        is_known = any(each.overload is not None for each in by_name)
+        return [*by_name, *([] if is_known else aten_search.from_likeness(around, entry.name, description))]
     # What it is registered as says more than its name, unless the two agree: an entry knows its inputs better.
     titles = {"".join(words(each.definition.name)).removeprefix("torch") for each in registered}
     if by_name and not by_name[0].is_hint and "".join(words(description.name)) in titles:
         return [*by_name, *(each for each in registered if by_name[0].overload is None)]
-    return [*registered, *(each for each in by_name if each.overload is None)]
+    others = [each for each in by_name if each.overload is None]
+    return [*registered, *(others if registered[0].is_hint else [each for each in others if not each.is_hint])]
 
 
 def _by_name(description: SelfDescription) -> list[Reference]:

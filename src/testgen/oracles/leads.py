@@ -23,6 +23,7 @@ _VOUCHES = re.compile(
     r"|agrees? with|as in|(implementation|version) of|(checked|tested|compared) (against|with))\b"
 )
 _NAME = re.compile(r"(?:([\w./-]+\.py)::?)?([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)")
+_PLAINLY_LABELLED = {"ref", "reference", "naive", "golden"}  # unlike `torch` or `native`, which helpers have too
 _HARNESS = {"test", "tests", "bench", "benchmark", "check", "assert", "verify", "compare", "make", "fixture", "to"}
 
 
@@ -72,7 +73,7 @@ def _cited(around: Surroundings, description: SelfDescription, locator: Locator,
         vouches = bool(_VOUCHES.search(clause))
         for file, text in () if NEGATED.search(clause.lower()) else _NAME.findall(clause):
             parts = tuple(text.split("."))
-            is_labelled = bool(REFERENCE_WORDS.intersection(words(f"{file} {text}")))
+            is_labelled = bool(_PLAINLY_LABELLED.intersection(words(f"{file} {text}")))
             # A plain word of the sentence may happen to be a function's name too.
             if not (vouches or is_labelled) or not (file or re.search(r"[._]|.[A-Z]", text) or f"`{text}" in clause):
                 continue
@@ -132,5 +133,5 @@ class _Subjects:
             return (Closeness.SAME if is_sure else Closeness.NEAR) if is_labelled else None
         closeness = self._closeness(name)
         if is_labelled or path == test:
-            return closeness or (Closeness.NEAR if is_labelled and not depth else None)
+            return closeness or (Closeness.NEAR if _PLAINLY_LABELLED & {*words(name)} and not depth else None)
         return None

@@ -45,8 +45,6 @@ def from_project(
 
     `ranks` gives those of the operator's tensors, as far as they are known.
     """
-    if entry.parent is not None:
-        return [], []
     around = Surroundings.of(entry.module.path)
     description = self_description(graph, entry, spare)
     found: list[list[Reference]] = []

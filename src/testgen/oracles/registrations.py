@@ -1,19 +1,16 @@
 """The names of torch's own operators that a function is registered under."""
 
 import ast
-import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from testgen.source.outlines import Dotted, Locator, Outline, dotted_name
+from testgen.source.outlines import Dotted, Locator, Outline, dotted_name, outline_of
 from testgen.source.surroundings import Surroundings
 
 _OPERATOR = re.compile(r"(aten::)?(\w+)(?:\.(\w+))?", re.ASCII)
-_REGISTRY = re.compile(r"_*(regist\w*|\w*_regist\w*|library|dispatch|overrides?|patch\w*)\.py")
 # These give torch a formula or shapes, and no kernel.
 _NOT_A_KERNEL = re.compile(r"(?i)fake|meta|abstract|autograd|vmap|flop|shard")
 
@@ -31,22 +28,18 @@ class Registration:
 def registrations(around: Surroundings, name: str) -> list[Registration]:
     """Of the function of this name in the operator's file. That file and the packages around it are searched."""
     locator = Locator(around.import_roots)
-    files = [around.operator]
-    for folder in dict.fromkeys([around.operator.parent, *around.packages]):
-        files += [folder / "__init__.py", *around.files_named(folder, _REGISTRY)]
     found = []
-    for file in dict.fromkeys(files):
-        for function, operator, overload in _registered(locator.outline(file)) if _speaks_of_aten(file) else ():
+    for file in around.registries:
+        for function, operator, overload in _registered(locator.outline(file)):
             is_renamed = any(parts[-1:] == (name,) for parts, _ in locator.outline(file).imports.get(function[0], ()))
             if (function[-1] == name or is_renamed) and locator.origin(file, function) == (around.operator, name):
                 found.append(Registration(operator, "" if overload == "default" else overload, file))
     return list(dict.fromkeys(found))
 
 
-def _speaks_of_aten(file: Path) -> bool:
-    with suppress(OSError):
-        return os.path.isfile(file) and bool(re.search(rb"\baten\b", file.read_bytes()))
-    return False
+def replaces_torch(around: Surroundings) -> bool:
+    """The project registers some of its functions as torch's own."""
+    return any(_registered(outline_of(file)) for file in around.registries)
 
 
 @lru_cache(maxsize=16)

@@ -24,6 +24,7 @@ class TorchFormal:
     rank: int | None = None
     dtype: str | None = None
     range: tuple[float, float] | None = None
+    indexes: str | None = None  # the kind of indices that it holds, into the first axis of `input`
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class TorchForm:
     sampled: bool = False  # the ranks, values and conditions come from valid calls
     like: str = ""  # the parameter whose shape the result has
     dtypes: tuple[str, ...] = ()  # the only ones in which it can judge
+
+    @property
+    def is_pinned(self) -> bool:
+        """It is known to be valid only at one sample's sizes."""
+        return any(".shape == (" in condition for condition in self.conditions)
 
     @property
     def tensors(self) -> list[TorchFormal]:

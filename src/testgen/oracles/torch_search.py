@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import libcst as cst
 
 from testgen.model.case import Scalar
+from testgen.model.contract import Values
 from testgen.model.words import words
 from testgen.oracles import keywords
 from testgen.oracles.binding import is_called, is_harmless, is_neutral, is_plain_operand, plain_name, strings_of
@@ -124,6 +125,9 @@ def reference_to(call: TorchCall, bound: dict[str, Slot], sure: bool) -> Referen
     binding = {name: slot.argument or "" for name, slot in bound.items()}
     operands = [formal for formal in call.formals if formal.kind == "Tensor" and formal.values != (None,)]
     tensors = {binding[f.name]: TensorSample(2 if f.rank is None else f.rank, f.dtype, f.range) for f in operands}
+    for formal in (formal for formal in operands if formal.indexes):
+        name = binding[formal.name]
+        tensors[name] = replace(tensors[name], values=Values(formal.indexes or ""), limit=((binding["input"], 0),))
     if call.delivery is Delivery.INTO_OUT:
         first = tensors[binding[form.like or call.first]]
         dtype = first.dtype if form.results[0] == "same" else form.results[0]

@@ -14,6 +14,7 @@ from testgen.pipeline.subject import Subject
 from testgen.project.options import is_importable, split_reference
 from testgen.source.graph import CallGraph
 from testgen.source.reference import Reference
+from testgen.source.surroundings import Surroundings
 
 
 def find_references(subject: Subject, option: str | None) -> tuple[list[Reference], list[str]]:
@@ -31,7 +32,7 @@ def find_references(subject: Subject, option: str | None) -> tuple[list[Referenc
         return [reference], list(reasons)
     variants = oracles.from_catalogue(subject.graph, subject.entry, spare)
     known = [each for group in by_source(variants) for each in _least_demanding(subject, _as_read(subject, group))]
-    own, unused = oracles.from_project(subject.graph, subject.entry, spare, partial(_ranks, subject))
+    own, unused = _in_project(subject, spare)
     return _in_order(subject, own, known), [*reasons, *unused]
 
 
@@ -43,6 +44,16 @@ def by_source(references: Sequence[Reference]) -> list[list[Reference]]:
 def _source_of(reference: Reference) -> tuple[str, bool]:
     """The project's matches and its hints are apart, as are the registered and the named in the catalogue."""
     return reference.kind, reference.is_hint if reference.kind == "project" else bool(reference.origin)
+
+
+def _in_project(subject: Subject, spare: list[str]) -> tuple[list[Reference], list[str]]:
+    entry, around = subject.entry, Surroundings.of(subject.path)
+    is_documented = entry.module.tree.get_docstring() or any(each.docstring for each in subject.graph.reached(entry))
+    if entry.parent is not None or not (is_documented or around.reference_files or around.has_tests):
+        return [], []
+    from testgen.oracles.project_search import from_project  # slow to import, and a lone file has no need of it
+
+    return from_project(subject.graph, entry, spare, partial(_ranks, subject))
 
 
 def _ranks(subject: Subject) -> dict[str, int]:
@@ -125,7 +136,9 @@ def _least_demanding(subject: Subject, variants: list[Reference]) -> list[Refere
 
 def _named(subject: Subject, text: str, folder: Path, spare: list[str]) -> Reference:
     if is_importable(text, folder):
-        return oracles.from_name(text, folder, subject.graph, subject.entry, spare)
+        from testgen.oracles.importables import from_name
+
+        return from_name(text, folder, subject.graph, subject.entry, spare)
     file, name = split_reference(text, folder)
     module = subject.graph.module.project.load(file)
     graph = subject.graph if module is subject.graph.module else CallGraph(module)

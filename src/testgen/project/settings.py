@@ -38,7 +38,7 @@ _PER_PATH: Keys = {
     "api": (_is_text, "a name"),
     "all-apis": _SWITCH,
     "spec": (_is_text, "a path"),
-    "ref": (_is_text, "FILE, FILE:NAME or none"),
+    "ref": (_is_text, "FILE, FILE:NAME, an importable name or none"),
     "init-inputs": _SWITCH,
     "device": (_is_text, "a device's name"),
     "device-module": (_is_text, "a module's name"),

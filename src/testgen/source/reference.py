@@ -34,6 +34,7 @@ class Reference:
     # Both by the operator's parameters.
     tensors: dict[str, TensorSample] = field(default_factory=dict)
     values: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)  # valid ones; a required one gets the first
+    held: tuple[str, ...] = ()  # options that must keep their value, since the shapes suit no other
     origin: str = ""  # where it came from, if its definition's place doesn't say: it completes "NAME ..."
     files: tuple[Path, ...] = ()  # what it rests on, where no option names them
 

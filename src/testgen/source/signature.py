@@ -1,5 +1,6 @@
 """The parameters that a caller of a function, a module or an `.apply` alias sees."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -26,6 +27,7 @@ class Signature:
     parameters: tuple[Parameter, ...]  # with `*args` only if there is no other way to pass an argument by position
     star: Parameter | None = None
     takes_keywords: bool = False
+    unpacked: tuple[str, ...] = ()  # the parameters that stand for `args[0]` and so on
 
     @property
     def names(self) -> list[str]:
@@ -35,6 +37,7 @@ class Signature:
         """With `*args` if it is among these names, and with those of them that would go to `**kwargs`."""
         parameters = list(self.parameters)
         if self.star and self.star.name in names and self.star not in parameters:
+            parameters = [each for each in parameters if each.name not in self.unpacked]
             leading = [replace(each, positional_only=True) for each in parameters if not each.keyword_only]
             parameters = [*leading, self.star, *parameters[len(leading) :]]
         if self.takes_keywords:
@@ -73,8 +76,21 @@ def signature_of(definition: Definition, hops: int = 0) -> Signature:
         annotation = syntax.code(rest.annotation.annotation) if rest.annotation else ""
         star = Parameter(rest.name.value, annotation, None, positional_only=True, starred=True)
         if all(parameter.keyword_only for parameter in parameters):
+            if declared.star_kwarg and (places := _unpacked(function, star.name, declared.star_kwarg.name.value)):
+                return Signature(function, (*places, *parameters), star, True, tuple(each.name for each in places))
             parameters.insert(0, star)
     return Signature(function, tuple(parameters), star, declared.star_kwarg is not None)
+
+
+def _unpacked(function: Definition, args: str, kwargs: str) -> list[Parameter]:
+    """Of a function that reads its own arguments, as in `x = args[0] if args else kwargs["input"]`."""
+    text = syntax.code(function.node)
+    if not re.search(rf"\b{kwargs}(\.get\(|\[)", text):
+        return []
+    names = {int(place): name for name, place in re.findall(rf"\b(\w+) = {args}\[(\d)\]", text)}
+    if sorted(names) != list(range(len(set(names.values())))):
+        return []
+    return [Parameter(names[n], "", cst.Name("None") if n else None, positional_only=True) for n in sorted(names)]
 
 
 def _through_alias(alias: Definition, value: cst.BaseExpression, hops: int) -> Signature:

@@ -12,6 +12,7 @@ from testgen.model.words import REFERENCE_WORDS, words
 _ROOT_MARKS = (".git", "pyproject.toml", "setup.py", "setup.cfg")
 _TEST_FOLDERS = ("tests", "test")
 _TEST_NAME = re.compile(r"test_.*\.py|.*_tests?\.py|tests?\.py")
+_REGISTRY = re.compile(r"_*(init__|regist\w*|\w*_regist\w*|library|dispatch|overrides?|patch\w*)\.py")
 _OUR_TEST = b"# test-mode:"
 _MAX_TESTS = 5000
 _MAX_BYTES = 512 * 1024
@@ -51,16 +52,29 @@ class Surroundings:
     @property
     def reference_files(self) -> list[Path]:
         """Beside the operator: `naive.py`, `torch_ref.py`, or for `op.py` also `op_reference.py`."""
-        own = set(words(self.operator.stem))
         named = _reference_names(self.operator.parent)
+        own = set(words(self.operator.stem)) if named else None
         return [
             self.operator.with_name(name)
             for name, rest in named
             if (not rest or rest == own) and name != self.operator.name
         ]
 
-    def files_named(self, folder: Path, pattern: re.Pattern[str]) -> list[Path]:
-        return [folder / name for name in _matching(folder, pattern)]
+    @property
+    def has_tests(self) -> bool:
+        return any(self._tests())
+
+    def _tests(self) -> list[tuple[Path, set[str], bytes]]:
+        ends = self.operator.parent, self.folders[-1]
+        return [test for folder in self.folders for test in _tests_in(folder, with_loose=folder in ends)]
+
+    @cached_property
+    def registries(self) -> list[Path]:
+        """Files that speak of aten, among the operator's own and those that could register it."""
+        files = [self.operator]
+        for folder in dict.fromkeys([self.operator.parent, *self.packages]):
+            files += [folder / name for name in _registry_names(folder)]
+        return [file for file in dict.fromkeys(files) if _speaks_of_aten(file)]
 
     def tests_mentioning(self, names: set[str]) -> list[Path]:
         """The project's own tests that have one of the names, or are named after the operator. The likeliest first."""
@@ -69,18 +83,17 @@ class Surroundings:
         mention = re.compile(b"|".join(rb"\b" + re.escape(name.encode()) + rb"\b" for name in names))
         encoded = [name.encode() for name in names]
         scored = []
-        for place in self.folders:
-            for path, about, text in _tests_in(place, place == self.operator.parent or place == self.folders[-1]):
-                is_named = about in (own, folder) or any(about == set(words(name)) for name in names)
-                if is_named or (any(name in text for name in encoded) and mention.search(text)):
-                    scored.append((not is_named, -len(about & (own | folder)), len(about), path))
+        titles = [own, folder, *(set(words(name)) for name in names)]
+        for path, about, text in self._tests():
+            if (is_named := about in titles) or (any(name in text for name in encoded) and mention.search(text)):
+                scored.append((not is_named, about != own, -len(about & (own | folder)), len(about), path))
         return [path for *_, path in sorted(scored) if path != self.operator][:_MAX_READ]
 
 
 def forget_listings() -> None:
     """A batch lists each folder once. The next command in the same process must look again."""
     _reference_names.cache_clear()
-    _matching.cache_clear()
+    _registry_names.cache_clear()
     _tests_in.cache_clear()
 
 
@@ -91,8 +104,14 @@ def _listed(folder: Path) -> list[str]:
 
 
 @cache
-def _matching(folder: Path, pattern: re.Pattern[str]) -> list[str]:
-    return list(filter(pattern.fullmatch, _listed(folder)))
+def _registry_names(folder: Path) -> list[str]:
+    return list(filter(_REGISTRY.fullmatch, _listed(folder)))
+
+
+def _speaks_of_aten(file: Path) -> bool:
+    with suppress(OSError):
+        return os.path.isfile(file) and bool(re.search(rb"\baten\b", file.read_bytes()))
+    return False
 
 
 @cache
@@ -104,7 +123,7 @@ def _reference_names(folder: Path) -> list[tuple[str, set[str]]]:
 
 
 @cache
-def _tests_in(folder: Path, with_loose: bool) -> list[tuple[Path, set[str], bytes]]:
+def _tests_in(folder: Path, *, with_loose: bool) -> list[tuple[Path, set[str], bytes]]:
     """Those under its folder of tests, with the words of their names and their text. testgen's own are left out."""
     paths = [folder / name for name in _listed(folder)] if with_loose else []
     for name in _TEST_FOLDERS:

@@ -198,8 +198,14 @@ class Interpreter(Evaluator):
         return outcome.value if outcome else None
 
     def _run_block(self, block: cst.BaseSuite, frame: TracedFrame) -> Exit | None:
-        for statement in syntax.statements(block):
+        statements = list(syntax.statements(block))
+        for statement in statements:
             self.trace.place = frame.scope, statement
+            if isinstance(statement, cst.If) and statement in statements[-2:-1] and _else_fails(*statements[-2:]):
+                condition = operators.truth(self.evaluate(_without_constants(statement.test), frame))
+                if isinstance(condition, Sym):  # follow the inputs that the predicate holds for
+                    self.trace.demand(condition)
+                    return self._run_block(statement.body, frame)
             if outcome := self._run_or_skip(statement, frame):
                 return outcome
         return None
@@ -401,3 +407,16 @@ class Interpreter(Evaluator):
         if kinds.is_module_class(definition):
             return self.call(definition, init_arguments, {})
         return self.value_of(definition)
+
+
+def _else_fails(branch: cst.CSTNode, last: cst.CSTNode) -> bool:
+    """`if fits: continue` and then `return False`, which end the loop of a predicate on all axes."""
+    skips = isinstance(branch, cst.If) and not branch.orelse and syntax.code(branch.body) == "continue"
+    return skips and isinstance(last, cst.Return) and syntax.code(last) == "return False"
+
+
+def _without_constants(test: cst.BaseExpression) -> cst.BaseExpression:
+    """Of `a == 1 or a == b`, the side that leaves the size free."""
+    if not (isinstance(test, cst.BooleanOperation) and isinstance(test.operator, cst.Or)):
+        return test
+    return test.right if syntax.code(test.left).endswith("== 1") else test
