@@ -13,6 +13,7 @@ from testgen.model.contract import Values
 from testgen.source.modules import Definition, Module
 from testgen.source.reference import TensorSample
 
+_BREAKS = re.compile(r"([\W_])")
 FOLDER = Path(__file__).with_name("catalogue")
 _Function = TypeVar("_Function")
 
@@ -96,7 +97,7 @@ class Entry:
             lines[node.lineno - 1 : node.end_lineno] = self.file.lines[node.lineno - 1 : node.end_lineno]
         old, new = self.renamed
         own = slice(self.node.lineno - 1, self.node.end_lineno)
-        lines[own] = [re.sub(_word(old), new, line) for line in lines[own]]
+        lines[own] = [_with_word(line, old, new) for line in lines[own]]
         return "\n".join(lines).rstrip() + "\n"
 
     @cached_property
@@ -140,8 +141,8 @@ class _CatalogueFile:
         for new, *others in (member.split(":") for member in (word, *like)):
             name = node.name.removesuffix(word) + new
             # A family shares the aliases that contain its word; the others belong to its first member alone.
-            family = [pattern for pattern in patterns if new == word or re.search(_word(word), pattern)]
-            shared = [re.sub(_word(word), each, pattern) for pattern in family for each in (new, *others)]
+            family = [pattern for pattern in patterns if new == word or word in _BREAKS.split(pattern)]
+            shared = [_with_word(pattern, word, each) for pattern in family for each in (new, *others)]
             own = [name.removesuffix(new) + other for other in (new, *others)]
             aliases = tuple(dict.fromkeys(alias for pattern in (*own, *shared) for alias in _expanded(pattern)))
             yield Entry(name, aliases, options, needs, says, dtypes, hint, swap, tensors, self, node, (word, new))
@@ -155,8 +156,9 @@ def _sample(rank: int | None, values: str | tuple[float, float] | None) -> Tenso
     return TensorSample(rank, "int32" if limit else None, values=Values(kind), limit=limit)
 
 
-def _word(word: str) -> str:
-    return rf"(?<![^\W_]){word}(?![^\W_])"
+def _with_word(text: str, old: str, new: str) -> str:
+    """With one pattern for all words: compiling one for each is slow."""
+    return "".join(new if part == old else part for part in _BREAKS.split(text))
 
 
 def _expanded(pattern: str) -> list[str]:
