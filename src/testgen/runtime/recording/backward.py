@@ -7,22 +7,21 @@ from typing import Any
 import torch
 
 
-def install(runs: Callable[[Callable[[], int]], bool]) -> None:
-    """`runs` is given a way to ask for the largest tensor's size. Where it says no, every gradient is zero."""
+def install(runs: Callable[[], bool]) -> None:
+    """Where `runs` says no, every gradient is zero."""
     engine = torch.autograd._engine_run_backward  # type: ignore[attr-defined]
 
     @functools.wraps(engine)
     def run(outputs: Any, gradients: Any, retain: bool, create: bool, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if runs():
+            return engine(outputs, gradients, retain, create, inputs, *args, **kwargs)
         with torch._C.DisableTorchFunction():
             leaves = [each for each in inputs if isinstance(each, torch.Tensor)] or list(_leaves(outputs))
-            is_run = runs(lambda: max((leaf.numel() for leaf in leaves), default=0))
-            if not is_run and not kwargs.get("accumulate_grad"):
+            if not kwargs.get("accumulate_grad"):
                 return tuple(map(torch.zeros_like, leaves))
-            if not is_run:
-                for leaf in leaves:
-                    leaf.grad = torch.zeros_like(leaf)
-                return ()
-        return engine(outputs, gradients, retain, create, inputs, *args, **kwargs)
+            for leaf in leaves:
+                leaf.grad = torch.zeros_like(leaf)
+        return ()
 
     torch.autograd._engine_run_backward = run  # type: ignore[attr-defined, assignment]
 

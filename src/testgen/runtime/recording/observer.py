@@ -1,11 +1,13 @@
 """Notes the calls of entrypoints in each test, and leaves out the work that would take too long."""
 
 import itertools
+import math
 import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,7 @@ from testgen.runtime.suites.observer import Observer
 from testgen.runtime.watch.interception import TorchFunction
 from testgen.runtime.watch.observation import Observation
 
-LARGEST = 1 << 16  # elements in a tensor of a launch that is emulated
+_LARGEST = 1 << 16  # elements in a tensor, in a test whose launches are emulated
 _EMULATING = 8.0  # seconds that a file's tests with launches may take, before the rest have theirs left out
 _MOST_CALLS = 8  # of one entrypoint in one test
 _FAR = 0.1  # of the expected values' size: two tensors that differ by more aren't meant to be equal
@@ -52,6 +54,7 @@ class CallObserver(Observer):
         self._spent: Counter[str] = Counter()
         self._test = os.environ.get(_TEST) or os.path.abspath(sys.argv[0])
         self._is_under_pytest = False
+        self._saving = ExitStack()
         self._reset()
         backward.install(self._runs_backward)
         self.tracer.start()
@@ -75,11 +78,13 @@ class CallObserver(Observer):
         self._implied: list[_Claim] = []
         self._started = time.process_time()
         self.watch.skips_launches = False
+        self._saving.close()
 
     def start_test(self, test: str) -> None:
         self._reset()
         self._test = os.environ[_TEST] = test
-        self.watch.skips_launches = not self.backend.native and self._spent[test.partition("::")[0]] > _EMULATING
+        if self._spent[test.partition("::")[0]] > _EMULATING:
+            self._cut_short()
         seed_everything()  # so that a test with no seed of its own gives the same recording again
         self.tracer.start()
 
@@ -90,7 +95,7 @@ class CallObserver(Observer):
 
     @property
     def is_cut_short(self) -> bool:
-        return self.watch.skips_launches and self._has_launched
+        return self.watch.skips_launches and (self._has_launched or self._has_backward)
 
     def end(self) -> None:
         super().end()
@@ -100,6 +105,7 @@ class CallObserver(Observer):
         with torch._C.DisableTorchFunction():
             self._conclude()
         self.tracer.stop()
+        self._saving.close()
         self._calls = {}
 
     def excuse(self) -> str | None:
@@ -131,8 +137,8 @@ class CallObserver(Observer):
             if activation not in self._calls:
                 self._note(activation)
         self._has_launched = True
-        if not self.backend.native and any(tensor.numel() > LARGEST for tensor in tensors):
-            self.watch.skips_launches = True
+        if any(tensor.numel() > _LARGEST for tensor in tensors):
+            self._cut_short()
         self.tracer.launching(tensors, is_left_out=self.watch.skips_launches)
 
     def found(self, finding: object) -> None:
@@ -149,11 +155,15 @@ class CallObserver(Observer):
         super().raised(error)
         self.tracer.raised()
 
-    def _runs_backward(self, largest: Callable[[], int]) -> bool:
+    def _runs_backward(self) -> bool:
         self._has_backward = True
-        if not self.backend.native and largest() > LARGEST:
-            self.watch.skips_launches = True
         return not self.watch.skips_launches
+
+    def _cut_short(self) -> None:
+        """No launch or backward pass runs from here on, so autograd needn't keep a long loop's every tensor."""
+        if not self.backend.native and not self.watch.skips_launches:
+            self.watch.skips_launches = True
+            self._saving.enter_context(torch.autograd.graph.saved_tensors_hooks(lambda _: None, _lost))
 
     # What the tracer tells of.
 
@@ -175,6 +185,8 @@ class CallObserver(Observer):
                 suite.record(self._folder, "call", entry.noted(is_valid=False))
 
     def stepping(self, step: TorchStep, args: tuple[Any, ...]) -> None:
+        if any(math.prod(use.shape) > _LARGEST for use in uses_in(step.args)):
+            self._cut_short()
         if step.name in ("backward", "grad") and (root := next(uses_in(step.args), None)):
             self._twins += [(root, other) for other in self._roots if other.shape == root.shape][-1:]
             self._roots.append(root)
@@ -228,6 +240,10 @@ class CallObserver(Observer):
         self._seen[name, outline] += 1
         self._seen[name] += self._seen[name, outline] == 1
         return self._seen[name, outline] <= 2 and self._seen[name] <= _MOST_CALLS
+
+
+def _lost(_: object) -> torch.Tensor:
+    raise RuntimeError("testgen record keeps no tensors for a backward pass that it leaves out")
 
 
 def _is_test_code(activation: Activation) -> bool:
