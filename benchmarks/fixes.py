@@ -1,6 +1,6 @@
 """Generate a test, with no spec, for an operator before and after a real commit that fixed it.
 
-Usage: python benchmarks/fixes.py CLONES RESULTS [--only TEXT] [--budget SECONDS] [--path REPOSITORY=FOLDER]...
+Usage: python benchmarks/fixes.py CLONES RESULTS [--record] [--only TEXT] [--budget SECONDS] [--path REPOSITORY=FOLDER]...
 
 CLONES holds a git clone of each repository in fixes.tsv, under its name. Nothing is fetched. Each result is kept in
 RESULTS, so a run that is cut short goes on where it stopped. A fix is caught if its parent gets a finding that the fix
@@ -8,9 +8,11 @@ doesn't. That finding is printed: read it against the bug.
 """
 
 import argparse
+import contextlib
 import csv
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -24,7 +26,42 @@ PACKAGES: dict[str, tuple[str, dict[str, str]]] = {
     "flash-linear-attention": ("fla", {}),
     "FlagGems": ("src/flag_gems", {"GEMS_VENDOR": "nvidia"}),
 }
+# The files of two libraries from m to z are kept aside, to measure on what testgen was never developed against.
+TESTS = {"flash-linear-attention": r"test_[a-l].*", "FlagGems": r"test_[a-l].*"}
 Result = dict[str, Any]
+
+
+def export(clone: Path, revision: str, parts: list[str], folder: str) -> None:
+    archive = subprocess.check_output(["git", "-C", clone, "archive", revision, *parts])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+
+
+def tests_of(fix: dict[str, str], clone: Path) -> list[str]:
+    """The parent's test file that names the operator most, and then the files that it may need."""
+    parent, name = fix["commit"] + "^", fix["api"].partition(".")[0]
+    listed = subprocess.check_output(["git", "-C", clone, "ls-tree", "-r", "--name-only", parent], text=True).split()
+    files = [file for file in listed if re.fullmatch(r"tests?/.*\.py", file)]
+    pattern = TESTS.get(clone.name, r"test_.*")
+    tests = [file for file in files if re.fullmatch(pattern, Path(file).name)]
+    search = [
+        "git",
+        "-C",
+        str(clone),
+        "grep",
+        "-c",
+        "-w",
+        "-e",
+        name,
+        "-e",
+        Path(fix["file"]).stem,
+        parent,
+        "--",
+        *tests,
+    ]
+    counts = [line.rsplit(":", 2)[1:] for line in subprocess.run(search, capture_output=True, text=True).stdout.split()]
+    stem = Path(fix["file"]).stem
+    ranked = sorted(counts, key=lambda pair: (Path(pair[0]).stem != f"test_{stem}", -int(pair[1])))
+    return [file for file, _ in ranked[:1]] + [file for file in files if not Path(file).name.startswith("test_")]
 
 
 def measure(fix: dict[str, str], revision: str, options: argparse.Namespace) -> Result:
@@ -33,17 +70,35 @@ def measure(fix: dict[str, str], revision: str, options: argparse.Namespace) -> 
     if not kept.exists():
         package, variables = PACKAGES[name]
         extra = [folder for owner, _, folder in (path.partition("=") for path in options.path) if owner == name]
-        with tempfile.TemporaryDirectory() as folder:
-            export = ["archive", f"--prefix={package}/", f"{revision}:{package}"]
-            archive = subprocess.check_output(["git", "-C", options.clones / name, *export])
-            subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            export(options.clones / name, revision, [package], folder)
             paths = [os.environ.get("PYTHONPATH"), str(Path(folder, package).parent), *extra]
             environment = variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+            if options.record:
+                record(fix, options, environment)
             flags = ["--api", fix["api"], "--mode", "standalone", "--budget", options.budget]
-            (result,) = testgen("gen", Path(folder, fix["file"]), *flags, environment=environment)
+            (result,) = testgen("gen", fix["file"], *flags, environment=environment)
             kept.write_text(json.dumps(result, indent=1).replace(f"{folder}/", ""))
     loaded: Result = json.loads(kept.read_text())
     return loaded
+
+
+def record(fix: dict[str, str], options: argparse.Namespace, environment: dict[str, str]) -> None:
+    """In the current folder. The parent is measured first, and the fix gets the same tests and the same recording."""
+    clone = options.clones / fix["repo"].partition("/")[2]
+    tests = tests_of(fix, clone)
+    recording = Path(fix["file"]).with_suffix(".calls.json")
+    kept = options.results / f"{fix['commit']}-{recording.name}"
+    if not tests or not Path(tests[0]).name.startswith("test_"):
+        return
+    export(clone, fix["commit"] + "^", tests, ".")
+    if not kept.exists():
+        # FlagGems keeps many operators' tests in one file.
+        chosen = ["-k", fix["api"]] if clone.name == "FlagGems" else []
+        testgen("record", "--timeout", "20", "--", "pytest", "-q", tests[0], *chosen, environment=environment)
+        kept.write_text(recording.read_text() if recording.exists() else "")
+    if text := kept.read_text():
+        recording.write_text(text)
 
 
 def mended(before: Result, after: Result) -> list[Result]:
@@ -57,11 +112,12 @@ def mended(before: Result, after: Result) -> list[Result]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("clones", type=Path)
-    parser.add_argument("results", type=Path)
+    parser.add_argument("clones", type=lambda text: Path(text).resolve())
+    parser.add_argument("results", type=lambda text: Path(text).resolve())
     parser.add_argument("--only", default="", help="only the rows that hold this text")
     parser.add_argument("--path", action="append", default=[], help="a folder for one repository's PYTHONPATH")
     parser.add_argument("--budget", default="120", help="seconds for each operator")
+    parser.add_argument("--record", action="store_true", help="first record the parent's own test of the operator")
     options = parser.parse_args()
     options.results.mkdir(parents=True, exist_ok=True)
     with Path(__file__).with_suffix(".tsv").open(newline="") as table:
@@ -69,11 +125,13 @@ def main() -> None:
     fixes = [fix for fix in rows if options.only in "\t".join(fix.values())]
     caught = 0
     for fix in fixes:
-        before, after = (measure(fix, revision, options) for revision in (fix["commit"] + "^", fix["commit"]))
+        before = measure(fix, fix["commit"] + "^", options)
+        is_flagged = any(finding.get("severity") for finding in before["findings"] + before["notices"])
+        after = measure(fix, fix["commit"], options) if is_flagged else before
         findings = mended(before, after)
         caught += bool(findings)
         print(f"{'caught' if findings else 'missed'}  {fix['commit'][:8]} {fix['file']}: {fix['bug']}")
-        print(f"        before: {summary(before)}; after: {summary(after)}")
+        print(f"        before: {summary(before)}; after: {summary(after) if is_flagged else 'not needed'}")
         for finding in findings:
             print(f"        {finding['code']}, case {finding['case_id']}: {finding['message'][:200]}", flush=True)
     print(f"{caught} of {len(fixes)} fixes caught")

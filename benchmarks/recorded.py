@@ -117,7 +117,9 @@ def main() -> None:
             *(["--api", api] if api else []),
         ]
         output = ["--force", "-o", options.results / f"test_{name_of(*operator)}.py"]
-        return kept(options.results / f"{name_of(*operator)}.json", "gen", file, *flags, *output)[0]
+        result = kept(options.results / f"{name_of(*operator)}.json", "gen", file, *flags, *output)[0]
+        is_tie = any(finding["code"] == "ambiguous-entrypoint" for finding in result["findings"])
+        return generate((file, result["candidates"][0])) if is_tie else result
 
     statuses, values = Counter[str](), Counter[str]()
     with ThreadPoolExecutor(options.jobs) as pool:

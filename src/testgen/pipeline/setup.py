@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from testgen.model.findings import Code, FindingError
 from testgen.model.header import parse_header
 from testgen.model.plan import Plan
+from testgen.oracles.registrations import registrations
 from testgen.pipeline.inferred_inputs import InferredInputs
 from testgen.pipeline.inputs import InputSource
 from testgen.pipeline.problem_inputs import problem_file, problem_inputs
-from testgen.pipeline.references import find_references
+from testgen.pipeline.references import find_references, workable_contract
 from testgen.pipeline.subject import Subject
 from testgen.project.recipe import Recipe
 from testgen.source.reference import Reference
+from testgen.source.surroundings import Surroundings
 from testgen.testfile.loader import load
 
 _NO_PLAN = Plan(())
@@ -52,9 +54,22 @@ def prepare(subject: Subject, recipe: Recipe) -> Setup:
     """Executes nothing."""
     if recipe.device is not None and not re.fullmatch(r"[a-z]\w*(:\d+)?", recipe.device, re.ASCII):
         raise FindingError(Code.USAGE, f"{recipe.device!r} isn't a device name, such as cuda, cuda:1 or npu")
+    subject = _without_needless_calls(subject, recipe)
     references, gaps = find_references(subject, recipe.ref)
     inputs: InputSource = InferredInputs(subject, recipe.dtypes)
     if not subject.teaching and (file := problem_file(subject, references)):
         references = [reference for reference in references if not reference.is_tried]
         inputs = problem_inputs(subject, recipe, file, next(iter(references), None))
     return Setup(subject, recipe, tuple(references), inputs, (*subject.gaps, *gaps))
+
+
+def _without_needless_calls(subject: Subject, recipe: Recipe) -> Subject:
+    """An operator that is registered as one of torch's has to take all that torch's does, and not just its tests' inputs."""
+    if subject.teaching is None or recipe.ref or subject.spec.reference:
+        return subject
+    if not registrations(Surroundings.of(subject.path), subject.entry.name):
+        return subject
+    alone = replace(subject, teaching=None)
+    match = next(iter(find_references(alone, None)[0]), None)
+    read = workable_contract(alone, match) if match and not match.is_hint else None
+    return alone if read and not read.guessed else subject

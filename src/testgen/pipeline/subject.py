@@ -12,6 +12,7 @@ from testgen.pipeline.recorded_contract import recorded_contract
 from testgen.pipeline.results import Refusal
 from testgen.pipeline.teaching import Teaching, teaching_of
 from testgen.project.recipe import Recipe
+from testgen.recordings.store import read_recording
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition, Project
 from testgen.source.reference import Reference
@@ -75,6 +76,9 @@ def analyse(
     if recording and not init_inputs:
         # A recorded call also says how to build a module.
         recorded = analysis.resolve(graph, api or spec.api, init_inputs=True)
+        called = [name for name in recorded.candidates if name in read_recording(recording).entrypoints]
+        if len(called) == 1 and not recorded.chosen:  # it settles a tie
+            recorded = analysis.resolve(graph, called[0], init_inputs=True)
         if recorded.chosen:
             teaching, gaps = teaching_of(recording, graph, recorded.chosen.definition, spec)
         resolution = recorded if teaching else resolution

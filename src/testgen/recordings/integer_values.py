@@ -85,6 +85,13 @@ def _keeps_to(inferred: TensorArgument, notes: Sequence[TensorNote | None], sizi
     return True
 
 
+def unchanged(tensor: TensorArgument, notes: Sequence[TensorNote]) -> TensorArgument | None:
+    """None unless every call's integers follow one rule, at any size."""
+    drawn = [as_recorded(tensor, note) for note in notes]
+    is_rule = drawn[0].values in (Values.ZEROS, Values.COUNTING, Values.POSITIONS) or notes[0].low == notes[0].high == 0
+    return drawn[0] if is_rule and len(set(drawn)) == 1 else None
+
+
 def as_recorded(tensor: TensorArgument, note: TensorNote) -> TensorArgument:
     """The very integers, where they are known."""
     if Regularity.UNWRITTEN in note.regularities:

@@ -200,6 +200,8 @@ def _drawn(
         return tensor_values.with_floats(tensor, note, inferred, may_vary=is_judged)
     if is_exact:
         return integer_values.as_recorded(tensor, note)
+    if syllabus.judged is not None and not is_judged:  # the reference may hold only for these very integers
+        return integer_values.unchanged(tensor, [call.tensors[name] for call in sizing.calls if name in call.tensors])
     drawn = integer_values.with_integers(tensor, [call.tensors.get(name) for call in sizing.calls], inferred, sizing)
     if drawn and drawn.limit and drawn.values is not Values.STARTS and not names_in(drawn.limit) <= set(sizing.columns):
         return None

@@ -128,6 +128,12 @@ class Slicer:
         except (NoReference, RecursionError) as error:
             self._text = before
             raise NoReference(str(error)) from None
+        # Where two arguments end up equal, the later one is taken for the output.
+        other = expression.partition(".to(")[0]
+        if self._outputs.get(other, "").startswith(f"{output}.to(") and {other, output} <= self._parameters.keys():
+            if list(self._parameters).index(other) > list(self._parameters).index(output):
+                return
+            del self._outputs[other]
         self._outputs[output] = f"{expression}.to({self._hole(dtype, None)})"
 
     def _tensor(self, use: Use, name: str = "") -> str:
