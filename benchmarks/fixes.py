@@ -1,6 +1,7 @@
 """Generate a test, with no spec, for an operator before and after a real commit that fixed it.
 
-Usage: python benchmarks/fixes.py CLONES RESULTS [--record] [--only TEXT] [--budget SECONDS] [--path REPOSITORY=FOLDER]...
+Usage: python benchmarks/fixes.py CLONES RESULTS [--record] [--only TEXT] [--budget SECONDS]
+                                  [--path REPOSITORY=FOLDER]...
 
 CLONES holds a git clone of each repository in fixes.tsv, under its name. Nothing is fetched. Each result is kept in
 RESULTS, so a run that is cut short goes on where it stopped. A fix is caught if its parent gets a finding that the fix
@@ -10,6 +11,7 @@ doesn't. That finding is printed: read it against the bug.
 import argparse
 import contextlib
 import csv
+import itertools
 import json
 import os
 import re
@@ -19,6 +21,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import summary, testgen
+
+from testgen.source.own_tests import own_tests
+from testgen.source.surroundings import Surroundings
 
 # By repository: its package's folder, and what that needs to be imported without a device.
 PACKAGES: dict[str, tuple[str, dict[str, str]]] = {
@@ -36,32 +41,12 @@ def export(clone: Path, revision: str, parts: list[str], folder: str) -> None:
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
 
 
-def tests_of(fix: dict[str, str], clone: Path) -> list[str]:
-    """The parent's test file that names the operator most, and then the files that it may need."""
-    parent, name = fix["commit"] + "^", fix["api"].partition(".")[0]
-    listed = subprocess.check_output(["git", "-C", clone, "ls-tree", "-r", "--name-only", parent], text=True).split()
+def tests_at(clone: Path, revision: str) -> list[str]:
+    """With the files that they may need."""
+    listed = subprocess.check_output(["git", "-C", clone, "ls-tree", "-r", "--name-only", revision], text=True).split()
+    allowed = TESTS.get(clone.name, ".*")
     files = [file for file in listed if re.fullmatch(r"tests?/.*\.py", file)]
-    pattern = TESTS.get(clone.name, r"test_.*")
-    tests = [file for file in files if re.fullmatch(pattern, Path(file).name)]
-    search = [
-        "git",
-        "-C",
-        str(clone),
-        "grep",
-        "-c",
-        "-w",
-        "-e",
-        name,
-        "-e",
-        Path(fix["file"]).stem,
-        parent,
-        "--",
-        *tests,
-    ]
-    counts = [line.rsplit(":", 2)[1:] for line in subprocess.run(search, capture_output=True, text=True).stdout.split()]
-    stem = Path(fix["file"]).stem
-    ranked = sorted(counts, key=lambda pair: (Path(pair[0]).stem != f"test_{stem}", -int(pair[1])))
-    return [file for file, _ in ranked[:1]] + [file for file in files if not Path(file).name.startswith("test_")]
+    return [file for file in files if not Path(file).name.startswith("test_") or re.fullmatch(allowed, Path(file).name)]
 
 
 def measure(fix: dict[str, str], revision: str, options: argparse.Namespace) -> Result:
@@ -86,16 +71,18 @@ def measure(fix: dict[str, str], revision: str, options: argparse.Namespace) -> 
 def record(fix: dict[str, str], options: argparse.Namespace, environment: dict[str, str]) -> None:
     """In the current folder. The parent is measured first, and the fix gets the same tests and the same recording."""
     clone = options.clones / fix["repo"].partition("/")[2]
-    tests = tests_of(fix, clone)
     recording = Path(fix["file"]).with_suffix(".calls.json")
     kept = options.results / f"{fix['commit']}-{recording.name}"
-    if not tests or not Path(tests[0]).name.startswith("test_"):
-        return
-    export(clone, fix["commit"] + "^", tests, ".")
+    export(clone, fix["commit"] + "^", tests_at(clone, fix["commit"] + "^"), ".")
+    Path("pyproject.toml").touch()  # marks the project's root
     if not kept.exists():
-        # FlagGems keeps many operators' tests in one file.
-        chosen = ["-k", fix["api"]] if clone.name == "FlagGems" else []
-        testgen("record", "--timeout", "20", "--", "pytest", "-q", tests[0], *chosen, environment=environment)
+        # The test that a refusal would name. FlagGems keeps many operators' tests in one file.
+        name = fix["api"].partition(".")[0]
+        chosen = ["-k", name] if clone.name == "FlagGems" else []
+        for test in itertools.islice(
+            own_tests(Surroundings.of(Path(fix["file"])), name, {name} if chosen else set()), 1
+        ):
+            testgen("record", "--timeout", "20", "--", "pytest", "-q", test.path, *chosen, environment=environment)
         kept.write_text(recording.read_text() if recording.exists() else "")
     if text := kept.read_text():
         recording.write_text(text)

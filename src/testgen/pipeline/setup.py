@@ -64,7 +64,7 @@ def prepare(subject: Subject, recipe: Recipe) -> Setup:
 
 
 def _without_needless_calls(subject: Subject, recipe: Recipe) -> Subject:
-    """An operator that is registered as one of torch's has to take all that torch's does, and not just its tests' inputs."""
+    """An operator that is registered as one of torch's has to take all that torch's does, whatever its tests try."""
     if subject.teaching is None or recipe.ref or subject.spec.reference:
         return subject
     if not registrations(Surroundings.of(subject.path), subject.entry.name):
