@@ -102,6 +102,12 @@ def families(contract: Contract, judge: Judge) -> list[tuple[ValueFamily, str]]:
     for family in FAMILIES:
         dtype = family.dtype or contract.dtypes[0]
         blurred = family.amplifies_rounding and dtype != "float32" and Trait.MULTIPLIES_MATRICES in contract.traits
+        if (
+            contract.precedent
+            and Trait.TAKES_MAXIMUM in contract.traits
+            and len(reshaped(contract)) < len(contract.tensors)
+        ):
+            blurred |= dtype != "float32" and (family.amplifies_rounding or bool(family.dtype))  # scores, made by sums
         is_moot = family.id.startswith(EVERY_TENSOR) and len(reshaped(contract)) == len(contract.tensors)
         if dtype in contract.dtypes and not blurred and not is_moot and family.applies(contract.traits, judge):
             chosen.append((family, dtype))
