@@ -213,3 +213,9 @@ def test_an_operator_that_reads_its_own_arguments(project):
 def test_an_overload_that_only_the_dispatcher_has(project):
     backward = edited(BARE, "x + 2 * y", "x * (1 - y * y)")
     assert gen(project({"src/lib/__init__.py": TABLE.replace("hypot", "tanh_backward")}, backward)).verdict == "passed"
+
+
+def test_a_classifier_meets_values_of_each_class(project):
+    source = edited(BARE, "torch.empty_like(x)", "torch.empty_like(x, dtype=torch.bool)")
+    source = edited(source, "def frob(x, y):\n", "def isinf(x):\n    y = x\n")
+    assert gen(project({}, edited(source, "x + 2 * y", 'x == float("inf")'))).verdict == "failed mismatch"

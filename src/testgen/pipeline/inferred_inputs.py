@@ -44,6 +44,7 @@ _WITH_NAN = {
     *("max", "min", "amax", "amin", "argmax", "argmin", "cummax", "cummin", "maximum", "minimum", "fmax", "fmin"),
     *("isnan", "nan_to_num", "nansum", "nanmean"),
 }
+_CLASSIFIERS = {"isfinite", "isinf", "isposinf", "isneginf", "isnan"}
 _GUARD = re.compile(r"\beps|\de-\d|\.tiny\b|(==|!=|>) 0\b")
 
 
@@ -168,6 +169,7 @@ def _judge(reference: Reference | None) -> planning.Judge:
         allows_empty=is_users and bool(called & _SUMS),
         allows_impossible=is_users and bool(called & _ZERO_LOG_ZERO),
         defines_nan=bool(called & _WITH_NAN) and not called & {"exp", "softmax", "log_softmax", *_FREE_TIES},
+        classifies=bool(called) and called <= _CLASSIFIERS,
         orders_ties_freely=bool(called & _FREE_TIES),
         knows_epsilon=is_users or (bool(epsilons) and set(epsilons) <= set(reference.binding)),
     )

@@ -19,6 +19,7 @@ class Judge:
     allows_empty: bool = False  # it is the user's, and reduces its sequences in a way that is defined for none
     defines_nan: bool = False  # it picks among its values, which torch orders with NaN, or it looks for NaN itself
     allows_impossible: bool = False  # it is the user's, and takes 0 * log(0) as 0
+    classifies: bool = False  # all that it does is tell infinities or NaN from numbers
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,12 @@ FAMILIES = (
     ),
     ValueFamily("rising", "x.flatten().sort()[0].view(x.shape)", "the maximum comes last", _picks_maximum),
     ValueFamily("nan", "x.masked_fill(x == x.min(), torch.nan)", "one NaN, which the kernel looks for", _ranks_nan),
+    ValueFamily(
+        "non-finite",
+        "(x / (x.abs() < 1)).masked_fill(x.abs() < 0.2, torch.nan)",
+        "both infinities and NaN, among numbers",
+        lambda _, judge: judge.classifies,
+    ),
     ValueFamily("all-small", "0.1 * x", "every tensor is small, so the sums stay near 0", _grows_by_summing),
 )
 LONE_LARGE = ValueFamily(

@@ -62,6 +62,9 @@ def call(trace: CallTrace, name: str, args: list[Value], kwargs: dict[str, Value
         return _allocate(trace, Tensor(dtype=DType("float32")), args, kwargs)
     if name in ("Size", "is_tensor"):
         return tuple(args[0]) if name == "Size" and args and is_sizes(args[0]) else UNKNOWN
+    if name in ("result_type", "promote_types"):  # known where there is nothing to promote
+        dtypes = [each.dtype if isinstance(each, Tensor) else each for each in args]
+        return dtypes[0] if len(dtypes) == 2 and isinstance(dtypes[0], DType) and dtypes[0] == dtypes[1] else UNKNOWN
     if name == "arange" and len(args) in (1, 2, 3) and is_sizes(args):
         ends = OpenRange.of(*args)
         return Tensor((symbols.apply("cdiv", symbols.apply("-", ends.stop, ends.start), ends.step),))
