@@ -7,7 +7,7 @@ import libcst as cst
 from testgen.contract.tracing import builtins, symbols
 from testgen.contract.tracing.language import TracedLanguage
 from testgen.contract.tracing.protocol import InterpreterView
-from testgen.contract.tracing.trace import LaunchTrace, learn
+from testgen.contract.tracing.trace import LaunchTrace, Skip, learn
 from testgen.contract.tracing.values import (
     UNKNOWN,
     Instance,
@@ -99,26 +99,44 @@ def _numeric_parameters(kernel: Definition) -> set[str]:
 
 
 def _add_tuned_arguments(interpreter: InterpreterView, kernel: TracedFunction, arguments: dict[str, Value]) -> None:
-    frame = TracedFrame(kernel.scope, {}, kernel.closure)
     for decorator in kernel.decorators:
         call = decorator.decorator
         if not isinstance(call, cst.Call):
             continue
         name = (kernel.scope.external(call.func) or syntax.code(call.func)).rpartition(".")[2]
         if "tune" in name and (given := syntax.argument(call, 0, "configs")):
-            with interpreter.trace.inside(kernel.scope, decorator):
-                configs = builtins.items(interpreter.evaluate(given, frame)) or []
+            configs = builtins.items(_setting(interpreter, kernel, decorator, given)) or []
             tables = [c.attributes["kwargs"] for c in configs if isinstance(c, Instance) and "kwargs" in c.attributes]
             tables = [table for table in tables if isinstance(table, dict)]
             if tables:
                 for key in tables[0]:
                     arguments[key] = _tuned(key, [table[key] for table in tables if key in table])
         elif "heuristic" in name and (given := syntax.argument(call, 0, "values")):
-            with interpreter.trace.inside(kernel.scope, decorator):
-                rules = interpreter.evaluate(given, frame)
+            rules = _setting(interpreter, kernel, decorator, given)
             if isinstance(rules, dict):
                 for key, rule in rules.items():
                     arguments[key] = interpreter.call(rule, [arguments], {})
+
+
+def _setting(
+    interpreter: InterpreterView, kernel: TracedFunction, decorator: cst.Decorator, given: cst.BaseExpression
+) -> Value:
+    """Configs or heuristics. At module level they are the same on every walk, and a library's loader is slow to follow."""
+    trace = interpreter.trace
+    known = _known_settings(kernel.scope) if kernel.closure is None else {}
+    if decorator not in known:
+        steps, skips = trace.steps, set(trace.skips)
+        with trace.inside(kernel.scope, decorator):
+            value = interpreter.evaluate(given, TracedFrame(kernel.scope, {}, kernel.closure))
+        known[decorator] = value, trace.skips - skips
+        trace.steps = steps  # walks are compared by how far they get
+    trace.skips.update(known[decorator][1])
+    return known[decorator][0]
+
+
+@lru_cache(maxsize=64)
+def _known_settings(kernel: Definition) -> dict[cst.Decorator, tuple[Value, set[Skip]]]:
+    return {}
 
 
 def _add_unknown_blocks(kernel: TracedFunction, names: list[str], arguments: dict[str, Value]) -> None:
