@@ -121,7 +121,7 @@ def _add_tuned_arguments(interpreter: InterpreterView, kernel: TracedFunction, a
 def _setting(
     interpreter: InterpreterView, kernel: TracedFunction, decorator: cst.Decorator, given: cst.BaseExpression
 ) -> Value:
-    """Configs or heuristics. At module level they are the same on every walk, and a library's loader is slow to follow."""
+    """Configs or heuristics. At module level they never change, and a library's loader is slow to follow."""
     trace = interpreter.trace
     known = _known_settings(kernel.scope) if kernel.closure is None else {}
     if decorator not in known:
