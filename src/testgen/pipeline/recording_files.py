@@ -20,6 +20,7 @@ from testgen.recordings.peers import peer_formula, without_peers
 from testgen.recordings.soundness import flaw_of
 from testgen.recordings.store import read_recording, recording_text
 
+_MOST_CALLS = 20  # of one entrypoint
 _MOST_PEERS = 2  # in a chain
 
 
@@ -97,11 +98,8 @@ def _written(operator: Path, entrypoints: dict[str, list[RecordedCall]], force: 
 
 def _merged(earlier: Collection[RecordedCall], calls: list[RecordedCall]) -> tuple[RecordedCall, ...]:
     ran = {call.test_function for call in calls}
-    by_file: dict[str, list[RecordedCall]] = defaultdict(list)
-    for call in *(call for call in earlier if call.test_function not in ran), *calls:
-        by_file[call.test_file].append(call)
-    existing = [file for file in sorted(by_file) if os.path.exists(file)]
-    return tuple(call for file in existing for call in few_of(sorted(by_file[file], key=lambda call: call.test)))
+    others = [call for call in earlier if call.test_function not in ran and os.path.exists(call.test_file)]
+    return tuple(few_of(sorted([*others, *calls], key=lambda call: call.test), _MOST_CALLS))
 
 
 def _result(operator: Path, api: str, calls: Collection[RecordedCall], path: Path) -> Result:

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 
 from testgen.model.recording import RecordedCall
 
-_MOST_CALLS = 16  # from one file of tests
 
-
-def few_of(calls: Sequence[RecordedCall]) -> list[RecordedCall]:
+def few_of(calls: Sequence[RecordedCall], most: int) -> list[RecordedCall]:
     left = {number: _traits(call) for number, call in enumerate(calls)}
     sizes = [sum(math.prod(tensor.shape) for tensor in call.tensors.values()) for call in calls]
     chosen: list[int] = []
-    while left and len(chosen) < _MOST_CALLS:
+    while left and len(chosen) < most:
         best = max(left, key=lambda number: (sum(left[number].values()), -sizes[number]))
         shown = left.pop(best)
         if not shown:

@@ -5,9 +5,10 @@ import math
 import os
 import sys
 import time
+import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -122,7 +123,8 @@ class CallObserver(Observer):
         self._claims, self._implied = [], []
         entries = {activation: entry for activation, entry in self._calls.items() if entry}
         for entry in entries.values():
-            entry.with_reference(entries)
+            with self._shielded():
+                entry.with_reference(entries)
             tolerance = self._tolerance if entry.held and self._tolerance != Tolerance() else None
             entry.call = replace(entry.call, has_backward=self._has_backward, tolerance=tolerance)
             # A test may expect an error, and an operator may turn an input away.
@@ -163,7 +165,8 @@ class CallObserver(Observer):
         """No launch or backward pass runs from here on, so autograd needn't keep a long loop's every tensor."""
         if not self.backend.native and not self.watch.skips_launches:
             self.watch.skips_launches = True
-            self._saving.enter_context(torch.autograd.graph.saved_tensors_hooks(lambda _: None, _lost))
+            if torch._C._current_graph_task_id() < 0:  # a backward pass restores the hooks as it ends
+                self._saving.enter_context(torch.autograd.graph.saved_tensors_hooks(lambda _: None, _lost))
 
     # What the tracer tells of.
 
@@ -193,6 +196,10 @@ class CallObserver(Observer):
         pair = self._calls and comparisons.compared(step)
         if not pair or (step.site and any(map(self._is_in_operator, step.site.activation.lineage))):
             return
+        with self._shielded():
+            self._compare(step, pair, args)
+
+    def _compare(self, step: TorchStep, pair: tuple[Use, Use], args: tuple[Any, ...]) -> None:
         site = comparisons.outermost(step)
         self._tolerance = self._tolerance.joined(comparisons.tolerance_at(step))
         for side, (actual, expected) in enumerate((pair, pair[::-1])):
@@ -220,10 +227,22 @@ class CallObserver(Observer):
         if name is None or not self._is_wanted(activation, name):
             return
         key = f"{os.getpid()}-{next(self._keys)}"
-        entry = entry_calls.begin(activation, name, self.tracer, self._test, key)
-        if entry:
-            self._calls[activation] = entry
-            suite.record(self._folder, "call", entry.noted())  # the test may not reach its end
+        with self._shielded():
+            if entry := entry_calls.begin(activation, name, self.tracer, self._test, key):
+                self._calls[activation] = entry
+                suite.record(self._folder, "call", entry.noted())  # the test may not reach its end
+
+    @contextmanager
+    def _shielded(self) -> Iterator[None]:
+        """A fault of ours on one odd value mustn't fail the project's test, or lose the other calls."""
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc()
+            test = os.path.basename(self._test).partition("[")[0]
+            suite.record(
+                self._folder, "gap", f"through a fault in testgen, {test} is noted only in part: {error!r:.200}"
+            )
 
     def _is_wanted(self, activation: Activation, name: EntryName) -> bool:
         """A file's own helpers are no entrypoints, and a loop repeats one kind of call."""

@@ -392,7 +392,11 @@ def _without_copies(use: Use) -> Use:
 
 def _without_defaults(step: TorchStep) -> dict[str, Any]:
     """Torch's own Python functions pass on every keyword."""
-    parameters = inspect.signature(step.function).parameters if inspect.isfunction(step.function) else {}
+    parameters = (
+        inspect.signature(step.function).parameters
+        if step.kwargs and inspect.isfunction(inspect.unwrap(step.function))
+        else {}
+    )
     unset = [name for name, each in parameters.items() if each.default is None or name.startswith("_")]
     return {key: value for key, value in step.kwargs.items() if not (key in unset and (value is None or key[0] == "_"))}
 
