@@ -210,3 +210,54 @@ def test_a_script_that_calls_no_operator_is_refused(tmp_path):
     write(tmp_path / "idle.py", "print('nothing')\n")
     outcome = record(tmp_path, "--", "idle.py")
     assert (outcome.verdict, outcome.exit_code) == ("refused no-operator", 2)
+
+
+SUMS = """
+    @triton.jit
+    def add_up(x, w, offsets, out, GROUP: tl.constexpr, D: tl.constexpr, H: tl.constexpr, BLOCK: tl.constexpr):
+        n, h, i = tl.program_id(0), tl.program_id(1), tl.arange(0, BLOCK)
+        total = tl.zeros([BLOCK], tl.float32)
+        for t in range(tl.load(offsets + n), tl.load(offsets + n + 1)):
+            total += tl.load(x + (t * H + h) * D + i, mask=i < D, other=0).to(tl.float32)
+        scale = tl.load(w + h // GROUP * D + i, mask=i < D, other=0).to(tl.float32)
+        tl.store(out + (n * H + h) * D + i, total * scale, mask=i < D)
+
+    def sums(x, w, cu_seqlens):
+        (T, H, D), N = x.shape, len(cu_seqlens) - 1
+        out = x.new_empty(N, H, D, dtype=torch.float32)
+        add_up[(N, H)](x, w, cu_seqlens, out, H // w.shape[0], D, H, triton.next_power_of_2(D))
+        return out
+    """
+SUMS_SUITE = """
+    import pytest
+    import torch
+    from op import sums
+
+    def plain(x, w, ends):
+        return torch.stack([x[a:b].float().sum(0) * w.float() for a, b in zip(ends[:-1], ends[1:])])
+
+    def inputs(ends, H, G, D, dtype=torch.float32):
+        x, w = (torch.randn(shape, dtype=dtype, device="cuda") for shape in [(ends[-1], H, D), (G, D)])
+        return x, w, torch.tensor(ends, dtype=torch.int32, device="cuda")
+
+    @pytest.mark.parametrize("sizes", [([0, 4, 9], 3, 3, 16), ([0, 2, 7, 11], 5, 5, 32), ([0, 3, 7], 6, 2, 16)])
+    def test_values(sizes):
+        x, w, ends = inputs(*sizes)
+        wide = w if len(w) == x.shape[1] else w.repeat_interleave(x.shape[1] // len(w), dim=0)
+        torch.testing.assert_close(sums(x, w, ends), plain(x, wide, ends))
+
+    def test_half():
+        assert sums(*inputs([0, 1, 10], 4, 4, 32, torch.float16)).isfinite().all()
+    """
+
+
+def test_the_reference_holds_at_sizes_and_dtypes_that_few_calls_have(tmp_path):
+    operator = write(tmp_path / "op.py", BARE.partition("\n\n\n")[0] + "\n", SUMS)
+    write(tmp_path / "suite.py", SUMS_SUITE)
+    assert record(tmp_path, "--", "pytest", "-q", "suite.py").status == "ok"
+    assert "a guess" not in spec_of(operator)
+    outcome = gen(operator, "--fail-on", "wrong", "--budget", "1")
+    assert [bool(call.get("reference")) for call in calls(operator, "sums")] == [False, True, True, True]
+    assert (outcome.status, outcome.result["repairs"]) == ("passed", [])
+    assert "mismatch" not in [notice["code"] for notice in outcome.result["notices"]]
+    assert "repeat_interleave" in (tmp_path / "test_op.py").read_text()

@@ -19,9 +19,9 @@ from testgen.model.words import counted
 from testgen.recordings import constructors, reference_text, settings
 from testgen.recordings.calls import FlatCall, Interface, Unusable, flattened, is_same, with_weights
 from testgen.recordings.computations import Formula, formula_for, returned
-from testgen.recordings.lessons import Syllabus
 from testgen.recordings.settings import CallGroup
 from testgen.recordings.store import file_of, read_recording
+from testgen.recordings.syllabus import Syllabus
 from testgen.source import kinds, syntax
 from testgen.source.files import ParsedFile
 from testgen.source.graph import CallGraph
@@ -183,11 +183,9 @@ def teaching_of(path: Path, graph: CallGraph, entry: Definition, spec: Spec) -> 
             calls.append(flattened(call, interface))
         except Unusable as why:
             problems.append(f"a call in {path.name} isn't used: {why}")
-    return (
-        (Teaching(path, graph, interface, tuple(calls), problems), [])
-        if calls
-        else (None, list(dict.fromkeys(problems)))
-    )
+    if not calls:
+        return None, list(dict.fromkeys(problems))
+    return Teaching(path, graph, interface, tuple(calls), problems), []
 
 
 def _interface(entry: Definition) -> Interface:

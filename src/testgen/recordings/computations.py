@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from testgen.model.recording import HOLE, SELF, Computation, Note, RecordedCall, Sort
+from testgen.model.recording import HOLE, SELF, Computation, Note, RecordedCall, Sort, leaves_of
 from testgen.recordings.calls import Axis, FlatCall
 from testgen.recordings.holes import meaning_of
 
 _TEMPORARY = re.compile(r"t\d+_")
+_FUNCTION = re.compile(r"\b(\w+)\(")
+_CASTS = {"to", "type", "type_as", "float", "double", "half", "bfloat16"}
 _LONGEST_INLINED = 56
 _RESULT = "result"
 
@@ -42,29 +44,54 @@ def formula_for(own: Sequence[FlatCall], every: Sequence[FlatCall]) -> Formula |
         assert call.call.reference
         return len(call.call.reference.outputs), call.dtype != "float32", sum(outline(c) == outline(call) for c in own)
 
-    for model in sorted((call for call in own if call.call.reference), key=preference, reverse=True):
+    models = sorted((call for call in own if call.call.reference), key=preference, reverse=True)
+    # So does a step that changes nothing at some sizes, such as repeating each head once.
+    fellows = [call for call in models if call.call.test_function == models[0].call.test_function]
+    fuller = [
+        call for call in fellows if _steps(call) > _steps(models[0]) and preference(call)[0] == preference(models[0])[0]
+    ]
+    for model in *fuller, *models:
         for calls in every, own:
             alike = [model, *(call for call in calls if call is not model and outline(call) == outline(model))]
-            if formula := _explained(alike):
+            if formula := _explained(alike, every):
                 return formula
     return None
 
 
-def _explained(calls: Sequence[FlatCall]) -> Formula | None:
+def _steps(call: FlatCall) -> set[str]:
+    """The names of what its reference calls."""
+    assert call.call.reference
+    return {name for text in call.call.reference.statements for name in _FUNCTION.findall(text)} - _CASTS
+
+
+def _explained(calls: Sequence[FlatCall], every: Sequence[FlatCall]) -> Formula | None:
     references = [call.call.reference for call in calls if call.call.reference]
     first = references[0]
     if len({len(reference.holes) for reference in references}) > 1:
         return None
-    meanings = [meaning_of(holes, calls) for holes in zip(*(each.holes for each in references), strict=True)]
+    fellows = [call for call in every if call.call.reference and call.call.test_function == calls[0].call.test_function]
+    lacking = [call for call in fellows if _steps(call) < _steps(calls[0])]
+    meanings = [meaning_of(holes, calls, lacking) for holes in zip(*(each.holes for each in references), strict=True)]
     known = [meaning for meaning in meanings if meaning]
     if len(known) < len(meanings):
         return None
-    filler = _Filler({HOLE.format(number): each.expression for number, each in enumerate(known)}, calls)
-    statements, outputs = _tidied(first, filler)
+    expressions = {HOLE.format(number): each.expression for number, each in enumerate(known)}
+    statements, outputs = _tidied(first, _Filler(expressions | _fixed_dtypes(first, every), calls))
     ties = tuple(dict.fromkeys(tie for each in known for tie in each.ties))
     return Formula(
         statements, outputs, first.imports, ties, tuple(s for each in known for s in each.kept), calls[0].call
     )
+
+
+def _fixed_dtypes(reference: Computation, every: Sequence[FlatCall]) -> dict[str, str]:
+    """By hole. Only a call in another dtype shows that a float32 result is always one, whatever its reference."""
+    results = [(call.dtype, leaves_of(call.call.result, _RESULT)) for call in every if call.call.result]
+    found = {}
+    for output, text in reference.outputs.items():
+        own = {given: tensor.dtype for given, leaves in results if (tensor := leaves.get(output, Note()).tensor)}
+        if len(own) > 1 and len(dtypes := set(own.values())) == 1:
+            found[text.rpartition(".to(")[2].removesuffix(")")] = f"torch.{dtypes.pop()}"
+    return found
 
 
 class _Filler(ast.NodeTransformer):

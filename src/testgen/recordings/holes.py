@@ -19,8 +19,8 @@ class Meaning:
     kept: tuple[int, ...] = ()  # sizes that have to stay as they are, since it may be that constant instead
 
 
-def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall]) -> Meaning | None:
-    """`holes` has the one of each call."""
+def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall], lacking: Sequence[FlatCall]) -> Meaning | None:
+    """`holes` has the one of each call. The `lacking` calls of the same test left out a step that did nothing there."""
     first, values = holes[0], [hole.value for hole in holes]
     is_constant = all(is_same(value, first.value) for value in values)
     if first.is_dtype:
@@ -32,6 +32,8 @@ def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall]) -> Meaning | No
     built = plain_values(calls[0].call)
     if is_constant and (first.is_written or any(is_same(first.value, each) for each in built)):
         return Meaning(repr(first.value))
+    if lacking and (factor := next(_sizes([*values, *[1] * len(lacking)], [*calls, *lacking]), None)):
+        return factor
     if size := next(_sizes(values, calls), None):
         if alike and (is_constant and type(first.value) is int):
             return Meaning(calls[0].expressions[alike[0]], kept=(first.value,))

@@ -27,7 +27,7 @@ def with_integers(
     index = Values.DISTINCT_INDEX if is_distinct else Values.INDEX
     if inferred and inferred.limit and _keeps_to(inferred, notes, sizing):
         values = index if inferred.values is Values.INDEX else inferred.values
-        is_plain = values is Values.INDEX and all(note.limit for note in given)
+        is_plain = values is Values.OFFSETS or (values is Values.INDEX and all(note.limit for note in given))
         certainty = Certainty.INFERRED if is_plain else inferred.certainty
         return replace(tensor, values=values, limit=inferred.limit, certainty=certainty)
     if all(map(is_offsets, given)) and (

@@ -8,10 +8,8 @@ from testgen.model.case import FLOATS, Scalar
 from testgen.model.containers import root_of
 from testgen.model.contract import (
     Argument,
-    Certainty,
     Contract,
     ScalarArgument,
-    SizeArgument,
     TensorArgument,
     Values,
 )
@@ -20,32 +18,11 @@ from testgen.model.precedent import Habits, Precedent, RecordedSetting
 from testgen.model.promises import Tolerance
 from testgen.model.recording import TensorNote
 from testgen.model.spec import Spec
-from testgen.recordings import constructors, integer_values, settings, sizes, tensor_values
-from testgen.recordings.calls import Axis, FlatCall, Interface, axes_of, is_same, known, varies
-from testgen.recordings.settings import CallGroup
+from testgen.recordings import constructors, settings, sizes, tensor_values
+from testgen.recordings.arguments import drawn_tensor, scalar_arguments
+from testgen.recordings.calls import FlatCall, axes_of, is_same, known, varies
 from testgen.recordings.sizes import Sizing
-
-
-@dataclass(frozen=True)
-class Syllabus:
-    """The calls that one test is made from."""
-
-    groups: tuple[CallGroup, ...]  # the plainest first
-    interface: Interface
-    judged: Collection[str] | None = None  # the parameters that a reference takes
-    ties: tuple[frozenset[Axis], ...] = ()
-    kept: tuple[int, ...] = ()
-    fixed: Collection[str] = ()  # options that the reference takes only beside some of the others
-
-    @property
-    def calls(self) -> list[FlatCall]:
-        return [call for group in self.groups for call in group.calls]
-
-    def exact(self) -> "Syllabus":
-        """Only its smallest plain call."""
-        base = self.groups[0]
-        call = min(base.calls, key=lambda call: call.volume)
-        return replace(self, groups=(CallGroup((call,), dict(call.scalars)),))
+from testgen.recordings.syllabus import Syllabus
 
 
 @dataclass(frozen=True)
@@ -111,7 +88,7 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
     for name in sizing.shapes:
         tensor = TensorArgument(name, sizing.shapes[name], dtypes[name], optional=name not in model.tensors)
         read = theirs.get(name)
-        drawn = _drawn(
+        drawn = drawn_tensor(
             tensor, notes[name], read if isinstance(read, TensorArgument) else None, syllabus, sizing, is_exact
         )
         if drawn is None:
@@ -120,11 +97,11 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
     starts = [each for each in arguments.values() if isinstance(each, TensorArgument) and each.values is Values.STARTS]
     if any(getattr(arguments.get(each.limit or ""), "values", None) is not Values.LENGTHS for each in starts):
         return lesson_of(syllabus, inferred, stated, is_exact=True)
-    arguments |= _scalars(syllabus, sizing, theirs, is_exact)
+    arguments |= scalar_arguments(syllabus, sizing, theirs, is_exact)
     arguments = {name: arguments[name] for name in dict.fromkeys([*model.expressions, *arguments]) if name in arguments}
     chosen = _settings(syllabus, sizing, arguments)
     tested = stated.dtypes or _in_order({call.dtype for call in calls})
-    conditions = (*sizing.conditions, *chosen[0].needs)
+    conditions = (*sizing.conditions, *sizes.groupings(sizing), *chosen[0].needs)
     smallest = calls.index(min(groups[0].calls, key=lambda call: call.volume))
     habits = Habits(
         sizes=tuple(each for each in sizes.habits_of(sizing) if each not in conditions),
@@ -182,83 +159,6 @@ def _sizing(syllabus: Syllabus, inferred: Contract | None) -> Sizing:
     for tie in syllabus.ties:
         sizing.tie([sizing.shapes[name][axis] for name, axis in sorted(tie) if name in sizing.shapes])
     return sizing
-
-
-def _drawn(
-    tensor: TensorArgument,
-    note: TensorNote,
-    inferred: TensorArgument | None,
-    syllabus: Syllabus,
-    sizing: Sizing,
-    is_exact: bool,
-) -> TensorArgument | None:
-    name = tensor.name
-    is_judged = syllabus.judged is not None and root_of(name) in syllabus.judged
-    if name in sizing.doubtful and not is_judged:  # else the reference would turn a wrong shape away
-        tensor = replace(tensor, certainty=Certainty.GUESSED)
-    if "float" in note.dtype or "complex" in note.dtype:
-        return tensor_values.with_floats(tensor, note, inferred, may_vary=is_judged)
-    if is_exact:
-        return integer_values.as_recorded(tensor, note)
-    if syllabus.judged is not None and not is_judged:  # the reference may hold only for these very integers
-        return integer_values.unchanged(tensor, [call.tensors[name] for call in sizing.calls if name in call.tensors])
-    drawn = integer_values.with_integers(tensor, [call.tensors.get(name) for call in sizing.calls], inferred, sizing)
-    if drawn and drawn.limit and drawn.values is not Values.STARTS and not names_in(drawn.limit) <= set(sizing.columns):
-        return None
-    return drawn and replace(drawn, certainty=max(drawn.certainty, tensor.certainty, key=list(Certainty).index))
-
-
-def _scalars(syllabus: Syllabus, sizing: Sizing, theirs: dict[str, Argument], is_exact: bool) -> dict[str, Argument]:
-    groups, calls = syllabus.groups, syllabus.calls
-    base = groups[0]
-    spans = {} if is_exact else settings.size_arguments(calls)
-
-    def product(span: tuple[Axis, ...]) -> str:
-        parts = [sizing.shapes[name][axis] for name, axis in span]
-        for part in parts:
-            sizing.like(sizing.vector_of(part))
-        return " * ".join(
-            part if part.isalnum() or part.isidentifier() or len(parts) == 1 else f"({part})" for part in parts
-        )
-
-    found: dict[str, Argument] = {}
-    for name in (name for name in base.model.scalars if name not in sizing.shapes):
-        values = [call.scalars.get(name) for call in calls]
-        read = theirs.get(name)
-        is_number = all(type(value) is int for value in values) and not is_exact
-        size = read.size if is_number and isinstance(read, SizeArgument) and isinstance(read.size, str) else None
-        if size and (name in spans or len(set(values)) == 1) and list(sizing.vector_of(size)) == values:
-            found[name] = SizeArgument(name, size)
-            continue
-        if name not in base.scalars or (name in spans and isinstance(spans[name], list)):
-            if span := spans.get(name):
-                found[name] = SizeArgument(name, tuple(map(product, span)) if isinstance(span, list) else product(span))
-                continue
-            sizing.conditions += _pinned(base.model.scalars[name], sizing)
-        options = list(
-            {
-                repr(value): value for value in (each.scalars.get(name, base.model.scalars[name]) for each in groups)
-            }.values()
-        )
-        default = syllabus.interface.defaults.get(name, ...)
-        if len(options) == 1 and is_same(options[0], default) and name not in syllabus.fixed:
-            continue  # it is left to the source, which may vary it
-        form = next((call.forms[name] for call in calls if name in call.forms), None)
-        found[name] = ScalarArgument(name, options[0], tuple(options[1:]), form=form)
-        if (
-            not is_exact
-            and len(options) == 1
-            and not (isinstance(read, ScalarArgument) and read.certainty is Certainty.INFERRED)
-        ):
-            sizing.conditions += _pinned(options[0], sizing) if default is ... else []
-    return found
-
-
-def _pinned(value: Scalar, sizing: Sizing) -> list[str]:
-    """An integer that always equals a size may be meant to."""
-    numbers = [each for each in (value if isinstance(value, tuple) else [value]) if type(each) is int and each > 1]
-    constant = {name: known(column)[0] for name, column in sizing.columns.items() if not varies(column)}
-    return [f"{name} == {size}" for name, size in constant.items() if size in numbers]
 
 
 def _settings(syllabus: Syllabus, sizing: Sizing, arguments: dict[str, Argument]) -> list[RecordedSetting]:

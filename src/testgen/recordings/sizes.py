@@ -200,6 +200,17 @@ def habits_of(sizing: Sizing) -> list[str]:
     return found
 
 
+def groupings(sizing: Sizing) -> list[str]:
+    """A dimension equals a small one in some calls and is a multiple of it in the rest, as grouped heads are."""
+    found = []
+    for a, b in itertools.permutations(sizing.columns, 2):
+        pairs = [(x, y) for x, y in zip(sizing.columns[a], sizing.columns[b], strict=True) if x and y]
+        is_grouped = all(x % y == 0 for x, y in pairs) and {x == y for x, y in pairs if y > 1} == {True, False}
+        if is_grouped and min(y for _, y in pairs if y > 1) < _USUAL_LEAST:
+            found.append(f"{a} % {b} == 0")
+    return found
+
+
 def equalities(sizing: Sizing, numbers: Collection[int]) -> list[str]:
     """Between dimensions, in these calls. Small sizes are equal by chance."""
     columns = {name: tuple(column[number] for number in numbers) for name, column in sizing.columns.items()}

@@ -13,7 +13,9 @@ from testgen.model.recording import SELF, Note, NotedCall, RecordedCall, Sort, m
 from testgen.runtime.recording import files, notes
 from testgen.runtime.recording.comparisons import Expectation
 from testgen.runtime.recording.graph import Activation, Use, spelt
-from testgen.runtime.recording.slices import NoReference, Slicer, known_tensors
+from testgen.runtime.recording.known import known_tensors
+from testgen.runtime.recording.slices import Slicer
+from testgen.runtime.recording.spelling import NoReference
 from testgen.runtime.recording.tracer import Tracer
 
 _MOST_NAMES = 12

@@ -4,60 +4,24 @@ import inspect
 import keyword
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch.overrides import resolve_name
 
 from testgen.model.recording import HOLE, PEER, Computation, Hole
 from testgen.model.words import words
 from testgen.runtime.recording import files, graph, notes
-from testgen.runtime.recording.graph import Activation, Construction, Origin, Site, TorchStep, Use
+from testgen.runtime.recording.graph import Activation, Construction, Site, TorchStep, Use
+from testgen.runtime.recording.known import Known, copies, without_copies
+from testgen.runtime.recording.spelling import NoReference, expression_of, without_defaults
 
 _MOST_STATEMENTS = 60
 _PLAIN = (bool, int, float, str, type(None), torch.dtype)
-_SIGNS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "div": "/",
-    "matmul": "@",
-    "remainder": "%",
-    "pow": "**",
-    "__pow__": "**",
-    "__floordiv__": "//",
-    "__and__": "&",
-    "__or__": "|",
-    "__rshift__": ">>",
-    "__lshift__": "<<",
-    "__eq__": "==",
-    "ne": "!=",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-}
-_REFLECTED = {"__rsub__": "-", "__rdiv__": "/", "__rtruediv__": "/", "__rpow__": "**"}
-_AUGMENTED = {"__iadd__": "add_", "__isub__": "sub_", "__imul__": "mul_", "__itruediv__": "div_"}
-_PROPERTIES = {"T", "mT", "H", "mH", "real", "imag", "data"}
 _RANDOM = re.compile(r"^(rand|normal_?$|uniform|bernoulli|multinomial|kaiming|xavier|(new_)?empty)")
 _TAKES_AXES = {*graph.TRANSPOSES, "flatten", "squeeze", "unsqueeze", "sum", "mean", "softmax", "log_softmax", "movedim"}
 _SPELLINGS = {"float32": "float", "float64": "double", "float16": "half", "int64": "long", "int32": "int"}
-
-
-class NoReference(Exception):
-    """Why an expected value can't be computed from the operator's arguments alone."""
-
-
-@dataclass(frozen=True)
-class Known:
-    """A tensor that the reference can be given."""
-
-    expression: str
-    use: Use
-    family: frozenset[Origin]  # what it is a copy of
 
 
 @dataclass
@@ -72,29 +36,6 @@ class _Text:
 
     def copy(self) -> "_Text":
         return _Text(**{name: value.copy() for name, value in vars(self).items()})
-
-
-def known_tensors(arguments: dict[str, Use]) -> list[Known]:
-    """Each argument; and then what it is a transposition of."""
-    direct, turned = [], []
-    for expression, use in arguments.items():
-        chain = list(_copies(use))
-        direct.append(Known(expression, use, frozenset(each.origin for each in chain)))
-        step = chain[-1].origin.step
-        if step and step.operand and (axes := graph.axes_of(step, len(use.shape))):
-            back = ", ".join(map(str, graph.inverse(axes)))
-            family = frozenset(each.origin for each in _copies(step.operand))
-            turned.append(Known(f"{expression}.permute({back})", replace(step.operand, dtype=use.dtype), family))
-    return direct + turned
-
-
-def _copies(use: Use) -> Iterator[Use]:
-    """The tensor, and each earlier one that it is a copy of."""
-    following: Use | None = use
-    while following:
-        yield following
-        origin = following.origin
-        following = origin.step.operand if origin.step and origin.step.name in graph.COPIES else origin.inner
 
 
 class Slicer:
@@ -122,7 +63,7 @@ class Slicer:
             return
         before = self._text.copy()
         try:
-            expression = self._tensor(_without_copies(expected))
+            expression = self._tensor(without_copies(expected))
             if not self._text.taken or (expression.startswith(f"{output}.to(") and expression.count("(") == 1):
                 raise NoReference("it doesn't depend on the operator's arguments")
         except (NoReference, RecursionError) as error:
@@ -170,8 +111,8 @@ class Slicer:
             raise NoReference("it comes from a kernel")
 
     def _given(self, use: Use, name: str) -> str | None:
-        family = {each.origin for each in _copies(use)}
-        step = list(_copies(use))[-1].origin.step
+        family = {each.origin for each in copies(use)}
+        step = list(copies(use))[-1].origin.step
         is_own_constant = (
             use.is_constant and not name and step is not None and not step.is_in_place and not _is_weight(step)
         )
@@ -222,28 +163,13 @@ class Slicer:
             self._text.sites[place] = step
         is_structural = step.name in _TAKES_AXES
         args = [self._value(each, site, is_written=is_structural) for each in step.args]
-        given = _without_defaults(step).items()
+        given = without_defaults(step).items()
         keywords = [f"{key}={self._value(each, site, key, is_written=is_structural)}" for key, each in given]
-        if step.operand and len(args) == 2 and not keywords:
-            if step.name in _SIGNS and _is_method(step):
-                return f"{args[0]} {_SIGNS[step.name]} {args[1]}"
-            if step.name in _REFLECTED:
-                return f"{args[1]} {_REFLECTED[step.name]} {args[0]}"
-            if step.name == "__getitem__":
-                return f"{args[0]}[{args[1]}]"
-        if step.name == "__invert__":
-            return f"~{args[0]}"
         if step.name == "__setitem__":
             name = self._assigned(f"{args[0]}.clone()")
             self._text.statements.append(f"{name}[{args[1]}] = {args[2]}")
             return name
-        if step.is_in_place and args:
-            args[0] += ".clone()"
-        if step.name in _PROPERTIES:
-            return f"{args[0]}.{step.name}"
-        if step.operand and _is_method(step):
-            return f"{args[0]}.{_AUGMENTED.get(step.name, step.name)}({', '.join([*args[1:], *keywords])})"
-        return f"{_torch_name(step)}({', '.join([*args, *keywords])})"
+        return expression_of(step, args, keywords)
 
     def _peer(self, function: Activation) -> str:
         key, parameters = self.peers[function]
@@ -384,23 +310,6 @@ class _Uncopyable(NoReference):
 _OTHER_TENSOR = "it needs a tensor that the operator isn't given"
 
 
-def _without_copies(use: Use) -> Use:
-    while (step := use.origin.step) and step.name in graph.COPIES and step.operand:
-        use = step.operand
-    return use
-
-
-def _without_defaults(step: TorchStep) -> dict[str, Any]:
-    """Torch's own Python functions pass on every keyword."""
-    parameters = (
-        inspect.signature(step.function).parameters
-        if step.kwargs and inspect.isfunction(inspect.unwrap(step.function))
-        else {}
-    )
-    unset = [name for name, each in parameters.items() if each.default is None or name.startswith("_")]
-    return {key: value for key, value in step.kwargs.items() if not (key in unset and (value is None or key[0] == "_"))}
-
-
 def _is_weight(step: TorchStep) -> bool:
     return step.site is not None and step.site.activation.code.co_name == "__init__"
 
@@ -414,30 +323,6 @@ def _is_same(a: Any, b: Any) -> bool:
     if type(a) in (tuple, list) and type(a) is type(b):
         return len(a) == len(b) and all(map(_is_same, a, b))
     return type(a) is type(b) and isinstance(a, _PLAIN) and a == b
-
-
-def _is_method(step: TorchStep) -> bool:
-    return (
-        getattr(torch.Tensor, step.name, None) is step.function
-        or step.name.startswith("__")
-        or step.name in graph.COPIES
-    )
-
-
-def _torch_name(step: TorchStep) -> str:
-    for namespace in "torch.nn.functional", "torch", "torch.linalg", "torch.special", "torch.fft":
-        owner: Any = torch
-        for part in namespace.split(".")[1:]:
-            owner = getattr(owner, part)
-        for name in step.name, step.name.partition("_")[2], step.name.replace("_", ""):
-            if vars(owner).get(name) is step.function:
-                return f"{namespace}.{name}"
-    name = resolve_name(step.function) or ""
-    if name.startswith("aten."):
-        return f"torch.ops.{name}"
-    if not name.startswith("torch."):
-        raise NoReference(f"it calls {step.name}, which isn't torch's own")
-    return name
 
 
 def _subscripts(path: tuple[Any, ...]) -> str:

@@ -105,7 +105,7 @@ class Tracer:
         given = frame.f_locals if count else {}
         live = {name: given[name] for name in code.co_varnames[:count] if name in given}
         owner: Any = next(iter(live.values()), None)
-        is_sampled = site is None or site.activation.visits[site.instruction] <= _MOST_VISITS
+        is_sampled = not _is_worn(site, code)
         arguments = self._with_uses(live, is_sampled)
         if code.co_name in _NUMPY_COMPARISONS:
             arguments = {name: self._arrays.get(id(value), (None, value))[1] for name, value in arguments.items()}
@@ -151,7 +151,7 @@ class Tracer:
             self._steps.append(None)
             return
         site = self._site()
-        if site and site.activation.visits[site.instruction] > _MOST_VISITS:
+        if _is_worn(site, name):
             self._steps.append(_UNTRACED)
             sys.settrace(None)
             return
@@ -246,6 +246,14 @@ class Tracer:
         if kind is dict:
             return {key: self._with_uses(item, is_sampled, depth + 1) for key, item in tree.items()}
         return kind(self._with_uses(item, is_sampled, depth + 1) for item in tree)
+
+
+def _is_worn(site: Site | None, callee: object) -> bool:
+    """Counts this call too. Each callee counts apart, since one call such as `assert_close` takes many steps."""
+    if site is None:
+        return False
+    site.activation.repeats[site.instruction, callee] += 1
+    return site.activation.repeats[site.instruction, callee] > _MOST_VISITS
 
 
 def _tensors_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], torch.Tensor]]:
