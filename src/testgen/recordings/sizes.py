@@ -206,9 +206,15 @@ def groupings(sizing: Sizing) -> list[str]:
     for a, b in itertools.permutations(sizing.columns, 2):
         pairs = [(x, y) for x, y in zip(sizing.columns[a], sizing.columns[b], strict=True) if x and y]
         is_grouped = all(x % y == 0 for x, y in pairs) and {x == y for x, y in pairs if y > 1} == {True, False}
-        if is_grouped and min(y for _, y in pairs if y > 1) < _USUAL_LEAST:
+        if is_grouped and _are_fellows(sizing, a, b) and min(y for _, y in pairs if y > 1) < _USUAL_LEAST:
             found.append(f"{a} % {b} == 0")
     return found
+
+
+def _are_fellows(sizing: Sizing, a: str, b: str) -> bool:
+    """The same axis of two tensors, counted from the last."""
+    ours, theirs = ({shape[::-1].index(name) for shape in sizing.shapes.values() if name in shape} for name in (a, b))
+    return bool(ours & theirs) and not _share_a_tensor(sizing, a, b)
 
 
 def equalities(sizing: Sizing, numbers: Collection[int]) -> list[str]:
