@@ -16,7 +16,7 @@ from testgen.model.expressions import names_in
 from testgen.model.recording import TensorNote
 from testgen.recordings import integer_values, settings, tensor_values
 from testgen.recordings.calls import Axis, is_same, known, varies
-from testgen.recordings.sizes import Sizing
+from testgen.recordings.sizes import CallSizes
 from testgen.recordings.syllabus import Syllabus
 
 
@@ -25,7 +25,7 @@ def drawn_tensor(
     note: TensorNote,
     inferred: TensorArgument | None,
     syllabus: Syllabus,
-    sizing: Sizing,
+    sizing: CallSizes,
     is_exact: bool,
 ) -> TensorArgument | None:
     name = tensor.name
@@ -45,7 +45,7 @@ def drawn_tensor(
 
 
 def scalar_arguments(
-    syllabus: Syllabus, sizing: Sizing, theirs: dict[str, Argument], is_exact: bool
+    syllabus: Syllabus, sizing: CallSizes, theirs: dict[str, Argument], is_exact: bool
 ) -> dict[str, Argument]:
     groups, calls = syllabus.groups, syllabus.calls
     base = groups[0]
@@ -86,7 +86,7 @@ def scalar_arguments(
     return found
 
 
-def _pinned(value: Scalar, sizing: Sizing) -> list[str]:
+def _pinned(value: Scalar, sizing: CallSizes) -> list[str]:
     """An integer that always equals a size may be meant to."""
     numbers = [each for each in (value if isinstance(value, tuple) else [value]) if type(each) is int and each > 1]
     constant = {name: known(column)[0] for name, column in sizing.columns.items() if not varies(column)}

@@ -13,13 +13,13 @@ _LEAST_TELLING = 3  # a constant below this is more often a count or an axis tha
 
 
 @dataclass(frozen=True)
-class Meaning:
+class Filling:
     expression: str
     ties: tuple[frozenset[Axis], ...] = ()  # axes that have to stay equal, since it may be any of them
     kept: tuple[int, ...] = ()  # sizes that have to stay as they are, since it may be that constant instead
 
 
-def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall], lacking: Sequence[FlatCall]) -> Meaning | None:
+def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall], lacking: Sequence[FlatCall]) -> Filling | None:
     """`holes` has the one of each call. The `lacking` calls of the same test left out a step that did nothing there."""
     first, values = holes[0], [hole.value for hole in holes]
     is_constant = all(is_same(value, first.value) for value in values)
@@ -28,19 +28,19 @@ def meaning_of(holes: Sequence[Hole], calls: Sequence[FlatCall], lacking: Sequen
     alike = [name for name in calls[0].scalars if name not in calls[0].forms and _follows(values, name, calls)]
     named = [name for name in alike if name.rpartition(".")[2] == first.name]
     if named:
-        return Meaning(calls[0].expressions[named[0]])
+        return Filling(calls[0].expressions[named[0]])
     built = plain_values(calls[0].call)
     if is_constant and (first.is_written or any(is_same(first.value, each) for each in built)):
-        return Meaning(repr(first.value))
+        return Filling(repr(first.value))
     if lacking and (factor := next(_sizes([*values, *[1] * len(lacking)], [*calls, *lacking]), None)):
         return factor
     if size := next(_sizes(values, calls), None):
         if alike and (is_constant and type(first.value) is int):
-            return Meaning(calls[0].expressions[alike[0]], kept=(first.value,))
-        return Meaning(calls[0].expressions[alike[0]]) if alike else size
+            return Filling(calls[0].expressions[alike[0]], kept=(first.value,))
+        return Filling(calls[0].expressions[alike[0]]) if alike else size
     if alike and not (is_constant and (first.value is None or isinstance(first.value, bool))):
-        return Meaning(calls[0].expressions[alike[0]])
-    return Meaning(repr(first.value)) if is_constant else None
+        return Filling(calls[0].expressions[alike[0]])
+    return Filling(repr(first.value)) if is_constant else None
 
 
 def _follows(values: list[object], name: str, calls: Sequence[FlatCall]) -> bool:
@@ -50,29 +50,29 @@ def _follows(values: list[object], name: str, calls: Sequence[FlatCall]) -> bool
     )
 
 
-def _dtype(values: list[str], calls: Sequence[FlatCall], *, is_written: bool) -> Meaning | None:
+def _dtype(values: list[str], calls: Sequence[FlatCall], *, is_written: bool) -> Filling | None:
     model = calls[0]
     holders = [
         name for name in model.tensors if [call.tensors[name].dtype for call in calls if name in call.tensors] == values
     ]
     if model.leading in holders and not is_written:
-        return Meaning(f"{model.expressions[model.leading]}.dtype")
+        return Filling(f"{model.expressions[model.leading]}.dtype")
     if len(set(values)) == 1:
-        return Meaning(f"torch.{values[0]}")
-    return Meaning(f"{model.expressions[holders[0]]}.dtype") if holders else None
+        return Filling(f"torch.{values[0]}")
+    return Filling(f"{model.expressions[holders[0]]}.dtype") if holders else None
 
 
-def _sizes(values: list[object], calls: Sequence[FlatCall]) -> Iterator[Meaning]:
+def _sizes(values: list[object], calls: Sequence[FlatCall]) -> Iterator[Filling]:
     """The expressions over the tensors' axes that have these values, the simplest first."""
     axes = {axis: vector for axis, vector in axes_of(calls).items() if None not in vector}
     classes: dict[Vector, list[Axis]] = {}
     for axis, vector in axes.items():
         classes.setdefault(vector, []).append(axis)
 
-    def meaning(template: str, *vectors: Vector) -> Meaning:
+    def meaning(template: str, *vectors: Vector) -> Filling:
         # Of equal axes, a row's is the likeliest.
         texts = [f"{calls[0].expressions[name]}.shape[{axis}]" for name, axis in (classes[v][-1] for v in vectors)]
-        return Meaning(template.format(*texts), tuple(frozenset(classes[vector]) for vector in vectors))
+        return Filling(template.format(*texts), tuple(frozenset(classes[vector]) for vector in vectors))
 
     if all(isinstance(value, float) for value in values):
         for vector in (vector for vector in classes if min(vector) > 1):  # type: ignore[type-var, operator]

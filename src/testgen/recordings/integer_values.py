@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from testgen.model.contract import Certainty, TensorArgument, Values
 from testgen.model.recording import Regularity, TensorNote
-from testgen.recordings.sizes import Sizing
+from testgen.recordings.sizes import CallSizes
 from testgen.recordings.tensor_values import DRAWN, between, is_offsets
 
 
 def with_integers(
-    tensor: TensorArgument, notes: Sequence[TensorNote | None], inferred: TensorArgument | None, sizing: Sizing
+    tensor: TensorArgument, notes: Sequence[TensorNote | None], inferred: TensorArgument | None, sizing: CallSizes
 ) -> TensorArgument | None:
     """None if nothing says which values are valid at other sizes."""
     given = [note for note in notes if note]
@@ -61,14 +61,14 @@ def _between_integers(tensor: TensorArgument, given: Sequence[TensorNote]) -> Te
     return replace(tensor, values=Values.BETWEEN, range=(int(low), int(high)))
 
 
-def _size(vector: tuple[int | None, ...], sizing: Sizing) -> str | None:
+def _size(vector: tuple[int | None, ...], sizing: CallSizes) -> str | None:
     if name := sizing.like(vector):
         return name
     expression = sizing.relation(vector)
     return expression if expression and " * " in expression and not expression[0].isdigit() else None
 
 
-def _keeps_to(inferred: TensorArgument, notes: Sequence[TensorNote | None], sizing: Sizing) -> bool:
+def _keeps_to(inferred: TensorArgument, notes: Sequence[TensorNote | None], sizing: CallSizes) -> bool:
     """Whether the calls' values are of the kind that the source suggests."""
     assert inferred.limit
     if inferred.values is Values.STARTS:

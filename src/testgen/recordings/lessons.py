@@ -21,7 +21,7 @@ from testgen.model.spec import Spec
 from testgen.recordings import constructors, settings, sizes, tensor_values
 from testgen.recordings.arguments import drawn_tensor, scalar_arguments
 from testgen.recordings.calls import FlatCall, axes_of, is_same, known, varies
-from testgen.recordings.sizes import Sizing
+from testgen.recordings.sizes import CallSizes
 from testgen.recordings.syllabus import Syllabus
 
 
@@ -144,11 +144,11 @@ def _in_order(dtypes: Collection[str]) -> tuple[str, ...]:
     return tuple(sorted(dtypes, key=lambda dtype: ((*FLOATS, dtype).index(dtype), dtype)))
 
 
-def _fixed_sizing(call: FlatCall) -> Sizing:
-    return Sizing([call], shapes={name: tuple(map(str, tensor.shape)) for name, tensor in call.tensors.items()})
+def _fixed_sizing(call: FlatCall) -> CallSizes:
+    return CallSizes([call], shapes={name: tuple(map(str, tensor.shape)) for name, tensor in call.tensors.items()})
 
 
-def _sizing(syllabus: Syllabus, inferred: Contract | None) -> Sizing:
+def _sizing(syllabus: Syllabus, inferred: Contract | None) -> CallSizes:
     model = syllabus.groups[0].model
     axes = axes_of(syllabus.calls)
     built = [*constructors.plain_values(model.call), *syllabus.kept]
@@ -161,7 +161,7 @@ def _sizing(syllabus: Syllabus, inferred: Contract | None) -> Sizing:
     return sizing
 
 
-def _settings(syllabus: Syllabus, sizing: Sizing, arguments: dict[str, Argument]) -> list[RecordedSetting]:
+def _settings(syllabus: Syllabus, sizing: CallSizes, arguments: dict[str, Argument]) -> list[RecordedSetting]:
     base, calls = syllabus.groups[0], syllabus.calls
     loose = sizes.loose_dimensions(sizing)
     entangled = sizes.entangled_dimensions(
@@ -215,7 +215,7 @@ def _sentinel(arguments: dict[str, Argument], calls: Sequence[FlatCall]) -> tupl
     return None
 
 
-def _origin(name: str, note: TensorNote | None, sizing: Sizing) -> str:
+def _origin(name: str, note: TensorNote | None, sizing: CallSizes) -> str:
     if note is None:
         return "as recorded"
     made = f"; made by {', '.join(note.made_by)}" if note.made_by and "unseen" not in note.made_by else ""

@@ -23,7 +23,7 @@ _USUAL_LEAST = 16
 
 
 @dataclass
-class Sizing:
+class CallSizes:
     calls: Sequence[FlatCall]
     columns: dict[str, Vector] = field(default_factory=dict)  # by dimension
     shapes: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -86,9 +86,9 @@ def _expressions(columns: dict[str, Vector], numbers: Collection[int]) -> Iterat
 
 def sizing_of(
     calls: Sequence[FlatCall], inferred: Contract | None, fixed: Collection[int], taken: Collection[str]
-) -> Sizing:
+) -> CallSizes:
     """`inferred` is the source's own reading. `fixed` are the sizes that a module is built with."""
-    sizing = Sizing(calls)
+    sizing = CallSizes(calls)
     axes = axes_of(calls)
     ranks = {name: len(tensor.shape) for call in calls for name, tensor in call.tensors.items()}
     sure = [t for t in (inferred.tensors if inferred else ()) if t.certainty is not Certainty.GUESSED or t.limit]
@@ -118,7 +118,7 @@ def sizing_of(
     return sizing
 
 
-def _derived(tensor: str, vector: Vector, sizing: Sizing) -> str | None:
+def _derived(tensor: str, vector: Vector, sizing: CallSizes) -> str | None:
     """A size that equals no other. None makes it a dimension of its own."""
     numbers = [value for value in sizing.calls[0].scalars.values() if type(value) is int and value > 1]
     is_offsets = any(tensor_values.is_offsets(call.tensors[tensor]) for call in sizing.calls if tensor in call.tensors)
@@ -130,7 +130,7 @@ def _derived(tensor: str, vector: Vector, sizing: Sizing) -> str | None:
     return size
 
 
-def _exact(expression: str | None, vector: Vector, sizing: Sizing) -> str | None:
+def _exact(expression: str | None, vector: Vector, sizing: CallSizes) -> str | None:
     """A quotient that never left a remainder may not allow one."""
     if expression is None or not expression.startswith("cdiv("):
         return expression
@@ -141,12 +141,12 @@ def _exact(expression: str | None, vector: Vector, sizing: Sizing) -> str | None
     return f"{name} // {divisor}"
 
 
-def _take_from_source(sizing: Sizing, tensors: list[TensorArgument], axes: dict[Axis, Vector]) -> None:
+def _take_from_source(sizing: CallSizes, tensors: list[TensorArgument], axes: dict[Axis, Vector]) -> None:
     """Each shape that fits every call."""
     for tensor in sorted(
         tensors, key=lambda tensor: not all(size.isidentifier() or size.isdigit() for size in tensor.shape)
     ):
-        trial = Sizing(sizing.calls, dict(sizing.columns))
+        trial = CallSizes(sizing.calls, dict(sizing.columns))
         for axis, size in enumerate(tensor.shape):
             name, _, shift = size.partition(" + ")
             if name.isidentifier() and (shift.isdigit() or not shift):
@@ -161,7 +161,7 @@ def _take_from_source(sizing: Sizing, tensors: list[TensorArgument], axes: dict[
             sizing.from_source.add(tensor.name)
 
 
-def _fix(sizing: Sizing, fixed: Collection[int]) -> None:
+def _fix(sizing: CallSizes, fixed: Collection[int]) -> None:
     """A size that the module was built with stays, unless the source shows that another axis is that size."""
     spelt = {int(size) for name in sizing.from_source for size in sizing.shapes[name] if size.isdigit()}
     for name, column in sizing.columns.items():
@@ -180,7 +180,7 @@ def _name_for(vector: Vector, calls: Sequence[FlatCall], taken: Collection[str])
     )
 
 
-def habits_of(sizing: Sizing) -> list[str]:
+def habits_of(sizing: CallSizes) -> list[str]:
     """What held in every call."""
     found = equalities(sizing, range(len(sizing.calls)))
     for name, column in sizing.columns.items():
@@ -200,7 +200,7 @@ def habits_of(sizing: Sizing) -> list[str]:
     return found
 
 
-def groupings(sizing: Sizing) -> list[str]:
+def groupings(sizing: CallSizes) -> list[str]:
     """A dimension equals a small one in some calls and is a multiple of it in the rest, as grouped heads are."""
     found = []
     for a, b in itertools.permutations(sizing.columns, 2):
@@ -211,13 +211,13 @@ def groupings(sizing: Sizing) -> list[str]:
     return found
 
 
-def _are_fellows(sizing: Sizing, a: str, b: str) -> bool:
+def _are_fellows(sizing: CallSizes, a: str, b: str) -> bool:
     """The same axis of two tensors, counted from the last."""
     ours, theirs = ({shape[::-1].index(name) for shape in sizing.shapes.values() if name in shape} for name in (a, b))
     return bool(ours & theirs) and not _share_a_tensor(sizing, a, b)
 
 
-def equalities(sizing: Sizing, numbers: Collection[int]) -> list[str]:
+def equalities(sizing: CallSizes, numbers: Collection[int]) -> list[str]:
     """Between dimensions, in these calls. Small sizes are equal by chance."""
     columns = {name: tuple(column[number] for number in numbers) for name, column in sizing.columns.items()}
     pairs = itertools.combinations([name for name in columns if known(columns[name])], 2)
@@ -229,18 +229,18 @@ def equalities(sizing: Sizing, numbers: Collection[int]) -> list[str]:
     return found
 
 
-def _share_a_tensor(sizing: Sizing, a: str, b: str) -> bool:
+def _share_a_tensor(sizing: CallSizes, a: str, b: str) -> bool:
     return any({a, b} <= {name for size in shape for name in names_in(size)} for shape in sizing.shapes.values())
 
 
-def loose_dimensions(sizing: Sizing) -> set[str]:
+def loose_dimensions(sizing: CallSizes) -> set[str]:
     """Those that only one further tensor has, and that the source says nothing of."""
     holders = {name: [t for t, shape in sizing.shapes.items() if name in shape] for name in sizing.columns}
     settled = {*sizing.from_source, sizing.calls[0].leading}
     return {name for name, tensors in holders.items() if len(tensors) == 1 and tensors[0] not in settled}
 
 
-def entangled_dimensions(sizing: Sizing, options: Collection[str]) -> list[str]:
+def entangled_dimensions(sizing: CallSizes, options: Collection[str]) -> list[str]:
     """Small ones of further tensors that change only when an integer option does, as a filter with its padding."""
     leading = {name for size in sizing.shapes[sizing.calls[0].leading] for name in names_in(size)}
     found = []

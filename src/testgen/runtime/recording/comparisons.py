@@ -9,7 +9,7 @@ import torch
 from testgen.model.promises import Tolerance
 from testgen.model.words import words
 from testgen.runtime.recording import files, graph
-from testgen.runtime.recording.graph import Activation, Origin, Site, TorchStep, Use
+from testgen.runtime.recording.graph import Activation, CallSite, Provenance, TensorUse, TorchStep
 
 _STATED = {"allclose", "isclose", "equal", "helper"}
 _HELPER_WORDS = {"assert", "close", "allclose", "compare", "diff", "err", "similarity"}
@@ -24,23 +24,28 @@ class Expectation:
 
     call: Activation
     path: tuple[Any, ...] | None  # in its result
-    actual: Use
-    expected: Use
+    actual: TensorUse
+    expected: TensorUse
 
 
-def compared(step: TorchStep) -> tuple[Use, Use] | None:
+def compared(step: TorchStep) -> tuple[TensorUse, TensorUse] | None:
     first, second = (*step.args, None, None)[:2]
-    if step.name in _COMPARING and isinstance(first, Use) and isinstance(second, Use) and first.shape == second.shape:
+    if (
+        step.name in _COMPARING
+        and isinstance(first, TensorUse)
+        and isinstance(second, TensorUse)
+        and first.shape == second.shape
+    ):
         return first, second
     return None
 
 
 def as_comparison(helper: Activation) -> TorchStep | None:
     """A helper may measure the distance in a way of its own, as by a cosine. Its name says what it is for."""
-    tensors = [each for each in helper.arguments.values() if isinstance(each, Use)]
+    tensors = [each for each in helper.arguments.values() if isinstance(each, TensorUse)]
     if len(tensors) != 2 or not _HELPER_WORDS.intersection(words(helper.code.co_name)):
         return None
-    return TorchStep(None, "helper", tuple(tensors), {}, Site(helper, helper.code.co_firstlineno, 0))
+    return TorchStep(None, "helper", tuple(tensors), {}, CallSite(helper, helper.code.co_firstlineno, 0))
 
 
 def is_stated(step: TorchStep) -> bool:
@@ -48,7 +53,7 @@ def is_stated(step: TorchStep) -> bool:
     return step.name in _STATED
 
 
-def expectations(actual: Use, expected: Use, peeled: int = 0) -> Iterator[Expectation]:
+def expectations(actual: TensorUse, expected: TensorUse, peeled: int = 0) -> Iterator[Expectation]:
     """Back from a compared tensor, through whatever can be undone or was done to both sides alike."""
     origin = actual.origin
     if origin.returned_by and origin.inner:
@@ -62,7 +67,7 @@ def expectations(actual: Use, expected: Use, peeled: int = 0) -> Iterator[Expect
         yield from expectations(*pair, peeled + 1)
 
 
-def _peeled(step: TorchStep, expected: Use) -> tuple[Use, Use] | None:
+def _peeled(step: TorchStep, expected: TensorUse) -> tuple[TensorUse, TensorUse] | None:
     """The operands in which two like steps differ."""
     theirs = expected.origin.step
     while theirs is None or theirs.name in graph.COPIES:
@@ -85,16 +90,20 @@ def _peeled(step: TorchStep, expected: Use) -> tuple[Use, Use] | None:
     if len(different) != 1:
         return None
     ours, other = different[0]
-    return (ours, other) if isinstance(ours, Use) and isinstance(other, Use) and ours.shape == other.shape else None
+    return (
+        (ours, other)
+        if isinstance(ours, TensorUse) and isinstance(other, TensorUse) and ours.shape == other.shape
+        else None
+    )
 
 
 def _is_alike(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, Use) and isinstance(theirs, Use):
+    if isinstance(ours, TensorUse) and isinstance(theirs, TensorUse):
         return ours.shape == theirs.shape and ours.has_values_of(theirs)
     return not any(graph.uses_in((ours, theirs))) and repr(ours) == repr(theirs)
 
 
-def _undone(step: TorchStep, expected: Use) -> tuple[Use, Use] | None:
+def _undone(step: TorchStep, expected: TensorUse) -> tuple[TensorUse, TensorUse] | None:
     if step.operand is None:
         return None
     shape = step.operand.shape
@@ -104,10 +113,10 @@ def _undone(step: TorchStep, expected: Use) -> tuple[Use, Use] | None:
         back = TorchStep(torch.Tensor.reshape, "reshape", (expected, shape), {}, None)
     else:
         return None
-    return step.operand, Use(Origin(0, step=back), shape, expected.dtype, None)
+    return step.operand, TensorUse(Provenance(0, step=back), shape, expected.dtype, None)
 
 
-def outermost(step: TorchStep) -> Site | None:
+def outermost(step: TorchStep) -> CallSite | None:
     """Where the test called the helpers that led to it."""
     site = step.site
     while site and site.activation.site and not site.activation.has_launched:

@@ -12,7 +12,7 @@ import torch
 from testgen.model.recording import SELF, Note, NotedCall, RecordedCall, Sort, member_path
 from testgen.runtime.recording import files, notes
 from testgen.runtime.recording.comparisons import Expectation
-from testgen.runtime.recording.graph import Activation, Use, spelt
+from testgen.runtime.recording.graph import Activation, TensorUse, spelt
 from testgen.runtime.recording.known import known_tensors
 from testgen.runtime.recording.slices import Slicer
 from testgen.runtime.recording.spelling import NoReference
@@ -33,7 +33,7 @@ class EntryCall:
     name: EntryName
     key: str
     call: RecordedCall
-    tensors: dict[str, Use]
+    tensors: dict[str, TensorUse]
     slicer: Slicer
     launches: bool
     error: BaseException | None = None
@@ -149,7 +149,7 @@ def begin(activation: Activation, name: EntryName, tracer: Tracer, test: str, ke
     return EntryCall(name, key, call, uses, slicer, activation.has_launched)
 
 
-def _names_of_sizes(tracer: Tracer, activation: Activation, uses: dict[str, Use]) -> dict[str, int]:
+def _names_of_sizes(tracer: Tracer, activation: Activation, uses: dict[str, TensorUse]) -> dict[str, int]:
     sizes = {size for use in uses.values() for size in use.shape}
     names: dict[str, int] = {}
     for frame, caller in tracer.frames:

@@ -28,11 +28,11 @@ class Activation:
     code: CodeType
     namespace: dict[str, Any]  # its module's
     caller: Activation | None
-    site: Site | None
-    arguments: dict[str, Any]  # with a `Use` for each tensor
+    site: CallSite | None
+    arguments: dict[str, Any]  # with a `TensorUse` for each tensor
     live: dict[str, Any]  # the very objects, until it returns
     built: Construction | None = None  # of the module whose `forward` it is
-    weights: dict[str, Use] = field(default_factory=dict)  # that module's
+    weights: dict[str, TensorUse] = field(default_factory=dict)  # that module's
     has_launched: bool = False
     failed_at: int = 0  # the line at which an exception last passed through it
     visits: Counter[int] = field(default_factory=Counter)  # of its instructions
@@ -47,7 +47,7 @@ class Activation:
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     """The place of a call."""
 
     activation: Activation
@@ -59,7 +59,7 @@ class Site:
 class Construction:
     kind: type
     arguments: dict[str, Any] | None  # None if it was built unseen
-    site: Site | None
+    site: CallSite | None
     training: bool = False
     buffers: tuple[str, ...] = ()
 
@@ -70,16 +70,16 @@ class TorchStep:
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    site: Site | None
+    site: CallSite | None
     is_in_place: bool = False
 
     @property
-    def operand(self) -> Use | None:
-        return self.args[0] if self.args and isinstance(self.args[0], Use) else None
+    def operand(self) -> TensorUse | None:
+        return self.args[0] if self.args and isinstance(self.args[0], TensorUse) else None
 
 
 @dataclass(eq=False)
-class Origin:
+class Provenance:
     """With none of a step, a function and a launch, the tensor was made unseen."""
 
     time: int
@@ -87,20 +87,20 @@ class Origin:
     returned_by: Activation | None = None
     path: tuple[Any, ...] = ()  # to it, in what the step or the function gave
     launched_by: Activation | None = None  # a kernel was given its memory
-    inner: Use | None = None  # the same tensor, inside the function or before the launch
+    inner: TensorUse | None = None  # the same tensor, inside the function or before the launch
     is_stand_in: bool = False  # it comes of a launch that was left out
 
 
 @dataclass(frozen=True, eq=False)
-class Use:
+class TensorUse:
     """A tensor, as it was when something took it."""
 
-    origin: Origin
+    origin: Provenance
     shape: tuple[int, ...]
     dtype: torch.dtype
     sample: torch.Tensor | None  # of its elements in their logical order, so a reshape has the same
 
-    def has_values_of(self, other: Use) -> bool:
+    def has_values_of(self, other: TensorUse) -> bool:
         """Up to a cast."""
         if (
             self.sample is None
@@ -145,8 +145,8 @@ def sample_of(tensor: torch.Tensor) -> torch.Tensor | None:
     return values.take(places).cpu()
 
 
-def uses_in(tree: Any) -> Iterator[Use]:
-    if isinstance(tree, Use):
+def uses_in(tree: Any) -> Iterator[TensorUse]:
+    if isinstance(tree, TensorUse):
         yield tree
     elif isinstance(tree, tuple | list | dict):
         for item in tree.values() if isinstance(tree, dict) else tree:

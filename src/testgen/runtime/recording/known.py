@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from testgen.runtime.recording import graph
-from testgen.runtime.recording.graph import Origin, Use
+from testgen.runtime.recording.graph import Provenance, TensorUse
 
 
 @dataclass(frozen=True)
@@ -12,11 +12,11 @@ class Known:
     """A tensor that the reference can be given."""
 
     expression: str
-    use: Use
-    family: frozenset[Origin]  # what it is a copy of
+    use: TensorUse
+    family: frozenset[Provenance]  # what it is a copy of
 
 
-def known_tensors(arguments: dict[str, Use]) -> list[Known]:
+def known_tensors(arguments: dict[str, TensorUse]) -> list[Known]:
     """Each argument; and then what it is a transposition of."""
     direct, turned = [], []
     for expression, use in arguments.items():
@@ -30,16 +30,16 @@ def known_tensors(arguments: dict[str, Use]) -> list[Known]:
     return direct + turned
 
 
-def copies(use: Use) -> Iterator[Use]:
+def copies(use: TensorUse) -> Iterator[TensorUse]:
     """The tensor, and each earlier one that it is a copy of."""
-    following: Use | None = use
+    following: TensorUse | None = use
     while following:
         yield following
         origin = following.origin
         following = origin.step.operand if origin.step and origin.step.name in graph.COPIES else origin.inner
 
 
-def without_copies(use: Use) -> Use:
+def without_copies(use: TensorUse) -> TensorUse:
     while (step := use.origin.step) and step.name in graph.COPIES and step.operand:
         use = step.operand
     return use

@@ -13,7 +13,7 @@ import torch
 
 from testgen.model.recording import Note, Regularity, Sort, TensorNote
 from testgen.runtime.recording import files, graph
-from testgen.runtime.recording.graph import TorchStep, Use
+from testgen.runtime.recording.graph import TensorUse, TorchStep
 from testgen.runtime.suites import observer
 
 DESCRIPTIONS = {
@@ -32,7 +32,7 @@ _REFILLS = {"normal_", "uniform_", "fill_", "zero_", "random_", "kaiming_uniform
 _MOVES = graph.COPIES | graph.RESHAPES | graph.TRANSPOSES
 
 
-def note_of(value: Any, use: Callable[[torch.Tensor], Use] | None, file: str = "", depth: int = 0) -> Note:
+def note_of(value: Any, use: Callable[[torch.Tensor], TensorUse] | None, file: str = "", depth: int = 0) -> Note:
     """Without `use`, a tensor's values aren't looked at. `file` is the entrypoint's."""
     if isinstance(value, torch.Tensor):
         if not observer.is_plain(value) or value.is_meta:
@@ -104,7 +104,7 @@ def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def tensor_note(tensor: torch.Tensor, use: Use | None) -> TensorNote:
+def tensor_note(tensor: torch.Tensor, use: TensorUse | None) -> TensorNote:
     note = TensorNote(tuple(tensor.shape), dtype_name(tensor.dtype))
     if use is None or not tensor.numel():
         return note
@@ -123,7 +123,7 @@ def tensor_note(tensor: torch.Tensor, use: Use | None) -> TensorNote:
     return _with_integers(replace(note, limit=_limit(makers[-1])), values.cpu().long())
 
 
-def _makers(use: Use) -> Iterator[TorchStep | None]:
+def _makers(use: TensorUse) -> Iterator[TorchStep | None]:
     """The latest first. None stands for a kernel, and for what was done unseen."""
     while True:
         origin = use.origin
@@ -139,7 +139,7 @@ def _makers(use: Use) -> Iterator[TorchStep | None]:
         use = operands[-1] if step.name == "copy_" else max(operands, key=lambda each: math.prod(each.shape))
 
 
-def is_unwritten(use: Use) -> bool:
+def is_unwritten(use: TensorUse) -> bool:
     step = next(_makers(use), None)
     return step is not None and step.name in _UNWRITTEN
 

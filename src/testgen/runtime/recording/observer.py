@@ -22,7 +22,7 @@ from testgen.runtime.devices.device_backend import DeviceBackend
 from testgen.runtime.harness.random_state import seed_everything
 from testgen.runtime.recording import backward, comparisons, entry_calls, files, notes
 from testgen.runtime.recording.entry_calls import EntryCall, EntryName
-from testgen.runtime.recording.graph import Activation, Site, TorchStep, Use, uses_in
+from testgen.runtime.recording.graph import Activation, CallSite, TensorUse, TorchStep, uses_in
 from testgen.runtime.recording.tracer import Tracer
 from testgen.runtime.suites.observer import Observer
 from testgen.runtime.watch.interception import TorchFunction
@@ -42,7 +42,7 @@ class _Claim:
 
     entry: EntryCall
     expectation: comparisons.Expectation
-    site: Site | None
+    site: CallSite | None
     is_near: bool
 
 
@@ -61,11 +61,11 @@ class CallObserver(Observer):
         self.tracer.start()
 
     def pytest_plugin(self) -> object:
-        from testgen.runtime.recording.selection import Selection  # only a suite has pytest
+        from testgen.runtime.recording.selection import Sampler  # only a suite has pytest
 
         self._is_under_pytest = True
         self.tracer.stop()
-        return Selection(self)
+        return Sampler(self)
 
     def _reset(self) -> None:
         self._calls: dict[Activation, EntryCall | None] = {}
@@ -74,8 +74,8 @@ class CallObserver(Observer):
         self._has_backward = self._has_launched = False
         self._failure: BaseException | None = None
         self._claims: list[_Claim] = []
-        self._roots: list[Use] = []  # of backward passes
-        self._twins: list[tuple[Use, Use]] = []  # two of them that have one shape
+        self._roots: list[TensorUse] = []  # of backward passes
+        self._twins: list[tuple[TensorUse, TensorUse]] = []  # two of them that have one shape
         self._implied: list[_Claim] = []
         self._started = time.process_time()
         self.watch.skips_launches = False
@@ -173,7 +173,7 @@ class CallObserver(Observer):
     def entered(self, activation: Activation) -> None:
         if self._calls and (step := comparisons.as_comparison(activation)):
             given = zip(activation.arguments.values(), activation.live.values(), strict=True)
-            self.stepping(step, tuple(value for noted, value in given if isinstance(noted, Use)))
+            self.stepping(step, tuple(value for noted, value in given if isinstance(noted, TensorUse)))
 
     def left(self, activation: Activation, result: Any, error: BaseException | None) -> None:
         if activation.caller is None and error is not None:
@@ -199,7 +199,7 @@ class CallObserver(Observer):
         with self._shielded():
             self._compare(step, pair, args)
 
-    def _compare(self, step: TorchStep, pair: tuple[Use, Use], args: tuple[Any, ...]) -> None:
+    def _compare(self, step: TorchStep, pair: tuple[TensorUse, TensorUse], args: tuple[Any, ...]) -> None:
         site = comparisons.outermost(step)
         self._tolerance = self._tolerance.joined(comparisons.tolerance_at(step))
         for side, (actual, expected) in enumerate((pair, pair[::-1])):
@@ -213,7 +213,7 @@ class CallObserver(Observer):
             self._implied += [*self._claims_of(*twins, site), *self._claims_of(*twins[::-1], site)]
         self._twins = []
 
-    def _claims_of(self, actual: Use, expected: Use, site: Site | None) -> Iterator[_Claim]:
+    def _claims_of(self, actual: TensorUse, expected: TensorUse, site: CallSite | None) -> Iterator[_Claim]:
         for expectation in comparisons.expectations(actual, expected):
             if entry := self._calls.get(expectation.call):
                 yield _Claim(entry, expectation, site, _is_near(actual, expected))
@@ -278,7 +278,7 @@ def _holds_kernel(namespace: dict[str, Any]) -> bool:
 
 
 def _outline(argument: Any) -> object:
-    if isinstance(argument, Use):
+    if isinstance(argument, TensorUse):
         return argument.shape, argument.dtype
     return argument if type(argument) in (bool, int, str) else type(argument)
 
@@ -290,7 +290,7 @@ def _is_called_by_test(activation: Activation) -> bool:
     return caller is not None and _is_test_code(caller) and not _is_test_code(activation)
 
 
-def _ends_at(site: Site | None) -> bool:
+def _ends_at(site: CallSite | None) -> bool:
     """Whether an exception left the statement that made this call."""
     if site is None or not site.activation.failed_at:
         return False
@@ -298,7 +298,7 @@ def _ends_at(site: Site | None) -> bool:
     return files.statements_at(file, site.line) == files.statements_at(file, site.activation.failed_at)
 
 
-def _is_near(actual: Use, expected: Use) -> bool:
+def _is_near(actual: TensorUse, expected: TensorUse) -> bool:
     if actual.sample is None or expected.sample is None:
         return False
     ours, theirs = (each.to(torch.complex128).nan_to_num(0, 0, 0) for each in (actual.sample, expected.sample))

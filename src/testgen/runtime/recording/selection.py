@@ -20,7 +20,7 @@ class TestListener(Protocol):
     def excuse(self) -> str | None: ...
 
 
-class Selection:
+class Sampler:
     def __init__(self, listener: TestListener) -> None:
         self._listener = listener
 

@@ -13,7 +13,7 @@ import torch
 from testgen.model.recording import HOLE, PEER, Computation, Hole
 from testgen.model.words import words
 from testgen.runtime.recording import files, graph, notes
-from testgen.runtime.recording.graph import Activation, Construction, Site, TorchStep, Use
+from testgen.runtime.recording.graph import Activation, CallSite, Construction, TensorUse, TorchStep
 from testgen.runtime.recording.known import Known, copies, without_copies
 from testgen.runtime.recording.spelling import NoReference, expression_of, without_defaults
 
@@ -57,7 +57,7 @@ class Slicer:
             else None
         )
 
-    def add(self, output: str, expected: Use, dtype: torch.dtype) -> None:
+    def add(self, output: str, expected: TensorUse, dtype: torch.dtype) -> None:
         """Nothing changes if it raises."""
         if output in self._outputs:
             return
@@ -77,7 +77,7 @@ class Slicer:
             del self._outputs[other]
         self._outputs[output] = f"{expression}.to({self._hole(dtype, None)})"
 
-    def _tensor(self, use: Use, name: str = "") -> str:
+    def _tensor(self, use: TensorUse, name: str = "") -> str:
         if given := self._given(use, name):
             return given
         origin = use.origin
@@ -110,7 +110,7 @@ class Slicer:
         if not self.peers and any(each.has_launched for each in own):
             raise NoReference("it comes from a kernel")
 
-    def _given(self, use: Use, name: str) -> str | None:
+    def _given(self, use: TensorUse, name: str) -> str | None:
         family = {each.origin for each in copies(use)}
         step = list(copies(use))[-1].origin.step
         is_own_constant = (
@@ -217,7 +217,7 @@ class Slicer:
         named = ", ".join(each for each in arguments if re.match(r"\w+=", each))
         return f"torch.func.functional_call({module}, {{{state}}}, ({positional}), dict({named}))"
 
-    def _arguments(self, definition: Any, given: dict[str, Any], site: Site | None) -> list[str]:
+    def _arguments(self, definition: Any, given: dict[str, Any], site: CallSite | None) -> list[str]:
         """A default is left out, unless the operator has the same one under the same name."""
         parameters = inspect.signature(definition).parameters
         if not given.keys() <= parameters.keys():  # a decorator hides them
@@ -251,11 +251,11 @@ class Slicer:
     def _device(self) -> str:
         return f"{self._known[0].expression}.device"
 
-    def _value(self, value: Any, site: Site | None, name: str = "", *, is_written: bool = False) -> str:
+    def _value(self, value: Any, site: CallSite | None, name: str = "", *, is_written: bool = False) -> str:
         def each_of(items: Any) -> list[str]:
             return [self._value(item, site, is_written=is_written or name in ("dim", "dims")) for item in items]
 
-        if isinstance(value, Use):
+        if isinstance(value, TensorUse):
             return self._tensor(value, name)
         if isinstance(value, torch.device) or (
             isinstance(value, str) and re.fullmatch(r"(cpu|cuda|npu)(:\d+)?", value)
@@ -283,7 +283,7 @@ class Slicer:
             return self._hole(value, site, name, is_written=is_written or name in ("dim", "axis"))
         raise NoReference(f"it takes a {type(value).__name__}")
 
-    def _hole(self, value: Any, site: Site | None, name: str = "", *, is_written: bool = False) -> str:
+    def _hole(self, value: Any, site: CallSite | None, name: str = "", *, is_written: bool = False) -> str:
         constants = files.constants_at(site.activation.code.co_filename, site.line) if site else ()
         if isinstance(value, torch.dtype):
             dtype = notes.dtype_name(value)
@@ -314,7 +314,7 @@ def _is_weight(step: TorchStep) -> bool:
     return step.site is not None and step.site.activation.code.co_name == "__init__"
 
 
-def _is_in_loop(site: Site) -> bool:
+def _is_in_loop(site: CallSite) -> bool:
     """One instruction also makes several steps where it calls a module of torch's own."""
     return site.activation.code.co_name.startswith("<") or files.is_in_loop(site.activation.code.co_filename, site.line)
 

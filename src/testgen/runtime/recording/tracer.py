@@ -15,7 +15,7 @@ import torch
 
 from testgen.runtime import trees
 from testgen.runtime.recording import graph, notes
-from testgen.runtime.recording.graph import Activation, Construction, Origin, Site, TorchStep, Use
+from testgen.runtime.recording.graph import Activation, CallSite, Construction, Provenance, TensorUse, TorchStep
 from testgen.runtime.suites.observer import is_plain
 
 _UNFOLLOWED = {
@@ -51,9 +51,9 @@ class Tracer:
     def _forget(self) -> None:
         self.frames: list[tuple[FrameType, Activation]] = []
         self.extracted: set[float] = set()  # numbers that Python took out of tensors
-        self._latest: dict[int, tuple[weakref.ref[torch.Tensor], Use]] = {}
-        self._writes: dict[int, Origin] = {}  # by storage: the last launch, or in-place step, that had it
-        self._arrays: dict[int, tuple[object, Use]] = {}  # kept, so that their ids stay their own
+        self._latest: dict[int, tuple[weakref.ref[torch.Tensor], TensorUse]] = {}
+        self._writes: dict[int, Provenance] = {}  # by storage: the last launch, or in-place step, that had it
+        self._arrays: dict[int, tuple[object, TensorUse]] = {}  # kept, so that their ids stay their own
         self._steps: list[TorchStep | None] = []
         self._error: BaseException | None = None
 
@@ -72,12 +72,12 @@ class Tracer:
     def current(self) -> Activation | None:
         return self.frames[-1][1] if self.frames else None
 
-    def _site(self) -> Site | None:
+    def _site(self) -> CallSite | None:
         if not self.frames:
             return None
         frame, activation = self.frames[-1]
         activation.visits[frame.f_lasti] += 1
-        return Site(activation, frame.f_lineno, frame.f_lasti)
+        return CallSite(activation, frame.f_lineno, frame.f_lasti)
 
     # Python's calls.
 
@@ -181,7 +181,7 @@ class Tracer:
                     target, operands[1:], step=TorchStep(torch.Tensor.clone, "clone", step.args[1:], {}, step.site)
                 )
             elif step.is_in_place and isinstance(target, torch.Tensor) and is_plain(target):
-                self._writes[_storage(target)] = Origin(next(self._clock))
+                self._writes[_storage(target)] = Provenance(next(self._clock))
                 self._bind(target, operands, step=step)
             else:
                 for path, tensor in _tensors_in(result):
@@ -209,33 +209,35 @@ class Tracer:
             is_stand_in = is_left_out and notes.is_unwritten(self.use(tensor))
             if is_stand_in:
                 notes.fill_stand_in(tensor)
-            self._writes[_storage(tensor)] = Origin(
+            self._writes[_storage(tensor)] = Provenance(
                 next(self._clock), launched_by=self.current, is_stand_in=is_stand_in
             )
 
     # Tensors.
 
-    def use(self, tensor: torch.Tensor, *, is_sampled: bool = True) -> Use:
+    def use(self, tensor: torch.Tensor, *, is_sampled: bool = True) -> TensorUse:
         known = self._known(tensor)
-        origin = known.origin if known else Origin(next(self._clock))
+        origin = known.origin if known else Provenance(next(self._clock))
         if not is_plain(tensor):
-            return Use(origin, (), tensor.dtype, None)
+            return TensorUse(origin, (), tensor.dtype, None)
         write = self._writes.get(_storage(tensor))
         if known and write and write.time > origin.time:
             is_stand_in = write.is_stand_in or origin.is_stand_in
-            origin = Origin(next(self._clock), launched_by=write.launched_by, inner=known, is_stand_in=is_stand_in)
-        use = Use(origin, tuple(tensor.shape), tensor.dtype, graph.sample_of(tensor) if is_sampled else None)
+            origin = Provenance(next(self._clock), launched_by=write.launched_by, inner=known, is_stand_in=is_stand_in)
+        use = TensorUse(origin, tuple(tensor.shape), tensor.dtype, graph.sample_of(tensor) if is_sampled else None)
         self._latest[id(tensor)] = weakref.ref(tensor), use
         return use
 
-    def _known(self, tensor: torch.Tensor) -> Use | None:
+    def _known(self, tensor: torch.Tensor) -> TensorUse | None:
         reference, use = self._latest.get(id(tensor), (None, None))
         return use if reference and reference() is tensor else None
 
-    def _bind(self, tensor: torch.Tensor, operands: list[Use], **fields: Any) -> None:
+    def _bind(self, tensor: torch.Tensor, operands: list[TensorUse], **fields: Any) -> None:
         if is_plain(tensor):
-            origin = Origin(next(self._clock), is_stand_in=any(each.origin.is_stand_in for each in operands), **fields)
-            self._latest[id(tensor)] = weakref.ref(tensor), Use(origin, tuple(tensor.shape), tensor.dtype, None)
+            origin = Provenance(
+                next(self._clock), is_stand_in=any(each.origin.is_stand_in for each in operands), **fields
+            )
+            self._latest[id(tensor)] = weakref.ref(tensor), TensorUse(origin, tuple(tensor.shape), tensor.dtype, None)
 
     def _with_uses(self, tree: Any, is_sampled: bool = True, depth: int = 0) -> Any:
         kind = type(tree)
@@ -248,7 +250,7 @@ class Tracer:
         return kind(self._with_uses(item, is_sampled, depth + 1) for item in tree)
 
 
-def _is_worn(site: Site | None, callee: object) -> bool:
+def _is_worn(site: CallSite | None, callee: object) -> bool:
     """Counts this call too. Each callee counts apart, since one call such as `assert_close` takes many steps."""
     if site is None:
         return False
