@@ -134,3 +134,12 @@ def test_a_file_given_without_a_name_must_leave_no_choice(tmp_path):
         with pytest.raises(FindingError, match=message) as raised:
             from_file(two, name, entry, ())
         assert raised.value.finding.code is Code.BAD_REFERENCE
+
+
+def test_a_library_is_imported_though_a_subpackage_has_its_name(tmp_path):
+    folder = tmp_path / "kernels" / "email"
+    folder.mkdir(parents=True)
+    for package in folder, folder.parent:
+        (package / "__init__.py").touch()
+    oracle = copy(folder, "from email.utils import quote\ndef op_ref(x):\n    return x * len(quote('abc'))")
+    assert oracle.imports == ("from email.utils import quote",)

@@ -261,3 +261,30 @@ def test_the_reference_holds_at_sizes_and_dtypes_that_few_calls_have(tmp_path):
     assert (outcome.status, outcome.result["repairs"]) == ("passed", [])
     assert "mismatch" not in [notice["code"] for notice in outcome.result["notices"]]
     assert "repeat_interleave" in (tmp_path / "test_op.py").read_text()
+
+
+def test_only_the_condition_that_the_reference_needs_is_learned(tmp_path):
+    source = """
+        @triton.jit
+        def shift(x, y, out, n, m, BLOCK: tl.constexpr):
+            i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+            tl.store(out + i, tl.load(x + i, mask=i < n) + tl.load(y + i, mask=i < m, other=0), mask=i < n)
+
+        def shifted(x, y):
+            out = torch.empty_like(x)
+            shift[(triton.cdiv(len(x), 32),)](x, y, out, len(x), len(y), 32)
+            return out
+
+        def plain(x, y):
+            return x + y.gather(0, torch.arange(len(x), device=x.device))
+
+        if __name__ == "__main__":
+            for n, m in (64, 96), (128, 160):
+                x, y = torch.randn(n, device="cuda"), torch.randn(m, device="cuda")
+                torch.testing.assert_close(shifted(x, y), plain(x, y))
+        """
+    operator = write(tmp_path / "op.py", BARE.partition("\n\n\n")[0] + "\n", source)
+    assert record(tmp_path, "--", "op.py").status == "ok"
+    outcome = gen(operator, "--fail-on", "wrong")
+    assert outcome.status == "passed"
+    assert [repair.partition(",")[0] for repair in outcome.result["repairs"]] == ["only sizes with N >= M"]

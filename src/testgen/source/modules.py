@@ -276,7 +276,9 @@ class Project:
         further = self._roots.get(importer, ())
         roots = importer.parents[level - 1 : level] if level else [importer.parent, *enclosing, *further]
         for root in roots:
-            for length in range(len(parts), -1 if level else 0, -1):
+            # A subpackage may share a library's name. If it lacks the module that is asked for, the library is meant.
+            is_inner = not level and len(parts) > 2 and root in enclosing and (root / "__init__.py").is_file()
+            for length in range(len(parts), -1 if level else int(is_inner), -1):
                 stem = root.joinpath(*parts[:length])
                 paths = [stem / "__init__.py"]
                 if length:
