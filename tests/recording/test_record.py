@@ -288,3 +288,26 @@ def test_only_the_condition_that_the_reference_needs_is_learned(tmp_path):
     outcome = gen(operator, "--fail-on", "wrong")
     assert outcome.status == "passed"
     assert [repair.partition(",")[0] for repair in outcome.result["repairs"]] == ["only sizes with N >= M"]
+
+
+def test_a_module_that_recomputes_is_not_blamed_for_the_cases_weights(kernels):
+    layer = change(
+        kernels / "layer.py", "import triton\n", "import triton\nfrom torch.utils.checkpoint import checkpoint\n"
+    )
+    again = "checkpoint(lambda x: _Bend.apply(x, self.weight), x, use_reentrant=False)"
+    outcome = gen(change(layer, "_Bend.apply(x, self.weight)", again), "--api", "Bend", "--budget", "1")
+    assert outcome.status == "passed"
+    assert any(gap.startswith("gradients aren't compared") for gap in outcome.result["gaps"])
+
+
+def test_an_object_of_tritons_gets_no_stand_in(kernels):
+    operator = change(
+        kernels / "unpack.py", "def widen(words, scales, out", "def widen(words, scales, out, kind=tl.int8"
+    )
+    recording = json.loads(operator.with_suffix(".calls.json").read_text())
+    kind = {"sort": "object", "members": {"name": {"value": "int8"}}, "origin": "triton.language.core:dtype"}
+    for call in recording["entrypoints"]["widen"]:
+        call["arguments"]["kind"] = kind
+    operator.with_suffix(".calls.json").write_text(json.dumps(recording))
+    assert "recorded calls" in spec_of(operator)
+    assert "kind" not in spec_of(operator)

@@ -20,8 +20,13 @@ from testgen.model.words import counted, listing
 from testgen.pipeline.teaching import RECORDED, Teaching
 from testgen.recordings import constructors
 from testgen.recordings.lessons import Lesson, lesson_of, open_spec
+from testgen.source.graph import CallGraph, references
+from testgen.source.modules import Definition
 from testgen.source.reference import Reference
 from testgen.source.signature import signature_of
+
+_RECOMPUTING = ("torch.utils.checkpoint", "torch.autograd.backward", "torch.autograd.grad")
+_NO_GRADIENTS = "gradients aren't compared, since the backward pass may call the module again"
 
 
 def recorded_contract(
@@ -43,6 +48,8 @@ def recorded_contract(
     stated = replace(sources, spec=spec)
     found = _inferred(stated, followed, replace(narrowing, guesses=0, taken=())) or _bare(stated)
     found = replace(_with_lesson(found, lesson), init_arguments=constructors.source(model.call))
+    if found.weights and found.differentiable and _recomputes(teaching.graph, sources.entry):
+        found = replace(found, differentiable=(), uncompared=(), gaps=(*found.gaps, _NO_GRADIENTS))
     if recorded:
         found = replace(
             found, selection=recorded.selection, selected_output=None, output_dtype=None, rounds_reference=False
@@ -55,6 +62,12 @@ def recorded_contract(
         ", at one call's own sizes" if lesson.precedent.is_exact else ""
     )
     return replace(found, assumptions=(learned, *found.assumptions), gaps=(*found.gaps, *teaching.gaps(syllabus)))
+
+
+def _recomputes(graph: CallGraph, entry: Definition) -> bool:
+    """By then the module has its own weights back, and no longer the case's."""
+    names = (each.external(node) for each in graph.reached(entry) for node in references(each))
+    return any(name.startswith(_RECOMPUTING) for name in names)
 
 
 def _inferred(

@@ -14,6 +14,7 @@ from testgen.recordings.store import file_of
 Vector = tuple[int | None, ...]  # one size in each call; None where the call lacks it
 Axis = tuple[str, int]
 _CONTAINERS = {Sort.LIST: ContainerKind.LIST, Sort.TUPLE: ContainerKind.TUPLE, Sort.DICT: ContainerKind.DICT}
+_COMPILERS = ("triton.", "tilelang.", "tvm.")  # they take no stand-in for an object of theirs
 
 
 class Unusable(Exception):
@@ -63,6 +64,8 @@ def flattened(call: RecordedCall, interface: Interface) -> FlatCall:
         raise Unusable("the entrypoint's parameters have changed since")
     flat = FlatCall(call)
     for name, note in call.arguments.items():
+        if note.origin.startswith(_COMPILERS) and interface.defaults.get(name) is ...:
+            continue  # such as `tl.float16`; the default stands in for it
         if name != interface.star or note.members:
             _add(flat, name, name, note, interface)
     if not flat.tensors or any(0 in tensor.shape for tensor in flat.tensors.values()):
@@ -103,7 +106,7 @@ def _add(flat: FlatCall, name: str, expression: str, note: Note, interface: Inte
         flat.scalars[name] = numbers
         if note.sort is Sort.LIST:
             flat.forms[name] = ValueForm(FormKind.LIST)
-    elif note.sort is Sort.UNKNOWN:
+    elif note.sort is Sort.UNKNOWN or note.origin.startswith(_COMPILERS):
         raise Unusable(f"no test can make its {name}, a {note.origin.rpartition(':')[2]}")
     else:
         # An object may hold more than the operator needs.
