@@ -8,6 +8,10 @@ import pytest
 import yaml
 from support import BARE, Outcome, edited, gen, launch, run, warm, write
 
+from testgen.pipeline.inferred_inputs import _judge
+from testgen.source.modules import Project
+from testgen.source.reference import Reference
+
 PROJECT = Path(__file__).parent / "project"
 
 
@@ -311,3 +315,10 @@ def test_an_object_of_tritons_gets_no_stand_in(kernels):
     operator.with_suffix(".calls.json").write_text(json.dumps(recording))
     assert "recorded calls" in spec_of(operator)
     assert "kind" not in spec_of(operator)
+
+
+@pytest.mark.parametrize("kind, knows", [("recorded", False), ("in-file", True)])
+def test_torchs_epsilon_is_not_taken_for_the_kernels(tmp_path, kind, knows):
+    path = write(tmp_path / "ref.py", "import torch\ndef plain(x):\n    return torch.nn.functional.normalize(x)\n")
+    (definition,) = Project().load(path).lookup(("plain",))
+    assert _judge(Reference(kind, definition, {"x": "x"})).knows_epsilon is knows

@@ -29,6 +29,7 @@ from testgen.pipeline.input_code import copy_for_inputs
 from testgen.pipeline.inputs import mode_note, module_setup, supported, with_found_cases
 from testgen.pipeline.results import Refusal
 from testgen.pipeline.subject import Subject
+from testgen.pipeline.teaching import RECORDED
 from testgen.source import kinds, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.reference import Reference
@@ -163,6 +164,8 @@ def _judge(reference: Reference | None) -> planning.Judge:
     called = {syntax.code(call.func).rpartition(".")[2] for definition in reached for call in definition.calls}
     epsilons = [name for name in signature_of(reference.definition).names if name.startswith("eps")]
     is_users = reference.kind != "catalogue"
+    # A test takes torch's epsilon for the kernel's own only because its values are far from both.
+    borrows_epsilon = reference.kind == RECORDED and "normalize" in called
     return planning.Judge(
         exists=True,
         guards_zero=is_users and any(_GUARD.search(syntax.code(definition.node)) for definition in reached),
@@ -171,5 +174,6 @@ def _judge(reference: Reference | None) -> planning.Judge:
         defines_nan=bool(called & _WITH_NAN) and not called & {"exp", "softmax", "log_softmax", *_FREE_TIES},
         classifies=bool(called) and called <= _CLASSIFIERS,
         orders_ties_freely=bool(called & _FREE_TIES),
-        knows_epsilon=is_users or (bool(epsilons) and set(epsilons) <= set(reference.binding)),
+        knows_epsilon=(is_users and not borrows_epsilon)
+        or (bool(epsilons) and set(epsilons) <= set(reference.binding)),
     )

@@ -14,7 +14,7 @@ class Judge:
 
     exists: bool = False
     orders_ties_freely: bool = False  # as topk and sort do
-    knows_epsilon: bool = True  # False for a catalogue's, where the operator hides its own
+    knows_epsilon: bool = True  # False if it has one of its own, where the operator hides another
     guards_zero: bool = False  # it is the user's, and has a floor or a test that keeps it from dividing by 0
     allows_empty: bool = False  # it is the user's, and reduces its sequences in a way that is defined for none
     defines_nan: bool = False  # it picks among its values, which torch orders with NaN, or it looks for NaN itself
