@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a9ea37572d4ba2339a
+# testgen-sources: 23bad5a99bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: 53c4e7720f29bcb3
+# testgen-digest: e873a62af87188dc
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac2ea37572d4ba2339a
+# testgen-sources: f2fbaac29bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: 84ca9fc8e3e2f7fa
+# testgen-digest: 6ea179cd57b18c18
 
 """Standalone test of bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e5ea37572d4ba2339a
+# testgen-sources: d82bc3e59bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: 1899ae8691e6487c
+# testgen-digest: 77eae9eb3350b1a2
 
 """Standalone test of geglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: 21ccc4afea37572d4ba2339a
+# testgen-sources: 21ccc4af9bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: 382ef60393511bec
+# testgen-digest: 118090f373a20c47
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

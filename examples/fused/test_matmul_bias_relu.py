@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d59ea37572d4ba2339a
+# testgen-sources: b1156d599bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: ebbb38f74cc863ce
+# testgen-digest: ed2b93c6ca633bed
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

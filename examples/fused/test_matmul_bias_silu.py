@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647dea37572d4ba2339a
+# testgen-sources: ec33647d9bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: 95f878f2d5262f9a
+# testgen-digest: ab765b3d0958fb41
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

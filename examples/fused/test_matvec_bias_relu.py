@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: c78e1480ea37572d4ba2339a
+# testgen-sources: c78e14809bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: f16f3fdb80280c12
+# testgen-digest: 1d19a00dd3293448
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

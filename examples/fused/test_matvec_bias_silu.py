@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee05ea37572d4ba2339a
+# testgen-sources: e7a8ee059bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: c492d15153fd6959
+# testgen-digest: faea00162116ffda
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

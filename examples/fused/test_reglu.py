@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c49ea37572d4ba2339a
+# testgen-sources: 861d8c499bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: e4ce77834986d2c3
+# testgen-digest: f595a4df8dcd217e
 
 """Standalone test of reglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b7267ea37572d4ba2339a
+# testgen-sources: 724b72679bdc8e514ba2339a
 # testgen-format: 1
-# testgen-digest: 83e6aca11cf5a08e
+# testgen-digest: 7fccdc3c616274a0
 
 """Standalone test of swiglu, written by testgen.
 

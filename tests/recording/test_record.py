@@ -210,6 +210,30 @@ def test_integers_that_nothing_explains_are_kept_as_they_were(tmp_path):
     assert "elements=[3, 2, 35, 11]" in (tmp_path / "test_op.py").read_text()
 
 
+def test_a_helper_of_an_autograd_function_is_not_asked_for_gradients(kernels):
+    script = """
+        import torch
+        from kernels.unpack import widen
+
+        class Widen(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, words, scales):
+                widen(words, scales, out := scales.new_empty(2, 128))
+                return out
+
+            @staticmethod
+            def backward(ctx, upstream):
+                return None, upstream.sum(1)
+
+        scales = torch.rand(2, device="cuda", requires_grad=True)
+        Widen.apply(torch.randint(0, 256, (2, 64), dtype=torch.uint8, device="cuda"), scales).sum().backward()
+        """
+    write(kernels.parent / "step.py", script)
+    assert record(kernels.parent, "--force", "--", "step.py").status == "ok"
+    assert [call.get("has_backward", False) for call in calls(kernels / "unpack.py", "widen")] == [False]
+    assert all(call["has_backward"] for call in calls(kernels / "layer.py", "_Bend.apply"))
+
+
 def test_a_script_that_calls_no_operator_is_refused(tmp_path):
     write(tmp_path / "idle.py", "print('nothing')\n")
     outcome = record(tmp_path, "--", "idle.py")

@@ -36,6 +36,7 @@ class Activation:
     has_launched: bool = False
     failed_at: int = 0  # the line at which an exception last passed through it
     visits: Counter[int] = field(default_factory=Counter)  # of its instructions
+    has_grad_mode: bool = field(default_factory=torch.is_grad_enabled)  # as it began
     repeats: Counter[tuple[int, object]] = field(default_factory=Counter)  # by instruction and what it called
 
     @property

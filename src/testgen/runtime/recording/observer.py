@@ -122,11 +122,13 @@ class CallObserver(Observer):
                 claim.entry.held.append(claim.expectation)
         self._claims, self._implied = [], []
         entries = {activation: entry for activation, entry in self._calls.items() if entry}
-        for entry in entries.values():
+        for activation, entry in entries.items():
             with self._shielded():
                 entry.with_reference(entries)
             tolerance = self._tolerance if entry.held and self._tolerance != Tolerance() else None
-            entry.call = replace(entry.call, has_backward=self._has_backward, tolerance=tolerance)
+            # No gradient passes through a helper that an autograd function calls.
+            is_tracked = activation.has_grad_mode or entry.name.api.endswith(".apply")
+            entry.call = replace(entry.call, has_backward=self._has_backward and is_tracked, tolerance=tolerance)
             # A test may expect an error, and an operator may turn an input away.
             is_valid = entry.error is None or (entry.error is error and not isinstance(error, _REJECTIONS))
             suite.record(self._folder, "call", entry.noted(is_valid=is_valid))
