@@ -76,11 +76,12 @@ def analyse(
     if recording and not init_inputs:
         # A recorded call also says how to build a module.
         recorded = analysis.resolve(graph, api or spec.api, init_inputs=True)
-        called = [name for name in recorded.candidates if name in read_recording(recording).entrypoints]
+        calls = read_recording(recording).entrypoints if recorded.candidates or recorded.chosen else {}
+        called = [name for name in recorded.candidates if name in calls]
         if len(called) == 1 and not recorded.chosen:  # it settles a tie
             recorded = analysis.resolve(graph, called[0], init_inputs=True)
         if recorded.chosen:
-            teaching, gaps = teaching_of(recording, graph, recorded.chosen.definition, spec)
+            teaching, gaps = teaching_of(recording, calls, graph, recorded.chosen.definition, spec)
         resolution = recorded if teaching else resolution
     if resolution.chosen is None:
         assert resolution.refusal is not None

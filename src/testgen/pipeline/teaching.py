@@ -3,7 +3,7 @@
 import ast
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from testgen.recordings import constructors, reference_text, settings
 from testgen.recordings.calls import FlatCall, Interface, Unusable, flattened, is_same, with_weights
 from testgen.recordings.computations import Formula, formula_for, returned
 from testgen.recordings.settings import CallGroup
-from testgen.recordings.store import file_of, read_recording
+from testgen.recordings.store import file_of
 from testgen.recordings.syllabus import Syllabus
 from testgen.source import kinds, syntax
 from testgen.source.files import ParsedFile
@@ -166,9 +166,11 @@ def recorded_name(entry: Definition) -> str | None:
     return f"{function.parent.name}.{'apply' if kinds.is_autograd_function(function.parent) else function.name}"
 
 
-def teaching_of(path: Path, graph: CallGraph, entry: Definition, spec: Spec) -> tuple[Teaching | None, list[str]]:
+def teaching_of(
+    path: Path, entrypoints: Mapping[str, Sequence[RecordedCall]], graph: CallGraph, entry: Definition, spec: Spec
+) -> tuple[Teaching | None, list[str]]:
     """With the gaps, if the recording holds calls of this entrypoint and none can be used."""
-    recorded: Sequence[RecordedCall] = read_recording(path).entrypoints.get(recorded_name(entry) or "", ())
+    recorded = entrypoints.get(recorded_name(entry) or "", ())
     if not recorded:
         return None, []
     stated = {*map(root_of, [*spec.arguments, *spec.containers])}

@@ -32,7 +32,7 @@ def drawn_tensor(
     is_judged = syllabus.judged is not None and root_of(name) in syllabus.judged
     if name in sizing.doubtful and not is_judged:  # else the reference would turn a wrong shape away
         tensor = replace(tensor, certainty=Certainty.GUESSED)
-    if "float" in note.dtype or "complex" in note.dtype:
+    if tensor_values.is_float(note):
         return tensor_values.with_floats(tensor, note, inferred, may_vary=is_judged)
     if is_exact:
         return integer_values.as_recorded(tensor, note)

@@ -24,7 +24,7 @@ _STRUCTURING = {
 _ENOUGH = 24  # elements, for their figures to say how they were drawn
 
 
-def _is_float(tensor: TensorNote) -> bool:
+def is_float(tensor: TensorNote) -> bool:
     return "float" in tensor.dtype or "complex" in tensor.dtype
 
 
@@ -46,12 +46,12 @@ def is_uniform(tensor: TensorNote) -> bool:
 
 def is_offsets(tensor: TensorNote) -> bool:
     is_rising = {Regularity.SORTED} <= set(tensor.regularities) and Regularity.COUNTING not in tensor.regularities
-    return not _is_float(tensor) and len(tensor.shape) == 1 and is_rising and tensor.low == 0 < tensor.high
+    return not is_float(tensor) and len(tensor.shape) == 1 and is_rising and tensor.low == 0 < tensor.high
 
 
 def is_drawable(tensor: TensorNote) -> bool:
     """With no help from the source."""
-    is_plain = _is_float(tensor) or tensor.dtype == "bool" or bool(set(tensor.made_by) & DRAWN)
+    is_plain = is_float(tensor) or tensor.dtype == "bool" or bool(set(tensor.made_by) & DRAWN)
     return (
         is_plain or is_offsets(tensor) or bool({Regularity.POSITIONS, Regularity.UNWRITTEN} & set(tensor.regularities))
     )
@@ -60,16 +60,16 @@ def is_drawable(tensor: TensorNote) -> bool:
 def strictness(tensor: TensorNote) -> int:
     if _is_constant(tensor):
         return 3
-    if not _is_float(tensor):
+    if not is_float(tensor):
         return 0 if tensor.low < 0 else 1  # it shows the mark of what is ignored
     return 2 if _structure(tensor) else 0 if _is_signed(tensor) else 1
 
 
 def serves(drawn: TensorNote, other: TensorNote) -> bool:
     """Whether values like the first's may stand where the second's did."""
-    if _is_float(drawn) != _is_float(other):
+    if is_float(drawn) != is_float(other):
         return False
-    if not _is_float(drawn):
+    if not is_float(drawn):
         return is_offsets(drawn) == is_offsets(other)
     if _structure(other) or _is_constant(other) or _is_constant(drawn):
         return _structure(other) in (None, _structure(drawn))
@@ -80,7 +80,7 @@ def serves(drawn: TensorNote, other: TensorNote) -> bool:
 
 def may_have_structure(tensor: TensorNote) -> bool:
     """Which the drawn values would lack."""
-    if not _is_float(tensor) or _is_constant(tensor) or Regularity.UNWRITTEN in tensor.regularities:
+    if not is_float(tensor) or _is_constant(tensor) or Regularity.UNWRITTEN in tensor.regularities:
         return False
     is_normal = _is_signed(tensor) and tensor.made_by == ("unseen",) and tensor.requires_grad  # a weight
     is_tied = bool(set(tensor.made_by) & _STRUCTURING) and not is_normal and not _structure(tensor)
