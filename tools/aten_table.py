@@ -10,8 +10,6 @@ run, forwards and backwards.
 import json
 import os
 import re
-import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import combinations, islice
@@ -19,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from table_file import write_or_check
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -274,14 +273,6 @@ def indexed(name: str, parameters: list[dict[str, Any]]) -> dict[str, Any]:
     return {"conditions": [*conditions, *(f"{each['name']}.shape == input.shape" for each in others)]}
 
 
-def text() -> str:
-    torch.set_num_threads(1)  # or a fork may hang
-    with warnings.catch_warnings(action="ignore"):
-        lines = [{"torch": torch.__version__.partition("+")[0]}, *rows()]
-    return "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
-
-
 if __name__ == "__main__":
-    if "--check" in sys.argv:
-        sys.exit("the table is out of date" if TABLE.read_text() != text() else 0)
-    TABLE.write_text(text())
+    torch.set_num_threads(1)  # or a fork may hang
+    write_or_check(TABLE, rows)

@@ -4,10 +4,7 @@ python tools/torch_table.py           rewrites the table
 python tools/torch_table.py --check   fails if that would change it
 """
 
-import json
 import re
-import sys
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -15,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from table_file import write_or_check
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, OpInfo, UnaryUfuncInfo
 from torch_shapes import Prober, alike, demands, shapes_of
@@ -256,13 +254,5 @@ def _domain(info: OpInfo, prober: Prober, name: str, position: int) -> list[floa
     return [] if low is None else [low + _MARGIN, low + _SPAN if high is None else high - _MARGIN]
 
 
-def text() -> str:
-    with warnings.catch_warnings(action="ignore"):
-        lines = [{"torch": torch.__version__.partition("+")[0]}, *rows()]
-    return "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
-
-
 if __name__ == "__main__":
-    if "--check" in sys.argv:
-        sys.exit("the table is out of date" if TABLE.read_text() != text() else 0)
-    TABLE.write_text(text())
+    write_or_check(TABLE, rows)
