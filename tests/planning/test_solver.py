@@ -4,8 +4,8 @@ import pytest
 
 from testgen.model.contract import Certainty, Constraint, Contract, Dimension, TensorArgument, Tiling
 from testgen.model.expressions import holds
+from testgen.model.solver import solve
 from testgen.planning import Judge, plan
-from testgen.planning.solver import solve
 
 CONDITIONS = [
     "{a} % {n} == 0",

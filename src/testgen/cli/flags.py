@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from testgen.model.findings import Severity
+from testgen.model.production import LARGEST_SIZE, MOST_SHAPES
 from testgen.model.run import Policy
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,6 +27,21 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str | None)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise click.BadParameter("must be K/N, with K from 1 to N")
     return int(match[1]), int(match[2])
+
+
+def _production(
+    context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]
+) -> tuple[dict[str, int], ...]:
+    shapes = []
+    for text in texts:
+        found = [re.fullmatch(r"\s*(\w+)\s*=\s*(\d{1,13})\s*", part, re.ASCII) for part in text.split(",")]
+        sizes = {each[1]: int(each[2]) for each in found if each and 0 < int(each[2]) <= LARGEST_SIZE}
+        if len(sizes) < len(found):
+            raise click.BadParameter("must give each dimension one size, from 1 to 2**40, as in B=8,T=131072")
+        shapes.append(sizes)
+    if len(shapes) > MOST_SHAPES:
+        raise click.BadParameter(f"may be given up to {MOST_SHAPES} times")
+    return tuple(shapes)
 
 
 def _amount(name: str, unit: str, text: str) -> Callable[[F], F]:
@@ -82,6 +98,10 @@ executing = _together(
     _amount("--timeout", "SECONDS", "For each call. [default: 60]"),
     _amount("--budget", "SECONDS", "For one operator: extra checks and searches stop then. [default: 120]"),
     _amount("--memory", "GIB", "For the worker. [default: 3/4 of what is free]"),
+    click.option(
+        "--production", multiple=True, callback=_production, metavar="DIM=N,...", help="Sizes that it must reach."
+    ),
+    _amount("--device-memory", "GIB", "A larger shape is no finding. [default: 192]"),
     click.option("--require", metavar="DEVICE", help="Run on this device or not at all."),
     click.option("--device-module", metavar="MODULE", help="Import this to get the device. [default: torch_<device>]"),
     click.option("--compile-for", metavar="TARGET", help="Also compile every launch for a GPU, such as sm_90."),

@@ -12,6 +12,7 @@ from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.job import Job
+from testgen.pipeline.large_sizes import with_large_sizes
 from testgen.pipeline.report_file import recorded
 from testgen.pipeline.results import stopped
 from testgen.pipeline.stored_repairs import Repairer
@@ -47,7 +48,8 @@ def _repair(test: Path, job: Job, options: Options) -> Verdict:
         data = test.read_bytes()
         text, encoding = files.decoded(data)
         repaired = Repairer(job, existing.request, text, options).repair()
-        final, outcome = repaired.revision, repaired.outcome
+        final = repaired.revision
+        outcome = with_large_sizes(job, existing.request, repaired.outcome, final.text)
         result = replace(existing, text=final.text).concluded(result, outcome)
         gaps = [*(f"not repaired: {reason}" for reason in repaired.reasons), *gaps_of(final.stored.plan.repairs)]
         result = replace(result, minimal_case=repaired.minimal_case, gaps=(*dict.fromkeys(gaps), *result.gaps))

@@ -1,4 +1,4 @@
-"""A contract's assumptions and risks, in words."""
+"""A contract's assumptions and gaps, in words."""
 
 from collections.abc import Collection
 
@@ -58,10 +58,3 @@ def gaps(walk: Walk, unvaried: list[str]) -> tuple[str, ...]:
     if walk.trace.declared and not walk.reading.dimensions:
         found.append("the kernel is compiled for one fixed shape, so the cases vary only in their values")
     return tuple(found)
-
-
-def risks(walk: Walk) -> tuple[str, ...]:
-    narrow = dict.fromkeys(launch.kernel for launch in walk.trace.launches if launch.has_narrow_offsets)
-    if not narrow:
-        return ()
-    return (f"risk: offsets in {listing(narrow)} are 32-bit, and overflow on tensors of more than 2**31 elements",)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from testgen.contract import conventions, initial_reading, outputs, sequences
 from testgen.contract.arguments import describe_arguments, implied_constraints
-from testgen.contract.assumptions import assumptions, gaps, risks
+from testgen.contract.assumptions import assumptions, gaps
 from testgen.contract.builder import unseen
 from testgen.contract.destination import with_destination
 from testgen.contract.dimensions import Dimensions
@@ -14,6 +14,7 @@ from testgen.contract.discovery import LENGTHS, Discovery
 from testgen.contract.dtypes import choose_dtypes
 from testgen.contract.integers import Integers, explore_integers
 from testgen.contract.options import VariedOptions, explore
+from testgen.contract.production import real_sizes
 from testgen.contract.promises import with_promises
 from testgen.contract.ranks import deepened, untested_ranks
 from testgen.contract.reading import ParameterKind, Reading, open_shape
@@ -91,6 +92,7 @@ def infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) -
     """The best reading there is. If its `questions` aren't empty, it is only fit to be edited into a spec."""
     with _within_reach(sources.spec):
         contract = _infer(sources, reference, narrowing)
+    contract = replace(contract, real=real_sizes(contract, sources.spec, sources.graph, reference))
     members = [*contract.containers, *(argument.name for argument in contract.arguments)]
     return with_promises(contract, sources.spec, list(dict.fromkeys([*contract.parameters, *members])))
 
@@ -165,7 +167,7 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         in_place=options.in_place,
         together=options.together,
         apart=tuple(options.apart),
-        risks=(*dtypes.gaps, *risks(base.walk)),
+        risks=tuple(dtypes.gaps),
         skipped=skipped_statements(base.walk.trace, reference),
     )
     _check_names(contract, spec)

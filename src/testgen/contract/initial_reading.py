@@ -49,7 +49,7 @@ def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: boo
             for each in spec.init_arguments or ()
         ]
         return replace(walker, init_arguments=given)
-    declared = spec.init_arguments or _result_of(graph, "get_init_inputs")
+    declared = spec.init_arguments or result_of(graph, "get_init_inputs")
     required = kinds.required_constructor_arguments(entry)
     if isinstance(declared, list | tuple) and len(declared) >= len(required) and all(map(is_literal, leaves(declared))):
         return replace(walker, init_arguments=list(declared))
@@ -59,7 +59,7 @@ def new_walker(graph: CallGraph, entry: Definition, spec: Spec, init_inputs: boo
     raise FindingError(Code.CONSTRUCTOR_ARGUMENTS, message, where=entry.location, next="Add one, or use --api NAME.")
 
 
-def _result_of(graph: CallGraph, name: str) -> Value:
+def result_of(graph: CallGraph, name: str) -> Value:
     """What a function without parameters returns."""
     function = next((target for target in graph.module.lookup((name,)) if isinstance(target, Definition)), None)
     interpreter = Interpreter(graph, CallTrace(), enters_kernels=False)
@@ -127,7 +127,7 @@ def _examples(walker: Walker) -> Iterator[dict[str, Value]]:
     """The arguments that the file itself passes: from `get_inputs()`, its tests, or its demo code."""
     graph = walker.graph
     entry = walker.entry
-    if isinstance(inputs := _result_of(graph, "get_inputs"), list | tuple):
+    if isinstance(inputs := result_of(graph, "get_inputs"), list | tuple):
         yield dict(zip(walker.structure.signature.names, inputs, strict=False))
     functions = [d for d in graph.module.definitions if isinstance(d.node, cst.FunctionDef) and d is not entry]
     callers = [d for d in functions if not _needs_arguments(d) and entry in graph.reached(d)]

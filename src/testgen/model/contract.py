@@ -9,6 +9,7 @@ from testgen.model.expressions import holds
 from testgen.model.location import Location
 from testgen.model.operator import SkippedStatement
 from testgen.model.precedent import Precedent
+from testgen.model.production import RealSize
 from testgen.model.promises import Promises
 
 
@@ -202,6 +203,7 @@ class Contract:
     gaps: tuple[str, ...] = ()
     risks: tuple[str, ...] = ()  # what the source suggests, and no case shows
     promises: Promises = field(default_factory=Promises)
+    real: tuple[RealSize, ...] = ()  # sizes that it must reach
     precedent: Precedent | None = None  # where it comes from recorded calls
     skipped: tuple[SkippedStatement, ...] = field(default=(), compare=False)  # only to be shown; decides nothing
 
@@ -224,8 +226,8 @@ class Contract:
         """All but the offsets of `packing`."""
         return [tensor for tensor in self.tensors if not (self.packing and self.packing.name == tensor.name)]
 
-    def admits(self, case: Case) -> bool:
-        """Whether its options go with its sizes and with each other. The constraints are another matter."""
+    def needs(self, case: Case) -> list[str] | None:
+        """The conditions that its options put on its sizes, or None if the options don't go together."""
         case = replace(case, options=case.options_of(argument.name for argument in self.arguments))
         scalars = (a for a in self.arguments if isinstance(a, ScalarArgument) and a.name in case.options)
         needs = [need for a in scalars for value, need in a.needs if value == case.options[a.name]]
@@ -233,12 +235,15 @@ class Contract:
             needs += self.packing.needs
         if self.precedent:
             if (recorded := self.precedent.needs(case)) is None:
-                return False
+                return None
             needs += recorded
         is_alone = case.options.keys() & set(self.apart) or (self.packing and case.options.get(self.packing.name))
-        if is_alone and any(case.options.get(tensor.name) for tensor in self.optional_inputs):
-            return False
-        return all(holds(need, case.totals) for need in needs)
+        return None if is_alone and any(case.options.get(tensor.name) for tensor in self.optional_inputs) else needs
+
+    def admits(self, case: Case) -> bool:
+        """Whether its options go with its sizes and with each other. The constraints are another matter."""
+        needs = self.needs(case)
+        return needs is not None and all(holds(need, case.totals) for need in needs)
 
     @property
     def guessed(self) -> list[str]:

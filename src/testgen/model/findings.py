@@ -40,6 +40,8 @@ class Code(StrEnum):
             return None
         if self in (Code.EMPTY_INPUT, Code.INPUT_UNUSED, Code.PARTIAL_BROADCAST, Code.IMPRECISE):
             return Severity.LIMIT
+        if self in (Code.OFFSET_OVERFLOW, Code.GRID_LIMIT, Code.BLOCK_TOO_LARGE):
+            return Severity.LIMIT
         hazards = Code.LAYOUT_DEPENDENT, Code.MASKED_LANE_USED, Code.MISSING_BARRIER, Code.NEEDLESS_OVERFLOW
         return Severity.HAZARD if self in hazards else Severity.WRONG
 
@@ -78,6 +80,9 @@ class Code(StrEnum):
     EMPTY_INPUT = "empty-input", Status.FAILED, "Return early for an empty tensor, or assert against it."
     PARTIAL_BROADCAST = "partial-broadcast", Status.FAILED, "Broadcast every operand, or assert against this shape."
     IMPRECISE = "imprecise", Status.FAILED, "Unless that is meant, keep sums and other intermediate values in float32."
+    OFFSET_OVERFLOW = "offset-overflow", Status.FAILED, "Cast the index to `tl.int64` before it is multiplied."
+    GRID_LIMIT = "grid-limit", Status.FAILED, "Put this size on the grid's first axis, or assert against it."
+    BLOCK_TOO_LARGE = "block-too-large", Status.FAILED, "Cap the block and loop over it, or assert against this size."
     NEVER_LAUNCHED = "never-launched", Status.FAILED, "Check the condition that chooses between kernel and fallback."
     KERNEL_ERROR = "kernel-error", Status.FAILED, "Fix the kernel, or assert against this input."
     COMPILE_ERROR = "compile-error", Status.FAILED, "Fix the kernel for this target."
@@ -191,7 +196,7 @@ class Finding:
     error_map: ErrorMap | None = None
     where: Location | None = None
     key: str = ""  # the same for the same fault after its lines have moved; given as the result is finished
-    severity: Severity | None = None  # that of its code, unless it is unusual
+    severity: Severity | None = None  # that of its code, unless its inputs are unusual or large
     also: tuple[str, ...] = ()  # in words, where else the same cause shows
     accepted: str | None = None  # the reason with which it was accepted
     difference: Difference | None = field(default=None, metadata=INTERNAL, repr=False)
@@ -203,11 +208,16 @@ class Finding:
     identity: Identity | None = field(default=None, metadata=INTERNAL, repr=False)
     is_acceptable: bool = field(default=False, metadata=INTERNAL, repr=False)
     is_unusual: bool = field(default=False, metadata=INTERNAL, repr=False)  # only on inputs unlike the recorded ones
+    # Of a fault beyond the cases' sizes: a label that those with one cause share, and whether that size is asked for.
+    witness: str = field(default="", metadata=INTERNAL, repr=False)
+    size_severity: Severity | None = field(default=None, metadata=INTERNAL, repr=False)
     occurrences: tuple["Finding", ...] = field(default=(), metadata=INTERNAL, repr=False)  # of a cause
 
     def __post_init__(self) -> None:
         is_milder = self.is_unusual and self.code.severity is Severity.WRONG
-        object.__setattr__(self, "severity", Severity.HAZARD if is_milder else self.code.severity)
+        object.__setattr__(
+            self, "severity", self.size_severity or (Severity.HAZARD if is_milder else self.code.severity)
+        )
         if not self.next:
             object.__setattr__(self, "next", self.code.advice)
         if self.where:  # again in each process that it reaches, so it holds for the folder in which it is read

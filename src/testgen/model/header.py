@@ -3,15 +3,17 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import TypeVar
 
 from testgen.model import expressions
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.operator import ApiKind, ComputeKind
 from testgen.model.precedent import Habits
+from testgen.model.production import SizeRules
 from testgen.model.promises import Accuracy, Promises
 from testgen.model.serial import from_json, misfit, to_json
 
@@ -23,11 +25,13 @@ _FILES_KEY = "oracle-files"
 _CONTIGUOUS_KEY = "assumes-contiguous"
 _ACCURACY_KEY = "promised-accuracy"
 _HABITS_KEY = "recorded-calls"
+_SIZES_KEY = "sizes"
 _OPTIONS_KEY = "testgen-options"
 _SOURCES_KEY = "testgen-sources"
 _ENTRYPOINTS_KEY = "testgen-entrypoints"
 _FORMAT_KEY = "testgen-format"
 _DIGEST_KEY = "testgen-digest"
+_T = TypeVar("_T")
 _QUOTED = re.compile(r'"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"')
 
 
@@ -50,6 +54,7 @@ class Header:
     style: str | None = None  # None for the contract's own formats
     promises: Promises = field(default_factory=Promises)
     habits: Habits | None = None  # of the recorded calls that it was made from
+    sizes: SizeRules = field(default_factory=SizeRules)
     oracle_files: str | None = None  # those that a found reference came from, with their digests, as JSON
 
     @property
@@ -79,6 +84,7 @@ class Header:
             _CONTIGUOUS_KEY: ", ".join(self.promises.contiguous),
             _ACCURACY_KEY: self.promises.accuracy and json.dumps(to_json(self.promises.accuracy)),
             _HABITS_KEY: self.habits and json.dumps(to_json(self.habits)),
+            _SIZES_KEY: self.sizes != SizeRules() and json.dumps({k: v for k, v in to_json(self.sizes).items() if v}),
             "style": self.style,
             _OPTIONS_KEY: self.options,
             _SOURCES_KEY: self.sources,
@@ -155,17 +161,19 @@ def _accuracy(text: str, where: Location) -> Accuracy:
     return from_json(Accuracy, given)
 
 
-def _habits(text: str, where: Location) -> Habits:
+def _with_conditions(
+    kind: type[_T], key: str, text: str, where: Location, conditions: Callable[[_T], Iterable[str]]
+) -> _T:
     try:
         given = json.loads(text)
-        problem = misfit(Habits, given)
-        for condition in () if problem else from_json(Habits, given).sizes:
+        problem = misfit(kind, given)
+        for condition in () if problem else conditions(from_json(kind, given)):
             expressions.check(condition)
     except (ValueError, SyntaxError, RecursionError) as error:
         problem = str(error)
     if problem:
-        raise FindingError(Code.BAD_TEST, f"`{_HABITS_KEY}` is wrong: {problem}", where=where)
-    return from_json(Habits, given)
+        raise FindingError(Code.BAD_TEST, f"`{key}` is wrong: {problem}", where=where)
+    return from_json(kind, given)
 
 
 def parse_header(text: str, path: str) -> Header:
@@ -184,6 +192,10 @@ def parse_header(text: str, path: str) -> Header:
     def names(key: str) -> tuple[str, ...]:
         listed = tuple(filter(None, (name.strip() for name in (value(key) or "").split(","))))
         return () if [name.lower() for name in listed] == ["none"] else listed
+
+    def parsed(kind: type[_T], key: str, conditions: Callable[[_T], Iterable[str]]) -> _T | None:
+        given = value(key)
+        return _with_conditions(kind, key, given, Location.of(path, fields[key][1]), conditions) if given else None
 
     mode, kind, version = choice("test-mode", MODES), choice("api-kind", tuple(ApiKind)), value(_FORMAT_KEY)
     if mode is None:
@@ -213,6 +225,7 @@ def parse_header(text: str, path: str) -> Header:
         sources=value(_SOURCES_KEY),
         options=value(_OPTIONS_KEY),
         promises=Promises(names(_CONTIGUOUS_KEY), accuracy),
-        habits=_habits(usual, Location.of(path, fields[_HABITS_KEY][1])) if (usual := value(_HABITS_KEY)) else None,
+        habits=parsed(Habits, _HABITS_KEY, lambda habits: habits.sizes),
+        sizes=(version and parsed(SizeRules, _SIZES_KEY, lambda rules: rules.conditions)) or SizeRules(),
         oracle_files=value(_FILES_KEY),
     )

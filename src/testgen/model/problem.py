@@ -24,6 +24,7 @@ class ProblemCode:
     shared: tuple[str, ...]  # constants that the operator's class reads
     has_init: bool
     draws_uniformly: bool
+    sizes: dict[str, int]  # the fixed ones, each of which is a constant of that name
     drawn_dtype: str = "float32"  # of the inputs that follow a case's dtype
 
 

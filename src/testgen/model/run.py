@@ -11,6 +11,7 @@ from testgen.model.header import Header
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
 from testgen.model.problem import Measurement, Sizing
+from testgen.model.production import DEVICE_MEMORY, SizeSearch, ValueTrial
 from testgen.model.promises import Accuracy, Tolerance
 from testgen.model.serial import INTERNAL
 from testgen.model.shortcuts import Shortcut
@@ -55,6 +56,8 @@ class RunOptions:
     compile_for: str | None = None
     keep_ptx: str | None = None
     memory: float | None = None  # GiB for a worker; by default most of what is free
+    device_memory: float = DEVICE_MEMORY  # GiB; a shape that needs more is no finding
+    production: tuple[dict[str, int], ...] = ()  # sizes that the operator must reach
     place: Place = Place()
     slot: int = 0  # workers in different slots take different devices, where there are several
     fail_on: Severity = Severity.HAZARD
@@ -73,11 +76,13 @@ class RunRequest:
     compare_with: str | None = None
     is_baseline: bool = False  # only its results are wanted: it isn't the operator under test
     checks: bool = True  # the extra ones, which repeat calls
+    checks_only_memory: bool = False  # of those, only the one for undefined memory
     scratch: str | None = None  # a folder for the compiler's files, which is removed even if the worker is killed
     may_defer_checks: bool = False  # a run that goes wrong may be followed by a better one, which needs the time more
     test_text: str | None = None  # runs as if it lay at `test_path`, where no file need be
     trial_case: Case | None = None  # runs in place of all the test's CASES
     sizing: Sizing | None = None
+    size_search: SizeSearch | None = None
     evidence_to: str | None = None  # a folder for the tensors of every comparison
     digests: dict[str, str] = field(default_factory=dict)  # of what an archive is made from
     reuse: str | None = None  # an archive that spares the run, if it was made from the same
@@ -174,6 +179,7 @@ class RunResult:
     tolerances: dict[str, str] = field(default_factory=dict)
     calls: tuple[CallForm, ...] = ()
     measurement: Measurement | None = None
+    trials: tuple[ValueTrial, ...] = ()
     is_complete: bool = False  # the worker said that it had finished
     is_partial: bool = False  # something was left out that another run may get to, as for lack of time
     read: dict[str, str] = field(default_factory=dict)  # digests of the user's files that it opened, by path

@@ -24,6 +24,7 @@ class Spec:
     ranks: dict[str, tuple[int, str | None]] = field(default_factory=dict)
     builder: ClassName | None = None  # of a function that builds inputs
     constraints: tuple[Constraint, ...] = ()
+    production: tuple[dict[str, int], ...] = ()  # sizes that the operator must reach
     dtypes: tuple[str, ...] = ()
     outputs: tuple[str, ...] | None = None  # the arguments that the operator is meant to write
     init_arguments: tuple[object, ...] | None = None

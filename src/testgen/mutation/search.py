@@ -9,8 +9,8 @@ from dataclasses import replace
 from testgen.model.case import Case, Scalar
 from testgen.model.contract import Argument, Contract, ScalarArgument, Trait
 from testgen.model.plan import Plan
+from testgen.model.solver import Sizes, solve
 from testgen.mutation import values
-from testgen.planning.solver import Sizes, solve
 from testgen.planning.tiles import Tiles
 
 # How many inputs. The long ones come last, since they are slow.

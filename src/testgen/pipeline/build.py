@@ -10,6 +10,7 @@ from testgen.model.expressions import names_in
 from testgen.model.findings import FindingError
 from testgen.model.header import FORMAT, Header
 from testgen.model.plan import Oracle, Plan
+from testgen.model.production import SizeRules
 from testgen.model.repair import Repair, narrowing_of
 from testgen.pipeline.input_code import copy_for_inputs
 from testgen.pipeline.setup import Setup
@@ -87,5 +88,16 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None,
         sources=recipe.sources,
         promises=contract.promises,
         habits=contract.precedent.habits if contract.precedent else None,
+        sizes=_size_rules(setup, contract, plan),
         oracle_files=noted_files(files, recipe.output),
+    )
+
+
+def _size_rules(setup: Setup, contract: Contract, plan: Plan) -> SizeRules:
+    needs = {case.id: tuple(dict.fromkeys(contract.needs(case) or ())) for case in plan.cases if case.options}
+    return SizeRules(
+        where=tuple(dict.fromkeys(constraint.condition for constraint in contract.constraints)),
+        needs={name: conditions for name, conditions in needs.items() if conditions},
+        constants=setup.inputs.code.sizes if setup.inputs.code else {},
+        real=contract.real,
     )

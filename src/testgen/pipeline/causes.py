@@ -45,6 +45,8 @@ def by_cause(occurrences: Iterable[Finding], simplest_first: Sequence[str] = ())
 def _kind(finding: Finding) -> object:
     if finding.severity is None:
         return finding.code, finding.where, finding.argument
+    if finding.witness:
+        return finding.code, finding.witness, finding.accepted
     if finding.unwritten:
         return finding.code, finding.unwritten, finding.accepted
     has_own_line = not finding.difference and finding.code is not Code.LAYOUT_DEPENDENT
@@ -62,7 +64,11 @@ def _precedence(group: Group) -> tuple[int, int]:
 def _explains(cause: Group, effect: Group) -> bool:
     """One bad mask or offset makes several accesses stray or race, and spoils the values, all in the same cases."""
     ours, theirs = cause[0], effect[0]
-    if ours.code not in MEMORY or (ours.severity, ours.accepted) != (theirs.severity, theirs.accepted):
+    if (
+        ours.witness != theirs.witness
+        or ours.code not in MEMORY
+        or (ours.severity, ours.accepted) != (theirs.severity, theirs.accepted)
+    ):
         return False
     is_in_same_kernel = ours.identity and theirs.identity and ours.identity.function == theirs.identity.function
     is_other_tensor = (ours.code, ours.argument) != (theirs.code, theirs.argument)
@@ -94,6 +100,8 @@ def _elsewhere(group: Group) -> Iterator[str]:
                 layouts[each.argument][each.layout] = None
         yield from (f"with {argument} {listing(names, 'or')}" for argument, names in layouts.items())
         return
+    if first.witness and (lines := _others(str(each.where.line) for each in group if each.where)):
+        yield f"at {'lines' if lines[1:] else 'line'} {_some(lines)}"
     if arguments := _others(each.argument for each in group):
         yield f"with {_some(arguments)}"
     if outputs := _others(each.difference.output for each in group if each.difference):

@@ -11,6 +11,7 @@ from testgen.model.status import Status
 from testgen.pipeline.archives import archived_operator, replacing, run_reference, with_archive
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.job import Job
+from testgen.pipeline.large_sizes import with_large_sizes
 from testgen.pipeline.results import stopped
 from testgen.pipeline.summary import with_stored_notes
 from testgen.pipeline.verdict import Verdict, without_reference
@@ -41,6 +42,7 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive)
         archives = choices.archives and choices.case_id is None and not is_own_archive
         outcome = job.run(replacing(request, archive) if archives else request, archives=archives)
+        outcome = with_large_sizes(job, request, outcome, existing.text, choices.ref)
         result = existing.concluded(result, outcome)
         if choices.keeps_archive:
             result = with_archive(result, outcome, archive)

@@ -8,6 +8,7 @@ from testgen.model.result import Result
 from testgen.model.status import Status
 from testgen.pipeline.gate import failing_part
 from testgen.pipeline.job import Job
+from testgen.pipeline.large_sizes import with_large_sizes
 from testgen.pipeline.problem_sizes import measured
 from testgen.pipeline.reference_trials import choose_reference
 from testgen.pipeline.results import noted, stopped
@@ -86,6 +87,7 @@ def _concluded(validator: Validator, trial: Trial, result: Result, *, shrinks: b
     if trial.reference and trial.reference.is_tried:
         findings = (replace(f, next=_ANOTHER_REFERENCE) if f.code is Code.MISMATCH else f for f in outcome.findings)
         outcome = replace(outcome, findings=tuple(findings))
+    outcome = with_large_sizes(validator.job, validator.request(test), outcome, test.text)
     result = conclude(result, validator.request(test), outcome, test.text)
     if result.status is Status.REFUSED and test.contract.arguments:
         result = replace(result, spec=spec_text(operator.api_name, test.contract))

@@ -5,21 +5,24 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 from testgen import problems
-from testgen.contract import with_promises
+from testgen.contract import stated_sizes, with_promises
 from testgen.model.case import Case
 from testgen.model.contract import Contract, Narrowing
+from testgen.model.expressions import names_in
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.problem import ProblemCode
+from testgen.model.production import GET_INPUTS, RealSize
 from testgen.model.repair import Change, Repair
+from testgen.model.solver import solve
 from testgen.model.words import listing
 from testgen.mutation.search import cases_around
 from testgen.pipeline.inputs import mode_note, module_setup, supported, with_found_cases
 from testgen.pipeline.references import workable_contract
 from testgen.pipeline.subject import Subject
-from testgen.planning.resizing import sizes_only
-from testgen.problems.choice import Choice
+from testgen.planning.resizing import Resizer, sizes_only
+from testgen.problems.choice import Choice, holding
 from testgen.project.recipe import Recipe
 from testgen.repair.narrowing import repaired
 from testgen.source import kinds
@@ -84,8 +87,22 @@ class ProblemInputs:
         return self.read()
 
     @cached_property
+    def conditions(self) -> list[str]:
+        """The spec's `dims` and `where`, which go by the file's own names for its sizes."""
+        own = {size.name: size.value for size in self.problem.sizes}
+        for constraint in self.subject.spec.constraints:
+            if unknown := sorted(names_in(constraint.condition) - own.keys()):
+                message = f"the file has no size {unknown[0]} that can be changed; it has {listing(own) or 'none'}"
+                raise FindingError(Code.BAD_SPEC, message, where=constraint.location)
+        conditions = [constraint.condition for constraint in self.subject.spec.constraints]
+        if solve(own, conditions) is None:
+            where = self.subject.spec.constraints[0].location
+            raise FindingError(Code.BAD_SPEC, f"found no sizes with {listing(conditions)}", where=where)
+        return conditions
+
+    @cached_property
     def choice(self) -> Choice:
-        return self.measured or problems.guess(self.problem)
+        return self.measured or problems.guess(self.problem, self.conditions)
 
     @cached_property
     def code(self) -> ProblemCode:
@@ -109,8 +126,13 @@ class ProblemInputs:
         if self.half:
             assumptions.append(f"the operator rejects float32, so inputs and weights are cast to {self.half}")
         names = signature_of(self.subject.entry).names
+        spec, varying = self.subject.spec, list(self.choice.cases[0].sizes)
+        own = {size.name: size.value for size in self.problem.sizes}
+        own = holding(own, self.conditions)
         contract = replace(
-            sizes_only(list(self.choice.cases[0].sizes), dtypes),
+            sizes_only(varying, dtypes),
+            constraints=tuple(each for each in spec.constraints if names_in(each.condition) <= set(varying)),
+            real=(*stated_sizes(spec, list(own)), *([RealSize(own, GET_INPUTS)] if own else [])),
             writes=tuple(names),  # what it may write has been measured, and isn't to be learned
             mutates=tuple(names[index] for index in measurement.changed if index < len(names)),
             init_arguments="*get_init_inputs()" if self.code.has_init else None,
@@ -142,8 +164,6 @@ class ProblemInputs:
     ) -> Plan:
         whole = self.contract(reference, Narrowing())  # these cases can't be planned again, only repaired
         plan = with_found_cases(self._in_every_dtype(self.choice.cases, whole), earlier, whole)
-        if self._resized:
-            plan = replace(plan, gaps=("the file's own sizes aren't tried",))
         try:
             return repaired(plan, contract, self.recipe.mode, repairs) if repairs else plan
         except Unrepairable:
@@ -151,7 +171,9 @@ class ProblemInputs:
             raise FindingError(Code.UNKNOWN_INPUTS, message) from None
 
     def search(self, contract: Contract, oracle: Oracle | None) -> tuple[Contract, Plan]:
-        return contract, self._in_every_dtype(list(cases_around(self.choice.cases)), contract)
+        return contract, self._in_every_dtype(
+            [case for case in cases_around(self.choice.cases) if Resizer(contract).is_valid(case.sizes)], contract
+        )
 
     def _in_every_dtype(self, cases: Sequence[Case], contract: Contract) -> Plan:
         first, *others = contract.dtypes

@@ -42,7 +42,7 @@ def measured(setup: Setup, job: Job) -> Setup:
         return all(finding.code is not Code.INPUT_REJECTED for finding in outcome.findings)
 
     try:
-        choice = problems.choose(problem, measure, has_reference=inputs.reference is not None)
+        choice = problems.choose(problem, measure, inputs.conditions, has_reference=inputs.reference is not None)
     except FindingError as error:
         if error.finding.code.status in (Status.REFUSED, Status.ERROR):
             raise

@@ -1,5 +1,6 @@
 """A contract from recorded calls and the source together."""
 
+import math
 from dataclasses import replace
 
 from testgen import contract
@@ -16,6 +17,7 @@ from testgen.model.contract import (
 )
 from testgen.model.expressions import holds, names_in
 from testgen.model.findings import FindingError
+from testgen.model.production import RealSize
 from testgen.model.words import counted, listing
 from testgen.pipeline.teaching import RECORDED, Teaching
 from testgen.recordings import constructors
@@ -26,6 +28,7 @@ from testgen.source.reference import Reference
 from testgen.source.signature import signature_of
 
 _RECOMPUTING = ("torch.utils.checkpoint", "torch.autograd.backward", "torch.autograd.grad")
+_MOST_CALLS = 3
 _NO_GRADIENTS = "gradients aren't compared, since the backward pass may call the module again"
 
 
@@ -36,7 +39,7 @@ def recorded_contract(
     key, model = id(reference), syllabus.groups[0].model
     followed = None if model.weights else reference  # it takes the module's weights, which inference doesn't pass
     if key not in teaching.readings:
-        reading = _inferred(replace(sources, spec=open_spec(syllabus, sources.spec)), followed)
+        reading = _inferred(replace(sources, spec=replace(open_spec(syllabus, sources.spec), production=())), followed)
         teaching.readings[key] = reading, reference
     lesson = lesson_of(syllabus, teaching.readings[key][0], sources.spec, is_exact=narrowing.as_recorded)
     spec = replace(
@@ -45,9 +48,11 @@ def recorded_contract(
     recorded = teaching.recorded if reference and reference.kind == RECORDED else None
     if recorded and recorded.written and spec.outputs is None:
         spec = replace(spec, outputs=recorded.written)
-    stated = replace(sources, spec=spec)
+    stated = replace(sources, spec=replace(spec, production=()))  # its names are known only with the lesson
     found = _inferred(stated, followed, replace(narrowing, guesses=0, taken=())) or _bare(stated)
     found = replace(_with_lesson(found, lesson), init_arguments=constructors.source(model.call))
+    names = [dimension.name for dimension in found.dimensions]
+    found = replace(found, real=(*contract.stated_sizes(sources.spec, names), *_largest_calls(lesson, names)))
     if found.weights and found.differentiable and _recomputes(teaching.graph, sources.entry):
         found = replace(found, differentiable=(), uncompared=(), gaps=(*found.gaps, _NO_GRADIENTS))
     if recorded:
@@ -62,6 +67,17 @@ def recorded_contract(
         ", at one call's own sizes" if lesson.precedent.is_exact else ""
     )
     return replace(found, assumptions=(learned, *found.assumptions), gaps=(*found.gaps, *teaching.gaps(syllabus)))
+
+
+def _largest_calls(lesson: Lesson, names: list[str]) -> list[RealSize]:
+    """The largest of all, and the largest in each dimension."""
+    samples = [{name: sample[name] for name in names if name in sample} for sample in lesson.samples]
+    samples = sorted(filter(None, samples), key=lambda sizes: -math.prod(sizes.values()))
+    chosen = samples[:1]
+    for sample in samples:
+        if any(size > max(each.get(name, 0) for each in chosen) for name, size in sample.items()):
+            chosen.append(sample)
+    return [RealSize(sizes, "a recorded call") for sizes in chosen[:_MOST_CALLS] if min(sizes.values()) > 0]
 
 
 def _recomputes(graph: CallGraph, entry: Definition) -> bool:

@@ -65,7 +65,9 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
     findings, notices = occurrences_of(result.findings), occurrences_of(result.notices)
     record = Record(
         format=FORMAT,
-        schema_version=VERSION if notices or any(each.accuracy for each in comparisons) else 1,
+        schema_version=VERSION
+        if notices or any(each.witness for each in findings) or any(each.accuracy for each in comparisons)
+        else 1,
         status=result.status,
         reason=next((f"{f.code}: {f.message}" for f in result.findings), None)
         or next(iter(result.coverage), "the run didn't finish"),
@@ -114,7 +116,12 @@ def _write(path: Path, verdict: Verdict, options: RunOptions, tensors: Path | No
 
 def _document(record: Record) -> Any:
     document = to_json(record, public=True)
-    for finding in *document["observations"], *document["notices"]:
+    stored = zip(
+        (*document["observations"], *document["notices"]), (*record.observations, *record.notices), strict=True
+    )
+    for finding, original in stored:
+        if original.witness:
+            finding |= {"witness": original.witness, "size_severity": to_json(original.size_severity)}
         for name in "where", "key", "severity", "also":  # a reader works these out
             del finding[name]
     for finding in document["observations"]:

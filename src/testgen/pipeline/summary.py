@@ -14,6 +14,8 @@ from testgen.testfile.generated import GeneratedTest
 from testgen.testfile.loader import StoredTest, load
 
 _NO_REFERENCE = "there is no reference, so nothing says what the values should be: give one with --ref FILE[:NAME]"
+# Older tests carry these in their docstrings. A run now finds out.
+_SUPERSEDED = ("risk: offsets in ", "the file's own sizes aren't tried")
 
 
 def with_summary(result: Result, setup: Setup, reference: Reference | None, test: GeneratedTest) -> Result:
@@ -58,4 +60,5 @@ def with_stored_notes(result: Result, header: Header, text: str) -> Result:
         return result
     is_unchecked = header.oracle_kind in ("none", "answers") and result.oracle.kind == "none"
     gaps = [*([_NO_REFERENCE] if is_unchecked else []), *stored.gaps, *gaps_of(stored.plan.repairs)]
+    gaps = [gap for gap in gaps if not gap.startswith(_SUPERSEDED)]
     return replace(result, assumptions=(*result.assumptions, *stored.assumptions), gaps=(*result.gaps, *gaps))

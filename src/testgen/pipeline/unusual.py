@@ -16,14 +16,14 @@ _MOST_NAMED = 3
 
 def with_unusual(findings: list[Finding], request: RunRequest) -> list[Finding]:
     habits = request.header.habits
-    faults = [each for each in findings if each.severity is Severity.WRONG]
+    faults = [each for each in findings if each.severity is Severity.WRONG and not each.witness]
     if habits is None or not faults:
         return findings
     how = {case.id: _how_unusual(case, habits) for case in _cases(request)}
     usual = {each.code for each in faults if not how.get(each.case_id or "")}
 
     def marked(finding: Finding) -> Finding:
-        if finding.severity is not Severity.WRONG or finding.code in usual:
+        if finding.severity is not Severity.WRONG or finding.witness or finding.code in usual:
             return finding
         return replace(finding, is_unusual=True, message=f"{finding.message}\n{how[finding.case_id or '']}")
 

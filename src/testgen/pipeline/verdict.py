@@ -105,7 +105,7 @@ def status_of(cases: Sequence[CaseResult], findings: Sequence[Finding]) -> Statu
 
 def values_of(cases: Sequence[CaseResult], found: Sequence[Finding], *, is_consistent: bool = False) -> ValueCheck:
     """Whatever is accepted. Inputs or a test that are in doubt, or a run that stopped short, vouch for nothing."""
-    if any(finding.code in _WRONG_VALUES and not finding.is_unusual for finding in found):
+    if any(finding.code in _WRONG_VALUES and finding.severity is Severity.WRONG for finding in found):
         return ValueCheck.WRONG
     is_compared = any(case.values or case.status is Status.PASSED for case in cases)
     is_sound = all(finding.severity and finding.code not in (Code.CRASH, Code.TIMEOUT) for finding in found)

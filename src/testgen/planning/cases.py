@@ -12,13 +12,13 @@ from testgen.model.contract import Certainty, Contract, Narrowing, Trait, Values
 from testgen.model.expressions import holds, integers_in, names_in, parse
 from testgen.model.findings import Code, FindingError
 from testgen.model.plan import Plan
+from testgen.model.solver import Sizes
 from testgen.model.words import listing
 from testgen.planning import values
 from testgen.planning.gradients import gradient_cases
 from testgen.planning.options import every_tensor, option_cases
 from testgen.planning.resizing import Resizer
 from testgen.planning.shapes import MODEST, SMALLEST, shaped_cases
-from testgen.planning.solver import Sizes
 from testgen.planning.spec_cases import explicit_cases
 from testgen.planning.tiles import Tiles
 

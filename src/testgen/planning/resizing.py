@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from testgen.model.contract import Certainty, Contract, Dimension
 from testgen.model.expressions import evaluate, holds
-from testgen.planning.solver import Sizes, solve
+from testgen.model.solver import Sizes, solve
 from testgen.planning.tiles import Tiles
 
 Shaped = dict[str, int | tuple[int, ...]]  # where a tuple stands for several leading dimensions

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from testgen.model.case import Case
-from testgen.planning.solver import Sizes
+from testgen.model.solver import Sizes
 from testgen.planning.tiles import Tiles, Wish
 
 _TAILS = (5, 11, 3, 7)

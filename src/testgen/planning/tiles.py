@@ -8,7 +8,7 @@ from itertools import product
 
 from testgen.model.contract import Contract, SizeArgument, Tiling, Trait, Values
 from testgen.model.expressions import holds, names_in
-from testgen.planning.solver import Sizes, solve
+from testgen.model.solver import Sizes, solve
 
 MAX_ELEMENTS = 2**20  # in any one tensor, so that an emulated case takes moments
 _MOST_OUTER = 8  # of one tensor's dimensions that only count programs; more take turns at being above 1

@@ -1,13 +1,14 @@
 """Choose the sizes and the cases, by what the reference makes of them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice, product
 from typing import Protocol
 
 from testgen.model.case import Case
 from testgen.model.findings import Code, FindingError
 from testgen.model.problem import Measurement
+from testgen.model.solver import solve
 from testgen.problems import smaller_sizes
 from testgen.problems.problem import Problem
 from testgen.problems.smaller_sizes import Sizes
@@ -17,6 +18,8 @@ _COMFORTABLE = Measurement(inputs=2**16, parameters=2**20, outputs=2**18)
 _BEARABLE = Measurement(inputs=2**22, parameters=2**26)
 _MAX_RUNS = 60
 _LEAST_CASES = 5
+_SEVERAL_TILES = (261, 256, 133, 128)  # tiles seldom have over 128 rows
+_LONG_INPUTS = 2**18
 _TAILS = (5, 11, 3, 7)
 
 
@@ -31,18 +34,29 @@ class Choice:
     measurement: Measurement
 
 
-def guess(problem: Problem) -> Choice:
+def holding(sizes: Sizes, conditions: Sequence[str], kept: Collection[str] = ()) -> Sizes:
+    """The nearest sizes that meet a spec's conditions, and leave the `kept` ones as they are if they can."""
+    return (
+        solve(sizes, [*conditions, *(f"{name} == {sizes[name]}" for name in kept)]) or solve(sizes, conditions) or sizes
+    )
+
+
+def guess(problem: Problem, conditions: Sequence[str]) -> Choice:
     """For when nothing may be executed."""
-    sizes = smaller_sizes.scaled(problem.sizes, 16)
+    sizes = holding(smaller_sizes.scaled(problem.sizes, 16), conditions)
     return Choice(sizes, _cases(problem, sizes, [], "float32"), Measurement(parameters=1))
 
 
-def choose(problem: Problem, measure: Measure, *, has_reference: bool) -> Choice:
-    sizes, measurement = _sizes(problem, measure)
+def choose(problem: Problem, measure: Measure, conditions: Sequence[str], *, has_reference: bool) -> Choice:
+    sizes, measurement = _sizes(problem, measure, conditions)
+    fixed = {size.name: sizes[size.name] for size in problem.sizes if not size.varies}
     further: dict[str, Case] = {}
-    for case in _wishes(problem, sizes, has_reference):
-        wanted = {name: size for name, size in case.sizes.items() if isinstance(size, int)}
-        is_new = all((c.sizes, c.values) != (case.sizes, case.values) for c in further.values())
+    for case in chain(_wishes(problem, sizes, has_reference), _long_cases(problem, sizes, further, measure)):
+        wanted = holding(case.totals, conditions, fixed)
+        case = replace(case, sizes=dict(wanted))
+        is_new = fixed.items() <= wanted.items() and all(
+            (c.sizes, c.values) != (case.sizes, case.values) for c in further.values()
+        )
         differs = wanted != sizes or case.values != "normal"
         if case.id not in further and is_new and differs and not measure(wanted, case.values).problem:
             further[case.id] = case
@@ -53,8 +67,12 @@ def choose(problem: Problem, measure: Measure, *, has_reference: bool) -> Choice
     return Choice(sizes, _cases(problem, sizes, cases, measurement.dtype), measurement)
 
 
-def _sizes(problem: Problem, measure: Measure) -> tuple[Sizes, Measurement]:
-    runs = ((sizes, measure(sizes)) for sizes in islice(_candidates(problem, measure), _MAX_RUNS))
+def _sizes(problem: Problem, measure: Measure, conditions: Sequence[str]) -> tuple[Sizes, Measurement]:
+    def weigh(sizes: Sizes, values: str = "normal", *, runs: bool = True) -> Measurement:
+        return measure(holding(sizes, conditions), values, runs=runs)
+
+    candidates = (holding(sizes, conditions) for sizes in _candidates(problem, weigh))
+    runs = ((sizes, measure(sizes)) for sizes in islice(candidates, _MAX_RUNS))
     valid: list[tuple[Sizes, Measurement]] = []
     reason = "even its smallest form is too large"
     for sizes, found in runs:
@@ -107,6 +125,21 @@ def _wishes(problem: Problem, sizes: Sizes, has_reference: bool) -> Iterator[Cas
     for names in free, *([name] for name in free):
         yield case("small", "less than half the size, and odd", {name: sizes[name] // 2 - 1 | 1 for name in names})
     yield case("batch-1", "a batch of one", dict.fromkeys(batches, 1))
+
+
+def _long_cases(problem: Problem, sizes: Sizes, earlier: dict[str, Case], measure: Measure) -> Iterator[Case]:
+    """For each size that no case so far takes through several tiles, as far as the file's own does."""
+    varying = [size for size in problem.sizes if size.varies]
+    seen = [sizes, *(case.totals for case in earlier.values())]
+    least = sizes | {size.name: min(each[size.name] for each in seen) for size in varying}
+    for size in varying:
+        longest = max(each[size.name] for each in seen)
+        for wish, others in product(_SEVERAL_TILES, (least, sizes)):
+            wanted = others | {size.name: min(wish, size.value)}
+            if wanted[size.name] > longest and measure(wanted, runs=False).inputs <= _LONG_INPUTS:
+                yield Case(f"long-{size.name}", f"{size.name} spans several tiles", "", dict(wanted))
+            if f"long-{size.name}" in earlier:
+                break
 
 
 def _cases(problem: Problem, sizes: Sizes, further: list[Case], dtype: str) -> tuple[Case, ...]:

@@ -142,6 +142,8 @@ class Problem:
         self._fixed = [s for s in body if any(s in group for group in (built, model, shared))]
         pinned = _needed(body, _read_on_import([*model, *tested]) | _reads(*(s for s in tested if _is_made(s))))
         self._holes: dict[int, Size] = {}
+        self._named: set[int] = set()  # those that are all that the file gives a constant of their name
+        self._taken = _bound_by(body)
         for statement in body:
             if (statement in self._inputs or statement in built) and statement not in pinned:
                 self._find_sizes(statement)
@@ -163,9 +165,14 @@ class Problem:
                 if value > SMALL or (is_batch and value > 1):
                     label = name if node is part else f"{name}_{value}"
                     size = Size(label, value, is_batch, varies=statement not in self._fixed)
-                    while any(size != other and size.name == other.name for other in self._holes.values()):
+                    is_constant = node is part and statement in inner and name in _binds(statement)
+                    while any(size != other and size.name == other.name for other in self._holes.values()) or (
+                        not size.varies and size.name in self._taken and not (is_constant and size.name == name)
+                    ):
                         size = Size(f"{size.name}_", value, is_batch, size.varies)
                     self._holes[id(node)] = size
+                    if is_constant and size.name == name:
+                        self._named.add(id(node))
 
     def check_names(self, reserved: Collection[str], where: Location) -> None:
         own = [statement for statement in self._statements if not isinstance(statement, _IMPORTS)]
@@ -177,8 +184,15 @@ class Problem:
     def code(self, values: Mapping[str, int]) -> ProblemCode:
         """With these for the sizes that are fixed. The others come from `case`."""
         holes = {key: f"case.{s.name}" if s.varies else str(values[s.name]) for key, s in self._holes.items()}
-        imports = []
+        fixed = {size.name: values[size.name] for size in self.sizes if not size.varies}
         constants = []
+        # A run gives the fixed sizes other values by their names, so one that has no constant of its own gets one.
+        for key, size in self._holes.items():
+            if not size.varies and key not in self._named:
+                holes[key] = size.name
+                constants.append(f"{size.name} = {values[size.name]}  # the file has {size.value}")
+        constants = list(dict.fromkeys(constants))
+        imports = []
         per_case = []
         definitions = []
         early = _needed(self._fixed, _reads(*(s for s in self._fixed if not isinstance(s, _DEFINITIONS))))
@@ -199,13 +213,14 @@ class Problem:
                     copied if sizes or statement.name == "get_init_inputs" else self._verbatim(statement)
                 )
             else:
-                changed = [str(size.value) for size in sizes if size.value != values[size.name]]
+                own = [self._holes[id(node)] for node in ast.walk(statement) if id(node) in self._named]
+                changed = [str(size.value) for size in own if size.value != values[size.name]]
                 if changed:
                     copied += f"  # the file has {', '.join(dict.fromkeys(changed))}"
                 constants.append(copied)
         draws = any(re.search(r"(?<![\w.])rand\(", source) for source in per_case)
         parts = tuple(imports), tuple(constants), tuple(per_case), tuple(definitions)
-        return ProblemCode(*parts, tuple(self._shared), self.has_init, draws)
+        return ProblemCode(*parts, tuple(self._shared), self.has_init, draws, fixed)
 
     def _used_imports(self, statement: ast.Import | ast.ImportFrom) -> list[str]:
         used = _reads(*self._statements) | {"*"}

@@ -22,7 +22,7 @@ from testgen.project.accepted import accepted_for
 from testgen.project.targets import Target
 from testgen.source.imports import digest_with_imports
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 def last_clean_run(target: Target) -> Result | None:
@@ -70,4 +70,4 @@ def _entry_of(test: Path) -> Path:
 def _identity(target: Target) -> str:
     options = target.options
     parts = [_FORMAT, target.recipe.sources, digest_with_imports(target.test), options.run.policy, options.triton]
-    return " ".join(str(part) for part in parts if part)
+    return " ".join(str(part) for part in (*parts, options.production, options.device_memory) if part)

@@ -10,10 +10,13 @@ from testgen.model.findings import Code, FindingError, Severity
 from testgen.model.header import MODES
 from testgen.model.run import Place, Policy, RunOptions
 
-_UNITS = {"timeout": "seconds", "budget": "seconds", "memory": "gib"}
+_UNITS = {"timeout": "seconds", "budget": "seconds", "memory": "gib", "device_memory": "gib"}
 _NEEDS = {"keep_ptx": "compile_for", "remote_python": "remote", "remote_workdir": "remote"}
 TRITON_RELEASES = "a release from 3.2 on, such as 3.6 or 3.6.0"
-_FOR_THE_WORKER = ("timeout", "budget", "memory", "require", "device_module", "compile_for", "keep_ptx")
+_FOR_THE_WORKER = (
+    *("timeout", "budget", "memory", "device_memory", "production"),
+    *("require", "device_module", "compile_for", "keep_ptx"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +61,8 @@ class Options:
     timeout: float | None = None
     budget: float | None = None
     memory: float | None = None
+    device_memory: float | None = None
+    production: tuple[dict[str, int], ...] = ()
     require: str | None = None
     device_module: str | None = None
     compile_for: str | None = None

@@ -48,6 +48,7 @@ _PER_PATH: Keys = {
     "timeout": _SECONDS,
     "budget": _SECONDS,
     "memory": (is_positive, "a positive number of GiB"),
+    "device-memory": (is_positive, "a positive number of GiB"),
     "triton": (is_triton_release, f"{TRITON_RELEASES}, in quotes"),
     "markers": _NAMES,
     "fixtures": _NAMES,

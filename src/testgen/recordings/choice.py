@@ -10,6 +10,8 @@ from testgen.model.recording import RecordedCall
 def few_of(calls: Sequence[RecordedCall], most: int) -> list[RecordedCall]:
     left = {number: _traits(call) for number, call in enumerate(calls)}
     sizes = [sum(math.prod(tensor.shape) for tensor in call.tensors.values()) for call in calls]
+    if left:  # it says how large the operator's inputs must be able to get
+        left[sizes.index(max(sizes))]["largest"] = 2
     chosen: list[int] = []
     while left and len(chosen) < most:
         best = max(left, key=lambda number: (sum(left[number].values()), -sizes[number]))

@@ -10,6 +10,7 @@ from testgen.model.environment import SurveyRequest
 from testgen.model.exercise import CaseExercise
 from testgen.model.findings import Finding, FindingError
 from testgen.model.problem import Measurement
+from testgen.model.production import ValueTrial
 from testgen.model.run import (
     ArchiveChange,
     BackendInfo,
@@ -161,6 +162,7 @@ def _result(events: Events) -> RunResult:
         tolerances=next(iter(events["tolerances"]), {}),
         calls=tuple(from_json(CallForm, call) for call in events["calls"]),
         measurement=from_json(Measurement, events["measurement"][0]) if events["measurement"] else None,
+        trials=tuple(from_json(ValueTrial, each) for each in events["trials"]),
         is_complete=bool(events["done"]),
         is_partial=bool(events["partial"]),
         read=next(iter(events["read"]), {}),

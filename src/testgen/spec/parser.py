@@ -19,6 +19,7 @@ from testgen.model.contract import (
     Values,
 )
 from testgen.model.expressions import FUNCTIONS, names_in
+from testgen.model.production import LARGEST_SIZE, MOST_SHAPES
 from testgen.model.promises import Accuracy, Promises
 from testgen.model.spec import Spec
 from testgen.spec.containers import class_name, flattened
@@ -26,7 +27,7 @@ from testgen.spec.nodes import Node, load, suggestion
 
 _KEYS = (
     *("api", "reference", "dtypes", "dims", "where", "args", "outputs", "init", "training", "cases"),
-    *("contiguous", "accuracy", "inputs"),
+    *("contiguous", "accuracy", "inputs", "production"),
 )
 _TENSOR_KEYS = ("shape", "dtype", "values", "limit", "of", "range", "elements", "optional")
 _CASE_KEYS = ("id", "why", "dtype", "dims", "args", "expect")
@@ -85,6 +86,7 @@ def read_spec(path: Path) -> Spec:
         containers=containers,
         builder=class_name(fields["inputs"], "`inputs`") if "inputs" in fields else None,
         constraints=tuple(constraints),
+        production=_production(fields.get("production")),
         dtypes=tuple(dict.fromkeys(map(_dtype, _items(fields, "dtypes")))),
         outputs=tuple(node.text("an output") for node in _items(fields, "outputs")) if "outputs" in fields else None,
         init_arguments=tuple(map(_scalar, _items(fields, "init"))) if "init" in fields else None,
@@ -282,15 +284,32 @@ def _dimension_choices(node: Node | None) -> list[Constraint]:
     return constraints
 
 
-def _case(node: Node, number: int) -> ExplicitCase:
-    fields = node.mapping("a case", _CASE_KEYS)
+def _sizes(node: Node, what: str) -> dict[str, int]:
     sizes = {}
-    dimensions = fields["dims"].mapping("dims") if "dims" in fields else {}
-    for name, size in dimensions.items():
+    for name, size in node.mapping(what).items():
         value = size.value()
         if type(value) is not int or value < 1:
             raise size.error(f"{name} must be a positive integer")
         sizes[name] = value
+    return sizes
+
+
+def _production(node: Node | None) -> tuple[dict[str, int], ...]:
+    shapes = [] if node is None else node.items() if node.is_list else [node]
+    if len(shapes) > MOST_SHAPES:
+        raise shapes[MOST_SHAPES].error(f"`production` may list up to {MOST_SHAPES} shapes")
+    found = tuple(_sizes(shape, "production") for shape in shapes)
+    for shape, sizes in zip(shapes, found, strict=True):
+        if not sizes or max(sizes.values()) > LARGEST_SIZE:
+            raise shape.error(
+                "a production shape gives dimensions their sizes, of up to 2**40, as in {B: 8, T: 131072}"
+            )
+    return found
+
+
+def _case(node: Node, number: int) -> ExplicitCase:
+    fields = node.mapping("a case", _CASE_KEYS)
+    sizes = _sizes(fields["dims"], "dims") if "dims" in fields else {}
     expected = fields["expect"].value() if "expect" in fields else None
     if "expect" in fields and not _is_numbers(expected):
         raise fields["expect"].error("`expect` is a number, or nested lists of numbers")

@@ -23,6 +23,7 @@ class StoredTest:
     ids: tuple[str, ...]  # also of the rows that couldn't be read, as far as they show one
     assumptions: tuple[str, ...]  # as its docstring lists them
     gaps: tuple[str, ...]
+    is_problem: bool  # its inputs come from a file's own `get_inputs()`
 
 
 def load(text: str) -> StoredTest:
@@ -51,8 +52,9 @@ def load(text: str) -> StoredTest:
     device = _literal(named.get("DEVICE"))
     ids = tuple(dict.fromkeys(filter(None, map(_id_of, rows))))
     assumptions, gaps = (_notes(ast.get_docstring(tree, clean=False) or "", title) for title in ("Assumptions", "Gaps"))
+    is_problem = any(isinstance(node, ast.FunctionDef) and node.name == "draw_inputs" for node in tree.body)
     return StoredTest(
-        text, plan, device if isinstance(device, str) else None, fields, positions, ids, assumptions, gaps
+        text, plan, device if isinstance(device, str) else None, fields, positions, ids, assumptions, gaps, is_problem
     )
 
 

@@ -195,7 +195,6 @@ class TracedLanguage:
         self, base: Value, shape: Value, strides: Value, offsets: Value, block_shape: Value, order: Value = None
     ) -> Value:
         learn(base, "tensor")
-        self.launch.widens_indices |= not symbols.atoms(base, *INDICES)  # its own offsets are 64-bit
         address = base
         bounds = []
         columns = [builtins.items(column) for column in (shape, strides, offsets, block_shape)]
@@ -217,7 +216,6 @@ class TracedLanguage:
         literal = isinstance(dtype, DType) and not dtype.follows_input
         if literal and dtype.name in HALVES:
             self.trace.literal_halves.add(dtype.name)
-        self.launch.widens_indices |= literal and dtype.name in ("int64", "uint64")
         if isinstance(value, Data):
             return replace(value, raw=not literal)
         return Data() if literal and dtype.is_float else value

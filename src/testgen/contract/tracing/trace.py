@@ -84,13 +84,7 @@ class LaunchTrace:
     loops: list[tuple[Value, Value, Value]] = field(default_factory=list)  # start, stop and step
     divisions: list[tuple[Size, Size]] = field(default_factory=list)
     multiplies_matrices: bool = False
-    widens_indices: bool = False
     is_tiled: bool = False  # TileLang's
-
-    @property
-    def has_narrow_offsets(self) -> bool:
-        grows = any(symbols.atoms(access.offset, "program", "part") for access in self.accesses)
-        return grows and not self.widens_indices
 
 
 @dataclass

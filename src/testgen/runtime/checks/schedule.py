@@ -88,6 +88,9 @@ def run_checks(bench: Bench, calls: list[Call]) -> None:
 
 
 def _stages(bench: Bench, probes: list[Probe], configs: int) -> list[_CheckStage]:
+    memory = _CheckStage("undefined memory", undefined.check_undefined, lambda: _unspent(probes))
+    if bench.only_memory:
+        return [memory]
     backward = {probe: derived for probe in probes if (derived := gradients.backward_probe(probe))}
 
     def if_emulated() -> list[Probe]:
@@ -95,7 +98,7 @@ def _stages(bench: Bench, probes: list[Probe], configs: int) -> list[_CheckStage
 
     stages = [
         _CheckStage("repeated calls", state.check_repeat, lambda: _distinct(probes)),
-        _CheckStage("undefined memory", undefined.check_undefined, lambda: _unspent(probes)),
+        memory,
         _CheckStage("cached results", state.check_kept_results, lambda: _distinct(probes)),
         _CheckStage("program order", variations.check_program_order, if_emulated),
         *_value_stages(bench, probes),

@@ -152,7 +152,7 @@ class DeviceBackend:
             with torch._C.DisableTorchFunction():
                 if is_addressable(args[0]):
                     self._triton.expose(args[0])
-        if (watch := self.watching) is None:
+        if (watch := self.watching) is None or watch.dry_run:
             return
         if watch.residence:
             with torch._C.DisableTorchFunction():

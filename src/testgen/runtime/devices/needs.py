@@ -11,4 +11,5 @@ class Needs:
     triton: bool = False  # the operator's source has Triton kernels
     slot: int = 0  # which of several devices to take, where the test names none
     full_size: bool = False  # an absent GPU claims all of an A100's multiprocessors, as a project's own tests expect
+    emulates: bool = False  # even where the device is there
     may_fall_back: bool = False  # even on a required device

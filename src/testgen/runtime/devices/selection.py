@@ -27,6 +27,8 @@ def open_backend(device: str, require: bool = False, needs: Needs | None = None)
 
 
 def _open(device: str, require: bool, needs: Needs) -> Backend:
+    if needs.emulates:
+        return DeviceBackend(device, native=False, needs=needs)
     if device.partition(":")[0] == "cpu":  # unless it is required, the operator's kernels are for some GPU
         return DeviceBackend(device, native=require, needs=needs)
     try:

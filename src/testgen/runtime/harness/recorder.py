@@ -51,7 +51,7 @@ class Recorder:
         self.count += 1
         if self.count <= _MAX_ANNOUNCED:  # a hand-written test has no table in which to look up a call that hangs
             self.channel.send("calls", _form(self.channel.case_id, (args, kwargs)))
-        arguments = Arguments(args, kwargs, _positional_names(function, len(args)))
+        arguments = Arguments(args, kwargs, positional_names(function, len(args)))
         untouched = arguments.replica()
         random_state = RandomState()
         target = function if module is None else detached_copy(module)
@@ -150,7 +150,7 @@ class _Proxy:
         return getattr(self.__wrapped__, name)
 
 
-def _positional_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
+def positional_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
     owner = getattr(function, "__self__", None)
     applied = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
     try:

@@ -97,7 +97,7 @@ class Session:
             vars(test)["reference"] = host.independent(test.reference, self.backend)
         if self.request.trial_case:
             with self.blaming(Code.BAD_TEST):
-                vars(test)["CASES"] = [_row_of(self.request.trial_case, test.Case)]
+                vars(test)["CASES"] = [row_of(self.request.trial_case, test.Case)]
         return test
 
     @contextmanager
@@ -258,7 +258,7 @@ class Session:
         return ids if wanted is None else [wanted]
 
 
-def _row_of(case: Case, row_type: Any) -> Any:
+def row_of(case: Case, row_type: Any) -> Any:
     fields = {"id": case.id, "dtype": getattr(torch, case.dtype), **case.sizes, **case.settings}
     if "why" in row_type._fields:
         fields["why"] = case.reason

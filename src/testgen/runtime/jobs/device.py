@@ -27,6 +27,7 @@ def open_for(request: RunRequest) -> Backend:
         folders=(Path.cwd(), Path(request.operator_path).parent, Path(request.test_path).parent),
         triton=any(kernel.language == "triton" for kernel in (request.operator.kernels if request.operator else ())),
         slot=options.slot,
+        emulates=request.size_search is not None,
         may_fall_back=request.is_baseline,  # a reference may work wherever it likes
     )
     return open_backend(_device_of(request), options.require is not None, needs)

@@ -132,6 +132,7 @@ def _check(session: Session, test: Standalone | Differential | None, deadline: f
         is_catalogued=request.header.oracle_kind == "catalogue",
         compares_gradients=request.header.format is not None and not request.header.uncompared,
         test=test.test if test and request.header.format and is_whole else None,
+        only_memory=request.checks_only_memory,
     )
     run_checks(bench, session.recorder.kept)
 

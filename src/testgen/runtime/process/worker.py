@@ -37,7 +37,7 @@ def prepare() -> None:
 
 def preload() -> None:
     importlib.import_module("numpy.random")
-    for name in "jobs.full_run", "jobs.device", "jobs.measurement":
+    for name in "jobs.full_run", "jobs.device", "jobs.measurement", "jobs.size_search":
         importlib.import_module(f"testgen.runtime.{name}")
     with suppress(Exception):  # a worker that needs Triton will say what is wrong with it
         if _has_stock_triton():  # a fork of Triton may need its device's package imported first
@@ -105,6 +105,7 @@ def _run(request: RunRequest, channel: Channel) -> None:
     from testgen.runtime.jobs import device
     from testgen.runtime.jobs.full_run import run_job
     from testgen.runtime.jobs.measurement import measure
+    from testgen.runtime.jobs.size_search import SizeJob
 
     with channel.phase(Phase.DEVICE):
         backend = device.open_for(request)
@@ -115,6 +116,8 @@ def _run(request: RunRequest, channel: Channel) -> None:
     try:
         if request.sizing:
             channel.send("measurement", measure(Session(request, backend, channel), runs=request.sizing.runs))
+        elif request.size_search:
+            SizeJob(Session(request, backend, channel), request.size_search).run()
         else:
             run_job(request, backend, channel)
     except DeviceLost:  # its case has reported the fault

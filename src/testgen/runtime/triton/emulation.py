@@ -118,16 +118,12 @@ class Emulator:
             raise KernelStop(
                 Code.KERNEL_ERROR, f"the grid {grid} exceeds CUDA's limits of {GRID_LIMITS}", rule=GRID_TOO_LARGE
             )
-        leaves = [leaf for each in source.runtime_arguments(arguments) for leaf in _leaves(*each)]
+        leaves = leaves_of(source, arguments)
         tensors = {i: tensor for i, (_, value) in enumerate(leaves) for tensor in tensors_in(value)}
         if watch and watch.variation.wide:
             _require_wide(tensors, kernel)
         regions = _regions(tensors, [leaf[0] for leaf in leaves], watch, self._bases)
-        numbers = {position: number for number, position in enumerate(regions, 1)}
-        values = [
-            _value(value, kind, numbers.get(i, 0))
-            for i, ((_, value), kind) in enumerate(zip(leaves, kernel.parameters, strict=True))
-        ]
+        values = values_of(leaves, kernel, list(regions))
 
         def buffers(positions: frozenset[int]) -> frozenset[int]:
             return frozenset(region.start for i, region in regions.items() if i in positions)
@@ -174,6 +170,18 @@ def _require_wide(tensors: dict[int, torch.Tensor], kernel: TranslatedKernel) ->
         pointee = kernel.parameters[position].pointee
         if pointee and (pointee.element == "f64") != (tensor.dtype is torch.float64):
             raise KernelStop(Code.NOT_EMULATED, "a kernel takes floats that the call neither made nor was given")
+
+
+def leaves_of(source: frontend.Specialisation, arguments: dict[str, Any]) -> list[tuple[str, Any]]:
+    """A name and a value for each of the IR's parameters."""
+    return [leaf for each in source.runtime_arguments(arguments) for leaf in _leaves(*each)]
+
+
+def values_of(leaves: list[tuple[str, Any]], kernel: TranslatedKernel, tensors: list[int]) -> list[object]:
+    """`tensors` are the positions of those that have regions, in the regions' order."""
+    numbers = {position: number for number, position in enumerate(tensors, 1)}
+    pairs = enumerate(zip(leaves, kernel.parameters, strict=True))
+    return [_value(value, kind, numbers.get(position, 0)) for position, ((_, value), kind) in pairs]
 
 
 def _leaves(name: str, value: Any, kind: Any) -> Iterator[tuple[str, Any]]:

@@ -20,6 +20,7 @@ from testgen.runtime.language import Host
 from testgen.runtime.machine.faults import KernelStop, attach, attached, attached_in_chain, blame_emulator, chain
 from testgen.runtime.stack import error_location, user_location
 from testgen.runtime.triton import hooks, native, shortcuts
+from testgen.runtime.triton.addresses.launch import DryTritonLaunch
 from testgen.runtime.triton.compilation import LaunchLog
 from testgen.runtime.triton.doubling import with_doubled
 from testgen.runtime.triton.emulation import Emulator, spoilt_by_tuning
@@ -111,6 +112,11 @@ class TritonLanguage:
         self._host.emulated = True
         self._note(request)
         if self.watching and self.watching.skips_launches:
+            return compiled.Emulated(request, arguments, self._launch)
+        if self.watching and self.watching.dry_run:
+            if not request.warmup:
+                self._record(request, arguments)
+                self.watching.dry_run(DryTritonLaunch(self._emulator, request, arguments, self.watching.launches[-1]))
             return compiled.Emulated(request, arguments, self._launch)
         with untraced():
             source, kernel = self._emulator.compile(request)

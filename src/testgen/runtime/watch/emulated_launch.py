@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable
 
 import torch
 
+from testgen.model.findings import Code
 from testgen.runtime.backend import Variation
 from testgen.runtime.machine import races, read_backs
 from testgen.runtime.machine.execution import Execution
+from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.gauges import Marks
 from testgen.runtime.machine.machine import Machine, MachineSettings
 from testgen.runtime.machine.memory import FindBuffer
@@ -43,6 +45,8 @@ def run(
     find_buffer: FindBuffer = lambda address: None,
 ) -> Machine:
     """On the tensors' own memory. `find_buffer` knows the other memory that a kernel may be given by its address."""
+    if watch and watch.dry_run:
+        raise KernelStop(Code.NOT_EMULATED, "only Triton's kernels can be followed without memory")
     if watch and watch.listener:
         watch.listener.starting(execution)
     buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors}

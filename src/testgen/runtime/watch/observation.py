@@ -1,6 +1,6 @@
 """What one watch has seen."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 import torch
@@ -15,6 +15,7 @@ from testgen.runtime.machine.gauges import Gauges, Marks
 from testgen.runtime.machine.machine import Machine
 from testgen.runtime.machine.regions import View
 from testgen.runtime.watch.allocations import Allocation, CopiedPoison
+from testgen.runtime.watch.dry_launch import DryLaunch
 from testgen.runtime.watch.residence import Residence
 from testgen.runtime.watch.tensors import is_addressable, start_of, view_of
 from testgen.runtime.watch.undefined_memory import Inquiry, left_poisoned
@@ -53,6 +54,7 @@ class Observation:
         self.residence: Residence | None = None  # on a real device
         self.keeps_launches = not variation.is_trial  # for `compile_for`
         self.skips_launches = False  # emulated ones store nothing
+        self.dry_run: Callable[[DryLaunch], None] | None = None  # takes each launch, where tensors have no memory
         self.listener: LaunchListener | None = None
         self._history: list[Execution] = []
         self._history_bytes = 0

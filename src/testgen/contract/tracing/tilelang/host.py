@@ -188,7 +188,7 @@ def _check_size(language: TileLanguage, stated: Value, size: symbols.Size) -> No
 def _entering(interpreter: InterpreterView, name: str) -> Iterator[TileLanguage]:
     trace = interpreter.trace
     place = trace.place
-    trace.launches.append(LaunchTrace(name, (), widens_indices=True, is_tiled=True))
+    trace.launches.append(LaunchTrace(name, (), is_tiled=True))
     interpreter.language = language = TileLanguage(trace, trace.launches[-1])
     try:
         yield language

@@ -105,7 +105,7 @@ def _make_descriptor(op: Operation) -> Function:
     return make
 
 
-def _lanes(op: Operation, shape: tuple[int, ...]) -> Function:
+def block_lanes(op: Operation, shape: tuple[int, ...]) -> Function:
     """A function from a descriptor and an access's offsets to pointers and a mask of the accessed value's shape."""
     block = block_type(op)
     size = format_of(block.element).size
@@ -128,7 +128,7 @@ def _lanes(op: Operation, shape: tuple[int, ...]) -> Function:
 
 def _load(op: Operation) -> Function:
     load = effects.load(op)
-    lanes = _lanes(op, op.type.shape)
+    lanes = block_lanes(op, op.type.shape)
     held = format_of(op.type.element).held
     pad_nan = pads_with_nan(op)
 
@@ -141,7 +141,7 @@ def _load(op: Operation) -> Function:
 
 
 def _write(op: Operation, write: Function) -> Function:
-    lanes = _lanes(op, op.operands[1].type.shape)
+    lanes = block_lanes(op, op.operands[1].type.shape)
 
     def run(machine: Machine, descriptor: Descriptor, values: Array, *offsets: Array) -> None:
         pointers, mask = lanes(descriptor, *offsets)

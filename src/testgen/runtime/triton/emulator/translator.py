@@ -24,11 +24,11 @@ class TranslatedKernel:
 
     def __init__(self, module: Operation, statements: Sequence[SourceStatement]) -> None:
         operations = list(module.walk())
-        self._functions = [op for op in operations if op.name == "tt.func"]
-        self._entry = next(op for op in self._functions if '"private"' not in op.attributes)
+        self.functions = [op for op in operations if op.name == "tt.func"]
+        self.entry = next(op for op in self.functions if '"private"' not in op.attributes)
         self._waits = waits(operations)
-        self.readings = Readings(self._functions, statements)
-        parameters = self._entry.regions[0][0].arguments
+        self.readings = Readings(self.functions, statements)
+        parameters = self.entry.regions[0][0].arguments
         self.parameters = tuple(value.type for value in parameters)
         self.uses = pointer_uses(parameters, operations)
         self.casts_pointers = any(op.name in ("tt.bitcast", "tt.int_to_ptr") and op.type.pointee for op in operations)
@@ -38,9 +38,9 @@ class TranslatedKernel:
     @cached_property
     def bind(self) -> Callable[..., Program]:
         with np.errstate(all="ignore"):
-            return PythonWriter(self._functions, self.readings, may_wait=self._waits).kernel(self._entry)
+            return PythonWriter(self.functions, self.readings, may_wait=self._waits).kernel(self.entry)
 
     @cached_property
     def bind_group(self) -> Callable[..., Any]:
         with np.errstate(all="ignore"):
-            return GroupWriter(self._functions, self.readings, may_wait=self._waits).kernel(self._entry)
+            return GroupWriter(self.functions, self.readings, may_wait=self._waits).kernel(self.entry)

@@ -166,11 +166,14 @@ class PythonWriter:
         """It only matters if a program gets here."""
         self._emit(f"{self._global(_unavailable(op, stop))}()")
 
+    def _counter(self, op: Operation) -> Function:
+        return _count(op)
+
     def _for(self, op: Operation) -> None:
         counter, *carried = op.regions[0][0].arguments
         bounds = self._list(op.operands[:3])
         self._assign(carried, op.operands[3:])
-        with self._suite(f"for {self._name(counter)} in {self._global(_count(op))}({bounds}):"):
+        with self._suite(f"for {self._name(counter)} in {self._global(self._counter(op))}({bounds}):"):
             self._assign(carried, self._body(op.regions[0][0]))
         self._assign(op.results, carried)
 

@@ -1,0 +1,142 @@
+"""Look for faults at large sizes, and choose the large cases whose values can be checked."""
+
+import time
+from contextlib import suppress
+from typing import cast
+
+from testgen.model.findings import STRAYS, Code
+from testgen.model.production import RealSize, SizeBase, SizeSearch, in_words
+from testgen.model.run import Phase
+from testgen.runtime.devices.device_backend import DeviceBackend
+from testgen.runtime.harness.session import Session
+from testgen.runtime.machine.size_faults import Confirmation
+from testgen.runtime.sizes import wording
+from testgen.runtime.sizes.caller import DryCaller, SearchLate, Workbench
+from testgen.runtime.sizes.growth import Exploration, Explorer, Occurrence
+from testgen.runtime.sizes.real_sizes import Demands
+from testgen.runtime.sizes.stage import Stage
+from testgen.runtime.sizes.trials import TrialPlanner
+from testgen.runtime.sizes.witnesses import Shrinker, SizeWitness
+from testgen.runtime.watch.result_shapes import use_native_rules
+from testgen.runtime.watch.sparse_memory import Obstacle
+
+_EXPLORING = 0.7  # of the time
+_EXACT_WITNESSES = 3  # of each code
+_LATE = "the time budget ran out in the check of large sizes: raise --budget"
+
+
+class SizeJob:
+    def __init__(self, session: Session, search: SizeSearch) -> None:
+        request = session.request
+        self._request, self._channel, self._search = request, session.channel, search
+        operator = session.load_operator() if search.bases else None
+        use_native_rules()
+        stage = Stage(request.test_path, request.test_text or "", operator, request.header.api_name or "")
+        memory = request.options.device_memory * 2**30
+        self._bench = Workbench(search, stage, cast(DeviceBackend, session.backend), session.channel, memory, 0)
+        self._found, self._demands = Exploration(), Demands()
+
+    def run(self) -> None:
+        bench, started = self._bench, time.monotonic()
+        bench.deadline = started + _EXPLORING * self._search.seconds
+        try:
+            self._explore()
+        except SearchLate:
+            self._note_lateness()
+        bench.deadline = max(started + self._search.seconds, time.monotonic() + (1 - _EXPLORING) * self._search.seconds)
+        with self._channel.phase(Phase.CHECK):
+            self._report()
+        try:
+            self._plan_trials()
+        except SearchLate:
+            self._note_lateness()
+
+    def _note_lateness(self) -> None:
+        self._channel.note("gaps", _LATE)
+        self._channel.send("partial")
+
+    def _explore(self) -> None:
+        """Real sizes first, since they decide the verdict."""
+        search = self._search
+        if search.real and search.bases and (plain := self._caller(search.plain)):
+            for real in search.real:
+                self._demands.follow(plain, search.plain.needs, real, is_plain=True)
+        for base in search.bases:
+            if caller := self._caller(base):
+                for real in search.real:
+                    self._demands.follow(caller, base.needs, real, is_plain=False)
+                Explorer(caller, self._found).explore()
+
+    def _caller(self, base: SizeBase) -> DryCaller | None:
+        conditions = [*self._search.conditions, *base.needs]
+        for case in *base.richer, base.case:
+            caller = DryCaller(self._bench, case, conditions)
+            strays = any(fault.code in STRAYS for fault, _ in caller.usual.faults.values())
+            if not (caller.usual.error or strays):
+                break
+        usual = caller.usual
+        if usual.obstacle is Obstacle.VALUES and usual.launches:
+            reason = wording.obstacle_in_words(usual)
+            self._channel.note("gaps", f"at large sizes, no launch was checked from where {reason}")
+        elif usual.obstacle or not usual.launches:
+            self._channel.note("gaps", f"addresses at large sizes weren't checked: {wording.obstacle_in_words(usual)}")
+            return None
+        return caller
+
+    def _report(self) -> None:
+        found, demands, channel = self._found, self._demands, self._channel
+        left = {site: occurrence for site, (occurrence, _) in demands.faults.items()} | found.occurrences
+        witnesses: list[SizeWitness] = []
+        while left:
+            first = left.pop(min(left, key=lambda site: (site not in demands.faults, left[site].least_peak)))
+            if (witness := self._witness(first, witnesses)) is None:
+                continue
+            witnesses.append(witness)
+            fellows = [left.pop(site) for site, other in list(left.items()) if self._are_fellows(first, other)]
+            for occurrence in witness.occurrence, *fellows:
+                channel.send("findings", wording.finding_of(witness, occurrence, self._real_of(occurrence)))
+        for finding in demands.errors:
+            channel.report(finding)
+        if line := wording.soundness(found, witnesses):
+            channel.note("coverage", line)
+        elif self._bench.kernels and not found.obstacles and not self._search.free:
+            channel.note("gaps", "addresses at large sizes weren't checked: no size varies")
+        for real in demands.followed:
+            channel.note("coverage", f"addresses are checked at {in_words(real.sizes)}, which {real.source} gives")
+        for gap in *demands.gaps, *wording.gaps_of(found):
+            channel.note("gaps", gap)
+
+    def _witness(self, occurrence: Occurrence, earlier: list[SizeWitness]) -> SizeWitness | None:
+        fault = occurrence.fault
+        shrinker = Shrinker(occurrence, self._found.costly)
+        alike = sum(each.occurrence.fault.code is fault.code for each in earlier)
+        witness = shrinker.witness(is_exact=alike < _EXACT_WITNESSES or not fault.excess)
+        if witness.confirmation is Confirmation.REFUTED:
+            gap = f"a possible {fault.code} at {fault.where} didn't show when its program was run, and isn't reported"
+            self._channel.note("gaps", gap)
+            return None
+        if fault.code in STRAYS and not self._real_of(occurrence):
+            with suppress(SearchLate):
+                if not shrinker.follows_from_other_sizes():
+                    return witness
+            return None
+        return witness
+
+    def _real_of(self, occurrence: Occurrence) -> RealSize | None:
+        demand = self._demands.faults.get(occurrence.site)
+        return demand[1] if demand else None
+
+    def _are_fellows(self, first: Occurrence, other: Occurrence) -> bool:
+        """One narrow index spoils several lines of a kernel, at about the same size."""
+        is_alike = (other.fault.code, other.fault.kernel) == (Code.OFFSET_OVERFLOW, first.fault.kernel)
+        is_alike &= first.fault.code is Code.OFFSET_OVERFLOW and self._real_of(first) == self._real_of(other)
+        return is_alike and other.least_peak < 2 * first.least_peak
+
+    def _plan_trials(self) -> None:
+        search = self._search
+        if search.smallest is None:
+            return
+        caller = DryCaller(self._bench, search.smallest, [*search.conditions, *search.plain.needs, *search.habits])
+        has_reference = self._request.header.oracle_kind not in (None, "none", "answers")
+        for trial in TrialPlanner(caller, self._request.operator_path, has_reference=has_reference).trials():
+            self._channel.send("trials", trial)

@@ -1,0 +1,142 @@
+"""Chooses the large cases whose values are worth checking: real sizes, and the wrapper's thresholds."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from testgen.model.production import ValueTrial
+from testgen.model.solver import Sizes
+from testgen.runtime.sizes.caller import DryCaller, Group
+from testgen.runtime.sizes.calls import Depth, DryCall, Question, constants_of
+from testgen.runtime.sizes.growth import grown
+
+_LARGEST = 1 << 21  # elements in a tensor, the reference's too
+_LARGEST_UNASKED = 1 << 18  # where no real size asks for it
+_MOST_UNASKED = 2
+_MOST_THRESHOLDS = 4  # of one dimension
+_ALIGNED = 64
+_TAIL = 5
+
+
+class TrialPlanner:
+    """`caller` starts from the smallest sizes."""
+
+    def __init__(self, caller: DryCaller, operator_path: str, *, has_reference: bool) -> None:
+        self._caller, self._has_reference = caller, has_reference
+        self._search = search = caller.bench.search
+        self._tracing = Question(traces=os.path.realpath(operator_path))
+        self._most = search.most | search.constants
+        self._real = {name: real for real in reversed(search.real) for name in real.sizes}
+        for real in search.real:
+            self._real |= {name: real for name, size in real.sizes.items() if size > self._real[name].sizes[name]}
+
+    def trials(self) -> Iterator[ValueTrial]:
+        for group in self._real_groups():
+            real = self._real[group[0]]
+            if trial := self._trial(dict.fromkeys(group, real.sizes[group[0]]), real.source, overrules=True):
+                yield trial
+        unasked = 0
+        free = {name for group in self._search.free for name in group}
+        for group in *self._search.free, *(group for group in self._real_groups() if not free & set(group)):
+            for before, after in self._thresholds(group) if self._caller.usual.launches else ():
+                is_asked = group[0] in self._real and after <= self._asked(group[0])
+                source = self._real[group[0]].source if is_asked else None
+                unasked += source is None
+                if source or unasked <= _MOST_UNASKED:
+                    yield from self._beside(group, before, after, source)
+
+    def _real_groups(self) -> list[Group]:
+        """Equal sizes may have to stay equal. Only a reference can tell, by refusing them apart."""
+        larger = [name for name, real in self._real.items() if real.sizes[name] > self._most[name]]
+        tied = {name: group for group in self._search.free for name in group}
+        groups = [tied.get(name, (name,)) for name in larger]
+        if self._search.is_problem:
+            alike = [tuple(other for other in larger if self._asked(other) == self._asked(name)) for name in larger]
+            groups = [*groups, *alike] if self._search.is_judged else alike
+        return [group for group in dict.fromkeys(groups) if group[0] in self._real]
+
+    def _asked(self, name: str) -> int:
+        return self._real[name].sizes[name]
+
+    def _beside(self, group: Group, before: int, after: int, source: str | None) -> Iterator[ValueTrial]:
+        is_ragged = after % 2 or not self._most[group[0]] % 16 or (source and after + _TAIL > self._asked(group[0]))
+        sides = [before] if source else []
+        for size in *sides, after if is_ragged else after + _TAIL:
+            pinned = self._caller.at_least({}, group, size)
+            if pinned and (trial := self._trial(pinned, source)):
+                yield replace(trial, is_threshold=True)
+
+    def _trial(self, pinned: Sizes, source: str | None, *, overrules: bool = False) -> ValueTrial | None:
+        """None if it is too large, or if its addresses say all that there is to say."""
+        caller = self._caller
+        if (sizes := caller.resolve(pinned, overrules=overrules)) is None:
+            return None
+        if caller.call(sizes, Question()).largest > _LARGEST:
+            return None
+        call = caller.call(sizes, Question(Depth.ADDRESSES))
+        if call.error or call.faults.keys() - caller.usual.faults.keys():
+            return None
+        if self._has_reference and caller.call(sizes, Question(of_reference=True)).largest > _LARGEST:
+            return None
+        return ValueTrial(caller.case_at(sizes), caller.constants_at(sizes), pinned, source)
+
+    def _thresholds(self, group: Group) -> Iterator[tuple[int, int]]:
+        """Neighbouring sizes, beyond the cases', between which the wrapper's path changes or a block stops growing."""
+        caller, name = self._caller, group[0]
+        largest = _LARGEST if name in self._real else _LARGEST_UNASKED
+
+        def room(call: DryCall) -> float:
+            return largest / max(call.largest, 1) if caller.got_through(call) else 0
+
+        top = grown(caller, {}, group, room).get(name, 0)
+        if name in self._search.constants or self._search.is_problem:
+            top = min(top, self._asked(name)) if name in self._real else 0
+        low = self._most[name] // _ALIGNED * _ALIGNED or self._most[name]
+        for _ in range(_MOST_THRESHOLDS):
+            if low >= top or not (found := self._first_change(group, low, top)):
+                return
+            if found[1] > self._most[name]:
+                yield found
+            low = -(-found[1] // _ALIGNED) * _ALIGNED
+
+    def _first_change(self, group: Group, low: int, high: int) -> tuple[int, int] | None:
+        """Only what differs between the two ends counts, and both are round, so a test for a remainder doesn't."""
+
+        def call_at(size: int) -> DryCall | None:
+            call = self._caller.at(self._caller.at_least({}, group, size), self._tracing)
+            return call if call and self._caller.got_through(call) else None
+
+        first, last = call_at(low), call_at(high)
+        if not (first and last):
+            return None
+        growing = {key for key, value in _constants(first).items() if _constants(last).get(key, value) > value}
+
+        def marks(call: DryCall) -> set[object]:
+            lengths = _constants(call)
+            return call.path | {key for key in growing if lengths.get(key, 0) >= call.sizes[group[0]]}
+
+        if not (telling := marks(first) ^ marks(last)):
+            return None
+        while high - low > 1:
+            middle = _roundest(low, high)
+            call = call_at(middle)
+            if call and marks(call) & telling == marks(first) & telling:
+                low, first = middle, call
+            else:
+                high, last = middle, call or last
+        before, after = first.sizes[group[0]], last.sizes[group[0]]
+        return (before, after) if before < after else None
+
+
+def _constants(call: DryCall) -> dict[tuple[str, str], int]:
+    return {(launch.kernel, name): value for launch in call.launches for name, value in constants_of(launch).items()}
+
+
+def _roundest(low: int, high: int) -> int:
+    """The size to try between these. A threshold nearly always lies beside a power of two."""
+    powers = [1 << power for power in range(low.bit_length(), (high - 1).bit_length())]
+    if powers:
+        return powers[len(powers) // 2]
+    if low.bit_count() == 1:
+        return low + 1
+    return high - 1 if high.bit_count() == 1 else (low + high) // 2
