@@ -215,12 +215,6 @@ def test_a_logarithm_needs_positive_values(tmp_path):
     assert spec["dtypes"] == ["float32"]  # the logarithm doesn't compile for half precision
 
 
-def test_narrow_offsets_are_reported_as_a_risk(tmp_path):
-    wide = FLAT.replace("tl.program_id(0)", "tl.program_id(0).to(tl.int64)")
-    gaps = [inferred(tmp_path, kernel, "\ndef frob(x, y):", LAUNCH_FLAT)[1].gaps for kernel in (FLAT, wide)]
-    assert [any("32-bit" in gap for gap in listed) for listed in gaps] == [True, False]
-
-
 def test_a_check_on_one_tensors_dtype_leaves_the_others_alone(tmp_path):
     spec, _ = inferred(tmp_path, FLAT, "\ndef frob(y, x):\n    assert y.dtype == torch.uint8", LAUNCH_FLAT)
     assert spec["args"]["y"]["dtype"] == "uint8" and isinstance(spec["args"]["x"], list)

@@ -14,6 +14,7 @@ from testgen.mutation.fates import tally
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.experiment import default_jobs, set_up
 from testgen.pipeline.job import Job
+from testgen.pipeline.large_sizes import with_large_sizes
 from testgen.pipeline.report_file import recorded
 from testgen.pipeline.results import noted, stopped, with_finding
 from testgen.pipeline.verdict import Verdict
@@ -41,6 +42,7 @@ def _score(test: Path, job: Job, flags: Options, options: Options, progress: Pro
         existing = open_test(test, job)
         result = existing.described_in(result)
         outcome = job.run(existing.request, archives=True)
+        outcome = with_large_sizes(job, existing.request, outcome, existing.text)
         result = existing.concluded(result, outcome)
         if result.findings:
             return Verdict(result, outcome)

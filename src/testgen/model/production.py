@@ -57,7 +57,7 @@ class SizeSearch:
     conditions: tuple[str, ...]
     habits: tuple[str, ...]  # further conditions, for the cases whose values are checked
     free: tuple[tuple[str, ...], ...]  # the dimensions that may grow; those of one group stay equal
-    most: dict[str, int]  # of each dimension, among the cases
+    seen: dict[str, tuple[int, ...]]  # the sizes of each dimension and constant, among the cases
     constants: dict[str, int]
     real: tuple[RealSize, ...]
     is_problem: bool  # its inputs come from `get_inputs()`, so nothing says which sizes are valid

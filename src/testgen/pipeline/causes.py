@@ -100,8 +100,8 @@ def _elsewhere(group: Group) -> Iterator[str]:
                 layouts[each.argument][each.layout] = None
         yield from (f"with {argument} {listing(names, 'or')}" for argument, names in layouts.items())
         return
-    if first.witness and (lines := _others(str(each.where.line) for each in group if each.where)):
-        yield f"at {'lines' if lines[1:] else 'line'} {_some(lines)}"
+    if first.witness and (places := _others(str(each.where) for each in group if each.where)):
+        yield f"at {_some(places)}"
     if arguments := _others(each.argument for each in group):
         yield f"with {_some(arguments)}"
     if outputs := _others(each.difference.output for each in group if each.difference):

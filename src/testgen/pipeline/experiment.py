@@ -10,7 +10,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from testgen.model.case import Case
-from testgen.model.findings import Code, FindingError
+from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.progress import Progress
 from testgen.model.result import MutantResult
 from testgen.model.run import RunRequest, RunResult
@@ -18,11 +18,14 @@ from testgen.model.status import Status
 from testgen.mutation.copies import Copy
 from testgen.mutation.fates import Fate, Sighting, fate_of, needs_search
 from testgen.mutation.mutants import Mutant, mutants_of
+from testgen.mutation.rules.storage import WIDE_CAST_DROPPED
 from testgen.pipeline.job import Job
+from testgen.pipeline.large_sizes import search_request, size_search
 from testgen.pipeline.subject import Subject
 from testgen.pipeline.witnesses import SearchInputs, SearchModel, prepare_search
 from testgen.project.options import usable_cores
 from testgen.runner import Runner
+from testgen.source.files import checked_text
 
 _OUT_OF_TIME = "the time budget ran out before its turn"
 _LEAST_TIMEOUT = 10.0  # seconds
@@ -43,9 +46,12 @@ class Workspace:
     def run(self, request: RunRequest) -> RunResult:
         return self._runner.run(replace(request, operator_path=str(self._copy.operator)))
 
-    def sight(self, mutant: Mutant, request: RunRequest) -> Sighting:
+    def run_mutant(self, mutant: Mutant, request: RunRequest) -> RunResult:
         with self._copy.changed(mutant.path, mutant.source):
-            return Sighting.of(self.run(request))
+            return self.run(request)
+
+    def sight(self, mutant: Mutant, request: RunRequest) -> Sighting:
+        return Sighting.of(self.run_mutant(mutant, request))
 
     def is_felt(self, path: Path, request: RunRequest) -> bool:
         """Whether the run really uses the copy of this file, and not an installed one or the test's own import."""
@@ -71,6 +77,31 @@ class Workspace:
 
 
 @dataclass(frozen=True)
+class OverflowSearch:
+    """The part of a test's run that follows the addresses at large sizes."""
+
+    request: RunRequest
+    known: frozenset[str]  # the places that overflow in the operator itself; a mutant keeps its lines
+
+    @classmethod
+    def of(cls, job: Job, workspace: Workspace, request: RunRequest, clean: RunResult) -> "OverflowSearch | None":
+        if not request.header.format or request.header.style:
+            return None
+        text = request.test_text or checked_text(Path(request.test_path))
+        request = replace(request, test_text=text, compare_with=None, options=job.options)
+        search = size_search(job, request, clean)
+        if search is None or not search.bases:
+            return None
+        request = search_request(request, replace(search, smallest=None))
+        found = workspace.run(request)
+        return None if found.is_partial else cls(request, frozenset(str(each.where) for each in found.findings))
+
+    def new_in(self, workspace: Workspace, mutant: Mutant) -> Finding | None:
+        found = workspace.run_mutant(mutant, self.request).findings
+        return next((f for f in found if f.code is Code.OFFSET_OVERFLOW and str(f.where) not in self.known), None)
+
+
+@dataclass(frozen=True)
 class Judgement:
     mutant: Mutant
     result: MutantResult
@@ -86,6 +117,7 @@ class Experiment:
     mutants: Sequence[Mutant]
     assumptions: Sequence[str] = ()
     gaps: Sequence[str] = ()
+    overflows: OverflowSearch | None = None
 
     @property
     def searched(self) -> int:
@@ -93,6 +125,11 @@ class Experiment:
 
     def judge(self, workspace: Workspace, mutant: Mutant) -> Judgement:
         tested = workspace.sight(mutant, self.request)
+        overflows = self.overflows if mutant.rule == WIDE_CAST_DROPPED and not tested.fault else None
+        if overflows and (overflow := overflows.new_in(workspace, mutant)):
+            deed, shape = overflow.message.splitlines()[:2]
+            result = _result(mutant, Fate.KILLED, f"{overflow.code}: {deed}")
+            return Judgement(mutant, replace(result, cause="memory", witness=shape.partition(": ")[2]))
         searched = self.look_for_witness(workspace, mutant) if needs_search(tested) else None
         fate = fate_of(tested, searched)
         decisive = tested if tested.fault or searched is None else searched
@@ -191,7 +228,9 @@ def set_up(
             raise
         reason = error.finding.message.splitlines()[0]
         gaps.append(f"there is no score, since no witnesses could be searched for ({reason}): give a --spec")
-    return Experiment(job, request, search, mutants, assumptions, gaps)
+    drops_casts = any(mutant.rule == WIDE_CAST_DROPPED for mutant in mutants)
+    overflows = OverflowSearch.of(job, workspace, request, clean) if drops_casts else None
+    return Experiment(job, request, search, mutants, assumptions, gaps, overflows)
 
 
 def default_jobs(job: Job, clean: RunResult) -> int:

@@ -1,5 +1,6 @@
 """After a test's own run: follow its addresses at large sizes, and check its values at the real ones."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from testgen.pipeline.large_values import with_values_checked
 from testgen.planning import size_bases
 from testgen.testfile.loader import load
 
-_SHARE = 1 / 6  # of the budget, which the search has even where the other checks have spent it all
+_SHARE = 1 / 6  # of the time so far, which the search has even where the other checks have spent the budget
 _MEMORY = 3.0  # GiB; it needs next to none, so more means a wrapper that builds a list as long as a tensor
 _UNFIT = (*STRAYS, Code.KERNEL_ERROR, Code.OPERATOR_ERROR)  # wrong values leave the addresses worth following
 _UNCHECKED = "addresses at large sizes weren't checked: "
@@ -79,6 +80,7 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
     habits = size_bases.lasting(header.habits.sizes if header.habits else (), plain.case.totals)
     languages = {kernel.language for kernel in request.operator.kernels} if request.operator else set()
     smallest = size_bases.smallest_like(plain.case, cases, [*conditions, *plain.needs, *habits])
+    seen = {name: tuple({case.totals[name] for case in cases}) for name in plain.case.sizes}
     return SizeSearch(
         bases=() if "tilelang" in languages else tuple(size_bases.bases_of(cases, launches, rules)),
         plain=plain,
@@ -86,12 +88,12 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
         conditions=conditions,
         habits=habits,
         free=size_bases.free_groups(varied),
-        most={name: max(case.totals[name] for case in cases) for name in plain.case.sizes},
+        seen=seen | {name: (size,) for name, size in rules.constants.items()},
         constants=rules.constants,
         real=_real_sizes(job, rules.real, [*plain.case.sizes, *rules.constants]),
         is_problem=stored.is_problem,
         is_judged=is_judged,
-        seconds=max(job.time_left, _SHARE * job.options.budget),
+        seconds=max(job.time_left, _SHARE * (time.monotonic() - job.started)),
     )
 
 

@@ -109,10 +109,9 @@ def _notes(
         coverage.append(f"{what} checked beside the wrapper's thresholds, at {sizes(beside)}")
     if late:
         gaps.append(_LATE.format(sizes(late)))
-    reached = search.most | search.constants
-    for trial in *at_real, *(each for each in late if not each.is_threshold):
-        reached |= {name: max(size, reached[name]) for name, size in trial.large.items()}
-    largest = {name: max(r.sizes.get(name, 0) for r in search.real) for real in search.real for name in real.sizes}
-    if (left := {name: size for name, size in largest.items() if size > reached[name]}) and not is_cut_short:
-        gaps.append(f"no values are checked at the real {listing(in_words({k: n}) for k, n in left.items())}")
+    tried = {item for trial in (*done, *late) for item in trial.large.items()}
+    asked = (item for real in search.real for item in real.sizes.items())
+    left = dict.fromkeys(in_words({k: n}) for k, n in asked if (k, n) not in tried and n not in search.seen[k])
+    if left and not is_cut_short:
+        gaps.append(f"no values are checked at the real {listing(left)}")
     return coverage, gaps

@@ -19,6 +19,7 @@ _BEARABLE = Measurement(inputs=2**22, parameters=2**26)
 _MAX_RUNS = 60
 _LEAST_CASES = 5
 _SEVERAL_TILES = (261, 256, 133, 128)  # tiles seldom have over 128 rows
+_SHORT = (69, 64, 16, 8)
 _LONG_INPUTS = 2**18
 _TAILS = (5, 11, 3, 7)
 
@@ -99,7 +100,13 @@ def _candidates(problem: Problem, measure: Measure) -> Iterator[Sizes]:
     def fits(weight: Measurement, limit: Measurement) -> bool:
         return weight.inputs <= limit.inputs and weight.parameters <= max(limit.parameters, built_in)
 
-    yield from (sizes for sizes, weight in ladder if fits(weight, _COMFORTABLE))
+    def crowds_the_batch(sizes: Sizes) -> bool:
+        """What is fixed is so large that no case could have many rows."""
+        batches = {s.name: min(s.value, _SEVERAL_TILES[0]) for s in problem.sizes if s.varies and s.is_batch}
+        short = {s.name: min(sizes[s.name], _SHORT[-1]) for s in problem.sizes if s.varies}
+        return bool(batches) and measure(sizes | short | batches, runs=False).inputs > _LONG_INPUTS
+
+    yield from sorted((sizes for sizes, weight in ladder if fits(weight, _COMFORTABLE)), key=crowds_the_batch)
     yield from (s for s, weight in reversed(ladder) if fits(weight, _BEARABLE) and not fits(weight, _COMFORTABLE))
     for sizes in *smaller_sizes.last_resorts(problem.sizes), *smaller_sizes.with_some_kept(problem.sizes):
         if all(sizes != other for other, _ in ladder) and fits(measure(sizes, runs=False), _BEARABLE):
@@ -132,9 +139,10 @@ def _long_cases(problem: Problem, sizes: Sizes, earlier: dict[str, Case], measur
     varying = [size for size in problem.sizes if size.varies]
     seen = [sizes, *(case.totals for case in earlier.values())]
     least = sizes | {size.name: min(each[size.name] for each in seen) for size in varying}
+    shortened = [least | {size.name: min(least[size.name], most) for size in varying} for most in _SHORT]
     for size in varying:
         longest = max(each[size.name] for each in seen)
-        for wish, others in product(_SEVERAL_TILES, (least, sizes)):
+        for wish, others in product(_SEVERAL_TILES, (least, sizes, *shortened)):
             wanted = others | {size.name: min(wish, size.value)}
             if wanted[size.name] > longest and measure(wanted, runs=False).inputs <= _LONG_INPUTS:
                 yield Case(f"long-{size.name}", f"{size.name} spans several tiles", "", dict(wanted))

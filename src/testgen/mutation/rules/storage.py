@@ -6,6 +6,7 @@ from testgen.mutation.rules.changes import Changes, MutationRule, expression, op
 from testgen.mutation.sites import Site
 from testgen.source import syntax
 
+WIDE_CAST_DROPPED = "64-bit-cast-dropped"  # only the check of large sizes can show it
 _UNINITIALISED = {"zeros": "empty", "zeros_like": "empty_like", "new_zeros": "new_empty"}
 
 
@@ -23,6 +24,14 @@ def _cast_dropped(site: Site) -> Changes:
     elif (call := site.call_to("cast", "Cast")) and len(call.args) > 1:
         position = 1 if site.scope.callee(call) == "Cast" else 0  # `T.Cast(dtype, x)`
         yield call, operand(call.args[position].value)
+
+
+def _wide_cast_dropped(site: Site) -> Changes:
+    if site.scope.language == "triton" and isinstance(site.node, cst.Call):
+        dtypes = {syntax.code(argument.value).rpartition(".")[2] for argument in site.node.args}
+        if dtypes & {"int64", "uint64"}:
+            call = site.call_to("cast")
+            yield from [(call, operand(call.args[0].value))] if call and call.args[1:] else _cast_dropped(site)
 
 
 def _contiguous_dropped(site: Site) -> Changes:
@@ -55,6 +64,7 @@ def _atomic_made_plain(site: Site) -> Changes:
 
 RULES = (
     MutationRule("narrowed", _narrowed, "tl.zeros([64], tl.float32) -> tl.zeros([64], tl.float16)"),
+    MutationRule(WIDE_CAST_DROPPED, _wide_cast_dropped, "tl.program_id(0).to(tl.int64) -> tl.program_id(0)"),
     MutationRule("cast-dropped", _cast_dropped, "tl.load(p).to(tl.float32) -> tl.load(p)"),
     MutationRule("contiguous-dropped", _contiguous_dropped, "host: x.contiguous() -> x"),
     MutationRule("left-uninitialised", _left_uninitialised, "host: torch.zeros(n) -> torch.empty(n)"),

@@ -1,5 +1,6 @@
 """Look for faults at large sizes, and choose the large cases whose values can be checked."""
 
+import gc
 import time
 from contextlib import suppress
 from typing import cast
@@ -31,6 +32,7 @@ class SizeJob:
         self._request, self._channel, self._search = request, session.channel, search
         operator = session.load_operator() if search.bases else None
         use_native_rules()
+        gc.freeze()  # or a collection of all that is imported would pass for a slow wrapper
         stage = Stage(request.test_path, request.test_text or "", operator, request.header.api_name or "")
         memory = request.options.device_memory * 2**30
         self._bench = Workbench(search, stage, cast(DeviceBackend, session.backend), session.channel, memory, 0)
@@ -61,11 +63,15 @@ class SizeJob:
         if search.real and search.bases and (plain := self._caller(search.plain)):
             for real in search.real:
                 self._demands.follow(plain, search.plain.needs, real, is_plain=True)
+        explorers = []
         for base in search.bases:
             if caller := self._caller(base):
                 for real in search.real:
                     self._demands.follow(caller, base.needs, real, is_plain=False)
-                Explorer(caller, self._found).explore()
+                explorers.append(Explorer(caller, self._found))
+                explorers[-1].explore()
+        for explorer in explorers:
+            explorer.explore_further()
 
     def _caller(self, base: SizeBase) -> DryCaller | None:
         conditions = [*self._search.conditions, *base.needs]
@@ -127,10 +133,14 @@ class SizeJob:
         return demand[1] if demand else None
 
     def _are_fellows(self, first: Occurrence, other: Occurrence) -> bool:
-        """One narrow index spoils several lines of a kernel, at about the same size."""
-        is_alike = (other.fault.code, other.fault.kernel) == (Code.OFFSET_OVERFLOW, first.fault.kernel)
-        is_alike &= first.fault.code is Code.OFFSET_OVERFLOW and self._real_of(first) == self._real_of(other)
-        return is_alike and other.least_peak < 2 * first.least_peak
+        """One narrow index spoils several lines of a kernel, and one grid is used for several kernels."""
+        ours, theirs = first.fault, other.fault
+        if ours.code is not theirs.code or self._real_of(first) != self._real_of(other):
+            return False
+        if ours.code is Code.OFFSET_OVERFLOW:
+            is_same_kernel = ours.kernel == theirs.kernel and first.caller is other.caller
+            return is_same_kernel and other.least_peak < 2 * first.least_peak
+        return ours.code in (Code.GRID_LIMIT, Code.BLOCK_TOO_LARGE) and list(first.pinned)[:1] == list(other.pinned)[:1]
 
     def _plan_trials(self) -> None:
         search = self._search

@@ -121,7 +121,7 @@ class DryCaller:
         bench, call = self.bench, DryCall(sizes)
         memory = SparseMemory(_DRAWING * bench.memory)
         steps = _FIRST_STEPS if question.of_reference else self._steps or _FIRST_STEPS
-        allowance = Allowance(steps, 0.4 + min(steps, 4000) / 2000 if self._steps else 0)
+        allowance = Allowance(steps, 0.1 + min(steps, 4000) / 4000 if self._steps else 0)
         mode = bench.backend.interceptor.listener = ShapeMode(memory, allowance)
         try:
             with mode:

@@ -48,6 +48,7 @@ class DryCall:
     peak: int = 0  # bytes
     largest: int = 0  # elements in a tensor
     lanes: int = 0  # in the largest block, by estimate
+    length: int = 0  # of its known kernels together
     steps: int = 0
     config_count: int = 1
     obstacle: Obstacle | None = None
@@ -71,6 +72,7 @@ class KnownKernel:
     constants: dict[str, int]
     shapes: frozenset[tuple[int, ...]]
     written: frozenset[str]
+    length: int
 
     def lanes(self, launch: Launch) -> int:
         """A constant that was a block's length, and is still a power of two, is taken to be one still."""
@@ -122,6 +124,7 @@ class LaunchTaker:
         call, question, known = self.call, self.question, self.kernels.get(launch.function)
         lanes = known.lanes(launch.record) if known else 0
         call.lanes = max(call.lanes, lanes)
+        call.length += known.length if known else 0
         is_asked = question.kernel in (None, launch.record.kernel) and not call.unlaunched
         follows = is_asked and question.depth is Depth.ADDRESSES
         compiles = is_asked and question.depth is Depth.BLOCKS and (question.kernel or lanes > MOST_LANES)
@@ -131,7 +134,9 @@ class LaunchTaker:
             self._note(fault)
             return
         written = launch.written | (known.written if known else frozenset())
-        self.kernels[launch.function] = known = KnownKernel(constants_of(launch.record), launch.block_shapes, written)
+        self.kernels[launch.function] = known = KnownKernel(
+            constants_of(launch.record), launch.block_shapes, written, launch.length
+        )
         call.lanes = max(call.lanes, known.lanes(launch.record))
         if follows:
             self._follow(launch)

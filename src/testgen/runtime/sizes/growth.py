@@ -15,7 +15,7 @@ from testgen.runtime.watch.sparse_memory import Obstacle
 _FIRST_POWER = 16
 _BEYOND = 40  # no device holds 2**40 of anything
 _FOLLOWED_LANES = 1 << 16
-_FEW_KERNELS = 3
+_SHORT_KERNELS = 500  # operations
 _TAIL = 5
 
 Room = Callable[[DryCall], float]  # how many times larger the call could be: below 1 it is too large, and 0 is unknown
@@ -55,6 +55,7 @@ class Exploration:
     unfollowed: set[Location | None] = field(default_factory=set)
     obstacles: dict[Obstacle, Location | None] = field(default_factory=dict)
     costly: set[tuple[Group, str]] = field(default_factory=set)  # each size takes a compilation of that kernel
+    exhausted: set[str] = field(default_factory=set)  # the kernels that have been followed on a full device
     widened: set[Group] = field(default_factory=set)  # those that have been tried for blocks that are too large
 
     def note(self, caller: DryCaller, pinned: Sizes, call: DryCall) -> None:
@@ -107,31 +108,44 @@ class Explorer:
     def __init__(self, caller: DryCaller, found: Exploration) -> None:
         self._caller, self._found = caller, found
         self._groups = [group for group in caller.bench.search.free if caller.case.sizes.get(group[0]) not in ((), [])]
+        self._alone: dict[Group, Sizes] = {}  # each at its largest, with the others as they are
+        self._costly: list[Group] = []
+        self._order: list[Group] = []  # in which they fill the device
 
     def explore(self) -> None:
+        """Along the dimensions that take no compiling."""
         caller, found = self._caller, self._found
         found.note(caller, {}, caller.usual)
         found.note_followed(caller, caller.usual)
-        alone = {group: self._grown({}, group) for group in self._groups}
-        costly = [group for group, pinned in alone.items() if pinned and self._recompiles(pinned, group)]
-        order = sorted((group for group in alone if alone[group]), key=costly.__contains__)
-        exhausted: set[str] = set()  # the kernels that have been followed on a full device
-        for lead in order:
-            pinned = self._filled(alone[lead], lead, order)
-            kernels = _kernels(caller.at(pinned))
-            if lead in costly and kernels <= exhausted and len(kernels) > _FEW_KERNELS:
-                continue
-            call = self._followed(pinned)
-            if call and (excess := max((fault.excess for fault in call.unlaunched), default=0)):
-                # The estimate of its lanes was wrong.
-                narrower = caller.at_least({}, lead, int(pinned[lead[0]] / excess * _FOLLOWED_LANES / MOST_LANES) + 1)
-                call = self._followed(self._filled(narrower, lead, order)) if narrower else None
-            if call and 2 * call.peak > caller.bench.memory:
-                exhausted |= _kernels(call)
-        for group in costly:
+        self._alone = {group: pinned for group in self._groups if (pinned := self._grown({}, group))}
+        self._costly = [group for group, pinned in self._alone.items() if self._recompiles(pinned, group)]
+        self._order = sorted(self._alone, key=self._costly.__contains__)
+        for lead in [group for group in self._order if group not in self._costly] or self._order[:1]:
+            self._lead_with(lead)
+            del self._alone[lead]
+
+    def explore_further(self) -> None:
+        """Along the others, where that is quick or reaches a kernel that no full device has seen."""
+        found = self._found
+        for lead in self._alone:
+            call = self._caller.at(self._filled(self._alone[lead], lead))
+            is_quick = call and call.length < _SHORT_KERNELS and lead not in found.widened
+            if is_quick or not _kernels(call) <= found.exhausted:
+                self._lead_with(lead)
+        for group in self._costly:
             if group not in found.widened:
                 found.widened.add(group)
                 self._seek_large_block(group)
+
+    def _lead_with(self, lead: Group) -> None:
+        caller, pinned = self._caller, self._filled(self._alone[lead], lead)
+        call = self._followed(pinned)
+        if call and (excess := max((fault.excess for fault in call.unlaunched), default=0)):
+            # The estimate of its lanes was wrong.
+            narrower = caller.at_least({}, lead, int(pinned[lead[0]] / excess * _FOLLOWED_LANES / MOST_LANES) + 1)
+            call = self._followed(self._filled(narrower, lead)) if narrower else None
+        if call and 2 * call.peak > caller.bench.memory:
+            self._found.exhausted |= _kernels(call)
 
     def _followed(self, pinned: Sizes) -> DryCall | None:
         if call := self._caller.at(pinned, Question(Depth.ADDRESSES)):
@@ -162,9 +176,9 @@ class Explorer:
         self._found.costly |= {(group, kernel) for kernel in kernels}
         return bool(kernels)
 
-    def _filled(self, pinned: Sizes, lead: Group, order: list[Group]) -> Sizes:
+    def _filled(self, pinned: Sizes, lead: Group) -> Sizes:
         pinned = self._ragged(pinned, lead)
-        for group in order:
+        for group in self._order:
             call = self._caller.at(pinned)
             if group != lead and call and self._room(call) >= 2:
                 pinned = self._grown(pinned, group)

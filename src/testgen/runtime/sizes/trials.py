@@ -11,8 +11,9 @@ from testgen.runtime.sizes.calls import Depth, DryCall, Question, constants_of
 from testgen.runtime.sizes.growth import grown
 
 _LARGEST = 1 << 21  # elements in a tensor, the reference's too
-_LARGEST_UNASKED = 1 << 18  # where no real size asks for it
+_LARGEST_UNASKED = 1 << 20  # where no real size asks for it
 _MOST_UNASKED = 2
+_MOST_SIZES = 3  # of one dimension
 _MOST_THRESHOLDS = 4  # of one dimension
 _ALIGNED = 64
 _TAIL = 5
@@ -25,16 +26,17 @@ class TrialPlanner:
         self._caller, self._has_reference = caller, has_reference
         self._search = search = caller.bench.search
         self._tracing = Question(traces=os.path.realpath(operator_path))
-        self._most = search.most | search.constants
+        self._most = {name: max(sizes) for name, sizes in search.seen.items()}
         self._real = {name: real for real in reversed(search.real) for name in real.sizes}
         for real in search.real:
             self._real |= {name: real for name, size in real.sizes.items() if size > self._real[name].sizes[name]}
 
     def trials(self) -> Iterator[ValueTrial]:
         for group in self._real_groups():
-            real = self._real[group[0]]
-            if trial := self._trial(dict.fromkeys(group, real.sizes[group[0]]), real.source, overrules=True):
-                yield trial
+            asked = {real.sizes[group[0]]: real.source for real in self._search.real if group[0] in real.sizes}
+            for size in sorted(asked.keys() - self._search.seen[group[0]], reverse=True)[:_MOST_SIZES]:
+                if trial := self._trial(dict.fromkeys(group, size), asked[size], overrules=True):
+                    yield trial
         unasked = 0
         free = {name for group in self._search.free for name in group}
         for group in *self._search.free, *(group for group in self._real_groups() if not free & set(group)):
@@ -47,11 +49,12 @@ class TrialPlanner:
 
     def _real_groups(self) -> list[Group]:
         """Equal sizes may have to stay equal. Only a reference can tell, by refusing them apart."""
-        larger = [name for name, real in self._real.items() if real.sizes[name] > self._most[name]]
+        asked = (item for real in self._search.real for item in real.sizes.items())
+        new = list(dict.fromkeys(name for name, size in asked if size not in self._search.seen[name]))
         tied = {name: group for group in self._search.free for name in group}
-        groups = [tied.get(name, (name,)) for name in larger]
+        groups = [tied.get(name, (name,)) for name in new]
         if self._search.is_problem:
-            alike = [tuple(other for other in larger if self._asked(other) == self._asked(name)) for name in larger]
+            alike = [tuple(other for other in new if self._asked(other) == self._asked(name)) for name in new]
             groups = [*groups, *alike] if self._search.is_judged else alike
         return [group for group in dict.fromkeys(groups) if group[0] in self._real]
 
@@ -109,7 +112,8 @@ class TrialPlanner:
         first, last = call_at(low), call_at(high)
         if not (first and last):
             return None
-        growing = {key for key, value in _constants(first).items() if _constants(last).get(key, value) > value}
+        least, most = _constants(self._caller.usual), _constants(last)
+        growing = {key for key, value in (_constants(first) | least).items() if most.get(key, value) > value}
 
         def marks(call: DryCall) -> set[object]:
             lengths = _constants(call)

@@ -69,6 +69,7 @@ class Shrinker:
         low, high = self._caller.start[group[0]], pinned[group[0]]
         guess = math.ceil(high / fault.excess) if fault.excess else 0
         is_block, is_costly = fault.code is Code.BLOCK_TOO_LARGE, (group, fault.kernel) in self._costly
+        is_costly &= fault.code is not Code.GRID_LIMIT
 
         def fails(size: int) -> bool:
             return low < size < high and self._fails(self._caller.at_least(pinned, group, size))

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from testgen.runtime.watch.sparse_memory import Obstacle, Obstructed
 
+_FAR_TOO_LONG = 16  # times; each try costs the whole allowance, so the next is well within it
+
 
 class Allowance:
     """Steps are torch's operators and launches. A loop with neither in it is stopped by the CPU time that it takes."""
@@ -31,7 +33,7 @@ class Allowance:
     @contextmanager
     def timed(self) -> Iterator[None]:
         def interrupt(*_: object) -> None:
-            raise Obstructed(Obstacle.LENGTH)
+            raise Obstructed(Obstacle.LENGTH, _FAR_TOO_LONG)
 
         signal.signal(signal.SIGVTALRM, interrupt)
         signal.setitimer(signal.ITIMER_VIRTUAL, self._seconds)

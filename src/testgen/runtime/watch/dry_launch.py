@@ -25,6 +25,10 @@ class DryLaunch(Protocol):
     def block_shapes(self) -> frozenset[tuple[int, ...]]: ...
 
     @property
+    def length(self) -> int:
+        """Its operations, which the time to compile it follows."""
+
+    @property
     def written(self) -> frozenset[str]:
         """The parameters that it may store through."""
 

@@ -51,6 +51,7 @@ class AccessChecker:
     def __init__(self, kernel: str, grid: Sequence[int], outline: KernelOutline, given: dict[int, PointerArgument]):
         self.faults: dict[object, tuple[SizeFault, Evidence]] = {}  # by their sites
         self.unknown: set[Location | None] = set()  # the accesses whose addresses aren't known
+        self.absorbed: tuple[tuple[int, int, int], float] | None = None  # a program whose wrap did no harm; how far
         self.program = (0, 0, 0)
         self.doubts = 0  # how many conditions around this place depend on unknown data
         self.has_erred = False  # so the real program may have gone another way
@@ -89,6 +90,8 @@ class AccessChecker:
         elif is_sure and not self.doubts and (stray := self._stray(op, active)):
             self._strayed(op, known, pointers.wrap, stray)
             return None
+        elif pointers.wrap and pointers.ideal is None:
+            self.absorbed = self.program, pointers.wrap.excess
         is_plain = action == "load" and is_sure and op.type.element.startswith("i") and not op.flag("isVolatile")
         return self._loaded(op, active, mask.meant, operands[2:] if not is_block else ()) if is_plain else None
 

@@ -1,8 +1,10 @@
 """A launch that isn't run. Its kernel is compiled only once something is asked that needs it."""
 
+import ast
 import itertools
 import re
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -26,12 +28,24 @@ from testgen.runtime.triton.hooks.launches import Request
 from testgen.runtime.watch.tensors import start_of, tensors_in
 
 _TOO_MANY_LANES = re.compile(r"numel \((\d+)\) exceeds triton maximum tensor numel \((\d+)\)")
+_SHARES = (0.83, 0.61, 0.47, 0.29)  # of the way through a grid
 _outlines: WeakKeyDictionary[TranslatedKernel, KernelOutline] = WeakKeyDictionary()
+
+
+def _unread_constants(function: Any) -> frozenset[str]:
+    """Such as one that is only an autotuner's key. Its value would have the same kernel compiled again."""
+    return _unread_in(function.src, tuple(param.name for param in function.params if param.is_constexpr))
+
+
+@cache
+def _unread_in(source: str, names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(names) - {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
 
 
 class DryTritonLaunch:
     def __init__(self, emulator: Emulator, request: Request, arguments: dict[str, Any], record: Launch) -> None:
-        self.record = record
+        unread = _unread_constants(request.function)
+        self.record = replace(record, config={name: v for name, v in record.config.items() if name not in unread})
         self.function: object = request.function
         self.tensors = {name: list(tensors_in(value)) for name, value in arguments.items()}
         self._emulator, self._request, self._arguments = emulator, request, arguments
@@ -44,8 +58,10 @@ class DryTritonLaunch:
 
     @cached_property
     def _compiled(self) -> tuple[frontend.Specialisation, TranslatedKernel]:
+        unread = _unread_constants(self._request.function)
+        named = {name: 1 if name in unread else value for name, value in self._arguments.items()}
         with unrolling.limited():
-            return self._emulator.compile(self._request)
+            return self._emulator.compile(replace(self._request, args=(), kwargs=self._request.kwargs | named))
 
     def compile(self) -> SizeFault | None:
         try:
@@ -70,6 +86,10 @@ class DryTritonLaunch:
     @property
     def block_shapes(self) -> frozenset[tuple[int, ...]]:
         return self._outline.shapes
+
+    @property
+    def length(self) -> int:
+        return self._outline.length
 
     @cached_property
     def _leaves(self) -> list[tuple[str, Any]]:
@@ -107,6 +127,11 @@ class DryTritonLaunch:
         ends = [sorted({0, n - 1}) if axis in self._outline.axes else [0] for axis, n in enumerate(self._grid)]
         for x, y, z in itertools.product(*ends) if all(self._grid) else ():
             follower.follow((x, y, z))
+        if checker.absorbed:  # it may have come round to positive again, and an earlier program's not
+            program, excess = checker.absorbed
+            for share in min(1.5 / excess, 1), *_SHARES:
+                x, y, z = (int(number * share) for number in program)
+                follower.follow((x, y, z))
         return checker, follower
 
     def follow(self) -> list[SizeFault]:

@@ -19,6 +19,7 @@ class KernelOutline:
         self._operations = [op for function in functions for op in function.walk()]
         self._steps: dict[Operation, Step | None] = {}
         self._advancing: dict[Operation, list[bool]] = {}
+        self.length = len(self._operations)
         self.axes = {op.integer("axis") for op in self._operations if op.name == "tt.get_program_id"}
 
     def step(self, op: Operation) -> Step | None:
