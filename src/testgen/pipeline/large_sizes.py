@@ -17,6 +17,7 @@ from testgen.planning import size_bases
 from testgen.testfile.loader import load
 
 _SHARE = 1 / 6  # of the time so far, which the search has even where the other checks have spent the budget
+_LEAST_SECONDS = 4.0
 _MEMORY = 3.0  # GiB; it needs next to none, so more means a wrapper that builds a list as long as a tensor
 _UNFIT = (*STRAYS, Code.KERNEL_ERROR, Code.OPERATOR_ERROR)  # wrong values leave the addresses worth following
 _UNCHECKED = "addresses at large sizes weren't checked: "
@@ -93,7 +94,7 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
         real=_real_sizes(job, rules.real, [*plain.case.sizes, *rules.constants]),
         is_problem=stored.is_problem,
         is_judged=is_judged,
-        seconds=max(job.time_left, _SHARE * (time.monotonic() - job.started)),
+        seconds=max(job.time_left, min(job.options.budget, _LEAST_SECONDS), _SHARE * (time.monotonic() - job.started)),
     )
 
 

@@ -15,6 +15,7 @@ _LARGEST_UNASKED = 1 << 20  # where no real size asks for it
 _MOST_UNASKED = 2
 _MOST_SIZES = 3  # of one dimension
 _MOST_THRESHOLDS = 4  # of one dimension
+_PLANNED_BLOCK = 1 << 16  # inferred cases go past a lower cap by themselves
 _ALIGNED = 64
 _TAIL = 5
 
@@ -114,6 +115,8 @@ class TrialPlanner:
             return None
         least, most = _constants(self._caller.usual), _constants(last)
         growing = {key for key, value in (_constants(first) | least).items() if most.get(key, value) > value}
+        if not self._search.is_problem:
+            growing = {key for key in growing if most[key] >= _PLANNED_BLOCK}
 
         def marks(call: DryCall) -> set[object]:
             lengths = _constants(call)

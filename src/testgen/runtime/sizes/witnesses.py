@@ -74,8 +74,7 @@ class Shrinker:
         def fails(size: int) -> bool:
             return low < size < high and self._fails(self._caller.at_least(pinned, group, size))
 
-        is_doubtful = guess <= 2 * low or is_block
-        if is_doubtful and self._fails({name: size for name, size in pinned.items() if name not in group}):
+        if self._fails({name: size for name, size in pinned.items() if name not in group}):
             return True
         if is_block and fault.excess <= 2 and len(pinned) == len(group) and high.bit_count() <= 2:
             return True  # it was found by stepping just past a power of two

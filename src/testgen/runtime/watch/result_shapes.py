@@ -27,6 +27,8 @@ def use_native_rules() -> None:
 
 def quick_shapes(func: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result as meta tensors, or None if no quick rule gives it. An error of the call's own is raised."""
+    if func._opname == "randperm" and "out" not in kwargs:
+        return torch.empty(args[0], dtype=kwargs.get("dtype") or torch.int64, device="meta")
     try:
         return _on_meta(func, args, kwargs)
     except NotImplementedError:

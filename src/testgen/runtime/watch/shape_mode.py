@@ -3,6 +3,7 @@
 Every outcome of a random draw is a valid input, so integers are drawn at the ends of their range.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ from testgen.runtime.watch.sparse_memory import (
 
 _MOST_INTEGERS = 1 << 18  # in a tensor that keeps its values: wrappers count labels, and cut sequences into chunks
 _MOST_FLOATS = 1 << 12
+_LONGEST_LIST = 1 << 13
 _ALL_BITS = 1 << 62  # an integer this large is a pattern of bits, and no index
 _ONLY_DESCRIBE = ("_unsafe_view", "set_", "sym_size", "sym_stride", "sym_numel", "is_same_size", "is_pinned")
 _EMPTY = ("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
@@ -43,6 +45,8 @@ class ShapeMode(PlainDispatchMode):
     def before(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if func in _READERS and not _has_values(args[0]):
             raise Obstructed(Obstacle.VALUES)
+        if func is torch.Tensor.tolist and args[0].numel() > _LONGEST_LIST:
+            raise Obstructed(Obstacle.LENGTH, args[0].numel() / _LONGEST_LIST)
 
     def after(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
         pass
@@ -75,7 +79,8 @@ class ShapeMode(PlainDispatchMode):
         if needs_values and (not is_known or (name == "repeat_interleave" and args[0].sum() > _MOST_INTEGERS)):
             raise Obstructed(Obstacle.VALUES)
         shapes = None if needs_values or written else quick_shapes(func, args, kwargs)
-        if is_known and all(map(_is_small, _tensors(shapes))):
+        may_be_large = shapes is None and not (written or needs_values) and _sizes_in((args, kwargs)) > _MOST_INTEGERS
+        if is_known and not may_be_large and all(map(_is_small, _tensors(shapes))):
             return _with_values(func, args, kwargs)
         if shapes is None:
             with self._allowance.paused():
@@ -94,6 +99,11 @@ def _name(func: Operator) -> str:
 
 def _tensors(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def _sizes_in(tree: Any) -> int:
+    """The product of the integers among the arguments, which is all that hints at the size of the result."""
+    return math.prod(max(leaf, 1) for leaf in tree_leaves(tree) if type(leaf) is int)
 
 
 def _is_integer(tensor: torch.Tensor) -> bool:
