@@ -3,8 +3,10 @@
 import gc
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import cast
 
+from testgen.model.case import GRADIENTS
 from testgen.model.findings import STRAYS, Code
 from testgen.model.production import RealSize, SizeBase, SizeSearch, in_words
 from testgen.model.run import Phase
@@ -13,6 +15,7 @@ from testgen.runtime.harness.session import Session
 from testgen.runtime.machine.size_faults import Confirmation
 from testgen.runtime.sizes import wording
 from testgen.runtime.sizes.caller import DryCaller, SearchLate, Workbench
+from testgen.runtime.sizes.calls import Depth
 from testgen.runtime.sizes.growth import Exploration, Explorer, Occurrence
 from testgen.runtime.sizes.real_sizes import Demands
 from testgen.runtime.sizes.stage import Stage
@@ -23,6 +26,7 @@ from testgen.runtime.watch.sparse_memory import Obstacle
 
 _EXPLORING = 0.7  # of the time
 _EXACT_WITNESSES = 3  # of each code
+_AMPLE = 1 << 33  # elements in a tensor
 _LATE = "the time budget ran out in the check of large sizes: raise --budget"
 
 
@@ -70,6 +74,11 @@ class SizeJob:
                     self._demands.follow(caller, base.needs, real, is_plain=False)
                 explorers.append(Explorer(caller, self._found))
                 explorers[-1].explore()
+        if explorers and (first := explorers[0].caller).case.values == GRADIENTS and self._found.largest < _AMPLE:
+            # Without a backward pass, the same device holds larger inputs.
+            forward = DryCaller(self._bench, replace(first.case, values="normal"), first.conditions)
+            if forward.got_through(forward.usual):
+                Explorer(forward, self._found).explore()
         for explorer in explorers:
             explorer.explore_further()
 
@@ -146,7 +155,9 @@ class SizeJob:
         search = self._search
         if search.smallest is None:
             return
-        caller = DryCaller(self._bench, search.smallest, [*search.conditions, *search.plain.needs, *search.habits])
+        caller = DryCaller(
+            self._bench, search.smallest, [*search.conditions, *search.plain.needs, *search.habits], Depth.LAUNCHES
+        )
         has_reference = self._request.header.oracle_kind not in (None, "none", "answers")
         for trial in TrialPlanner(caller, self._request.operator_path, has_reference=has_reference).trials():
             self._channel.send("trials", trial)

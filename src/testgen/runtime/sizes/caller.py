@@ -44,14 +44,14 @@ class Workbench:
 
 
 class DryCaller:
-    def __init__(self, bench: Workbench, case: Case, conditions: Sequence[str]) -> None:
+    def __init__(self, bench: Workbench, case: Case, conditions: Sequence[str], depth: Depth = Depth.ADDRESSES) -> None:
         self.bench, self.case = bench, case
         self.start: Sizes = case.totals | bench.search.constants
         self.conditions = [each for each in conditions if names_in(each) <= self.start.keys()]
         self._calls: dict[object, DryCall] = {}
         self._resolved: dict[object, Sizes | None] = {}
         self._steps: int | None = None
-        self.usual = self.call(self.start, Question(Depth.ADDRESSES))
+        self.usual = self.call(self.start, Question(depth))
         self._steps = 4 * self.usual.steps + 600
 
     def resolve(self, pinned: Mapping[str, int], *, overrules: bool = False) -> Sizes | None:

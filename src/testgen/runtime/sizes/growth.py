@@ -106,7 +106,7 @@ def grown(caller: DryCaller, pinned: Sizes, group: Group, room: Room) -> Sizes:
 
 class Explorer:
     def __init__(self, caller: DryCaller, found: Exploration) -> None:
-        self._caller, self._found = caller, found
+        self.caller, self._found = caller, found
         self._groups = [group for group in caller.bench.search.free if caller.case.sizes.get(group[0]) not in ((), [])]
         self._alone: dict[Group, Sizes] = {}  # each at its largest, with the others as they are
         self._costly: list[Group] = []
@@ -114,7 +114,7 @@ class Explorer:
 
     def explore(self) -> None:
         """Along the dimensions that take no compiling."""
-        caller, found = self._caller, self._found
+        caller, found = self.caller, self._found
         found.note(caller, {}, caller.usual)
         found.note_followed(caller, caller.usual)
         self._alone = {group: pinned for group in self._groups if (pinned := self._grown({}, group))}
@@ -128,7 +128,7 @@ class Explorer:
         """Along the others, where that is quick or reaches a kernel that no full device has seen."""
         found = self._found
         for lead in self._alone:
-            call = self._caller.at(self._filled(self._alone[lead], lead))
+            call = self.caller.at(self._filled(self._alone[lead], lead))
             is_quick = call and call.length < _SHORT_KERNELS and lead not in found.widened
             if is_quick or not _kernels(call) <= found.exhausted:
                 self._lead_with(lead)
@@ -138,7 +138,7 @@ class Explorer:
                 self._seek_large_block(group)
 
     def _lead_with(self, lead: Group) -> None:
-        caller, pinned = self._caller, self._filled(self._alone[lead], lead)
+        caller, pinned = self.caller, self._filled(self._alone[lead], lead)
         call = self._followed(pinned)
         if call and (excess := max((fault.excess for fault in call.unlaunched), default=0)):
             # The estimate of its lanes was wrong.
@@ -148,13 +148,13 @@ class Explorer:
             self._found.exhausted |= _kernels(call)
 
     def _followed(self, pinned: Sizes) -> DryCall | None:
-        if call := self._caller.at(pinned, Question(Depth.ADDRESSES)):
-            self._found.note(self._caller, pinned, call)
-            self._found.note_followed(self._caller, call)
+        if call := self.caller.at(pinned, Question(Depth.ADDRESSES)):
+            self._found.note(self.caller, pinned, call)
+            self._found.note_followed(self.caller, call)
         return call
 
     def _room(self, call: DryCall) -> float:
-        caller = self._caller
+        caller = self.caller
         if not caller.got_through(call):
             excess = max([call.excess, *(fault.excess for fault in call.unlaunched)])
             return 1 / excess if excess > 1 else 0
@@ -163,13 +163,13 @@ class Explorer:
 
     def _grown(self, pinned: Sizes, group: Group) -> Sizes:
         def room(call: DryCall) -> float:
-            self._found.note(self._caller, {**pinned, **{name: call.sizes[name] for name in group}}, call)
+            self._found.note(self.caller, {**pinned, **{name: call.sizes[name] for name in group}}, call)
             return self._room(call)
 
-        return grown(self._caller, pinned, group, room)
+        return grown(self.caller, pinned, group, room)
 
     def _recompiles(self, pinned: Sizes, group: Group) -> bool:
-        whole, half = self._caller.at(pinned), self._caller.at(self._caller.at_least({}, group, pinned[group[0]] // 2))
+        whole, half = self.caller.at(pinned), self.caller.at(self.caller.at_least({}, group, pinned[group[0]] // 2))
         known = [(launch.kernel, constants_of(launch)) for launch in half.launches] if half else []
         launches = whole.launches if whole and half else []
         kernels = {launch.kernel for launch in launches if (launch.kernel, constants_of(launch)) not in known}
@@ -179,24 +179,25 @@ class Explorer:
     def _filled(self, pinned: Sizes, lead: Group) -> Sizes:
         pinned = self._ragged(pinned, lead)
         for group in self._order:
-            call = self._caller.at(pinned)
+            call = self.caller.at(pinned)
             if group != lead and call and self._room(call) >= 2:
                 pinned = self._grown(pinned, group)
+                pinned = self._ragged(pinned, group) if group[0] in pinned else pinned
         return pinned
 
     def _ragged(self, pinned: Sizes, group: Group) -> Sizes:
         """With a tail, where the case itself has one."""
         size = pinned[group[0]]
-        tail = _TAIL if self._caller.start[group[0]] % 16 else 0
+        tail = _TAIL if self.caller.start[group[0]] % 16 else 0
         for wish in size * 3 // 2 + tail, size + tail:
-            other = self._caller.at_least(pinned, group, wish)
-            if other and (call := self._caller.at(other)) and self._room(call) >= 1:
+            other = self.caller.at_least(pinned, group, wish)
+            if other and (call := self.caller.at(other)) and self._room(call) >= 1:
                 return other
         return pinned
 
     def _seek_large_block(self, group: Group) -> None:
         """The estimate of the lanes gets better with each compilation."""
-        caller = self._caller
+        caller = self.caller
 
         def room(call: DryCall) -> float:
             return MOST_LANES / max(call.lanes, 1) if caller.got_through(call) else 0

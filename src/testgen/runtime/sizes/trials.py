@@ -78,7 +78,9 @@ class TrialPlanner:
         if caller.call(sizes, Question()).largest > _LARGEST:
             return None
         call = caller.call(sizes, Question(Depth.ADDRESSES))
-        if call.error or call.faults.keys() - caller.usual.faults.keys():
+        if call.error or (
+            call.faults and call.faults.keys() - caller.call(caller.start, Question(Depth.ADDRESSES)).faults.keys()
+        ):
             return None
         if self._has_reference and caller.call(sizes, Question(of_reference=True)).largest > _LARGEST:
             return None

@@ -73,10 +73,10 @@ def _grown(occurrence: Occurrence) -> dict[str, int]:
 
 def soundness(found: Exploration, witnesses: list[SizeWitness]) -> str | None:
     if witnesses:
-        least: dict[object, str] = {}  # for each set of dimensions
+        least: dict[object, str] = {}  # for each kind of fault
         for each in sorted((witness.occurrence for witness in witnesses), key=lambda each: each.peak):
-            least.setdefault(tuple(_grown(each)), f"below {in_words(_grown(each))} ({gib(each.peak)})")
-        return f"addresses are sound only {listing(list(least.values())[:_MOST_NAMED])}"
+            least.setdefault(each.fault.code, f"below {in_words(_grown(each))} ({gib(each.peak)})")
+        return f"addresses are sound only {listing(dict.fromkeys(least.values()))}"
     if not found.reach:
         return None
     sizes = listing(in_words({name: size}) for name, size in found.reach.items())

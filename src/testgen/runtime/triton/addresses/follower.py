@@ -30,7 +30,6 @@ class Follower:
         self._values: dict[Value, Tracked | None] = {}
         self._last: dict[Operation, tuple[Values, Tracked | None]] = {}
         self._blocks = 0
-        self._controls = {"scf.for": self._for, "scf.if": self._if, "scf.while": self._while, "tt.call": self._call}
 
     def follow(self, program: tuple[int, int, int]) -> None:
         self._checker.enter(program)
@@ -46,8 +45,8 @@ class Follower:
         self._blocks += 1
         for op in block.operations[:-1]:
             operands = [values.get(each) for each in op.operands]
-            if control := self._controls.get(op.name):
-                values.update(zip(op.results, control(op, operands), strict=True))
+            if control := _CONTROLS.get(op.name):
+                values.update(zip(op.results, control(self, op, operands), strict=True))
                 continue
             last = self._last.get(op)
             if last is None or last[0] != operands or op.name == "tt.get_program_id":
@@ -164,6 +163,10 @@ class Follower:
             for before, value, end, advances in zip(carried, after, ends, advancing, strict=True)
         ]
         return trip(trips[-1], later)
+
+
+# Not bound methods: a cycle would keep the launch's tensors alive, and they would count as memory that it needs.
+_CONTROLS = {"scf.for": Follower._for, "scf.if": Follower._if, "scf.while": Follower._while, "tt.call": Follower._call}
 
 
 def _advanced(op: Operation, first: Tracked | None, second: Tracked | None, trips: int) -> Tracked | None:
