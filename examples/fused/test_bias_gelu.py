@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a99bdc8e514ba2339a
+# testgen-sources: 23bad5a94fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: e873a62af87188dc
+# testgen-digest: bc02943a1127e186
 
 """Standalone test of bias_gelu, written by testgen.
 

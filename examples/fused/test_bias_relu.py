@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac29bdc8e514ba2339a
+# testgen-sources: f2fbaac24fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: 6ea179cd57b18c18
+# testgen-digest: 7a89481c5b1f465a
 
 """Standalone test of bias_relu, written by testgen.
 

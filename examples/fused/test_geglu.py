@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e59bdc8e514ba2339a
+# testgen-sources: d82bc3e54fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: 77eae9eb3350b1a2
+# testgen-digest: dccf0c898e0bcde7
 
 """Standalone test of geglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: 21ccc4af9bdc8e514ba2339a
+# testgen-sources: 21ccc4af4fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: 118090f373a20c47
+# testgen-digest: 4a220f6452ce5e22
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

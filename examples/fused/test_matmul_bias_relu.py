@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d599bdc8e514ba2339a
+# testgen-sources: b1156d594fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: ed2b93c6ca633bed
+# testgen-digest: 0b84e8e98e5cc89b
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647d9bdc8e514ba2339a
+# testgen-sources: ec33647d4fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: ab765b3d0958fb41
+# testgen-digest: 43ddf77958d0d0fb
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: c78e14809bdc8e514ba2339a
+# testgen-sources: c78e14804fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: 1d19a00dd3293448
+# testgen-digest: 6095d9b4e8488444
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

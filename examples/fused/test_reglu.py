@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c499bdc8e514ba2339a
+# testgen-sources: 861d8c494fcd5db94ba2339a
 # testgen-format: 1
-# testgen-digest: f595a4df8dcd217e
+# testgen-digest: f24922966b07a4e6
 
 """Standalone test of reglu, written by testgen.
 
