@@ -93,6 +93,44 @@ def kernel(x_ptr, out_ptr, rows, cols):
     tl.store(out_ptr + row * cols + j, tl.load(x_ptr + row * cols + j, mask=j < cols, other=0.0) + 1, mask=j < cols)
 """ + ROWS.replace("LAUNCH", "kernel[(rows,)](x, out, rows, cols)")
 
+PADDED_GRID = """
+@triton.jit
+def kernel(x_ptr, out_ptr, rows, cols):
+    row = tl.program_id(0)$
+    if row >= rows:
+        return
+    at = row * cols  # wraps
+    j = tl.arange(0, 64)
+    tl.store(out_ptr + at + j, tl.load(x_ptr + at + j, mask=j < cols, other=0.0) + 1, mask=j < cols)
+""" + ROWS.replace("LAUNCH", "kernel[(rows + 7,)](x, out, rows, cols)")
+
+PERSISTENT = """
+@triton.jit
+def kernel(x_ptr, out_ptr, rows, cols):
+    row = tl.program_id(0)$
+    j = tl.arange(0, 64)
+    while row < rows:
+        at = row * cols  # wraps
+        tl.store(out_ptr + at + j, tl.load(x_ptr + at + j, mask=j < cols, other=0.0) + 1, mask=j < cols)
+        row += tl.num_programs(0)
+""" + ROWS.replace("LAUNCH", "kernel[(4,)](x, out, rows, cols)")
+
+LATE_SWITCH = """
+@triton.jit
+def kernel(x_ptr, out_ptr, n, WIDE: tl.constexpr):
+    block = tl.program_id(0)$
+    if WIDE:
+        block = block.to(tl.int64)
+    i = block * 64 + tl.arange(0, 64)  # wraps
+    tl.store(out_ptr + i, 2 * tl.load(x_ptr + i, mask=i < n, other=0.0), mask=i < n)
+
+def frob(x):
+    assert x.dim() == 1 and x.dtype == torch.float32
+    out = torch.empty_like(x := x.contiguous())
+    kernel[(triton.cdiv(len(x), 64),)](x, out, len(x), WIDE=len(x) > 2**32)
+    return out
+"""
+
 BACKWARD = """
 @triton.jit
 def forward_kernel(x_ptr, out_ptr, n):
@@ -151,6 +189,9 @@ OVERFLOWS = {
     "last trip": LAST_TRIP,
     "carried offset": CARRIED,
     "early return": EARLY_RETURN,
+    "padded grid": PADDED_GRID,
+    "persistent": PERSISTENT,
+    "late switch": LATE_SWITCH,
     "backward": BACKWARD,
     "packed sequences": PACKED,
     "custom operator": CUSTOM_OP,

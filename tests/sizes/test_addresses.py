@@ -24,7 +24,9 @@ def test_an_overflow_is_shown_on_its_line_and_is_gone_with_the_cast(name, tmp_pa
     (notice,) = notices(generated(tmp_path, source))
     assert (notice["code"], notice["severity"]) == ("offset-overflow", "limit")
     assert notice["location"].endswith(f"op.py:{line_of(source, '# wraps')}")
-    assert ("\nconfirmed by running" in notice["message"]) == (name != "carried offset"), notice["message"]
+    assert ("\nconfirmed by running" in notice["message"]) == (name not in ("carried offset", "persistent")), notice[
+        "message"
+    ]
     assert "tl.int64" in notice["next"]
     assert is_sound(run(tmp_path / "test_op.py", write(tmp_path / "op.py", wide(OVERFLOWS[name]))))
 
@@ -77,8 +79,8 @@ def test_a_hash_may_wrap(expression, tmp_path):
 
 
 def test_a_remainder_that_goes_negative_is_no_hash(tmp_path):
-    (notice,) = notices(generated(tmp_path, narrow(HASHED.replace("HASH", "key * 31 % 1000"))))
-    assert notice["code"] == "offset-overflow"
+    found = notices(generated(tmp_path, narrow(HASHED.replace("HASH", "key * 31 % 1000"))))
+    assert {each["code"] for each in found} == {"offset-overflow"}
 
 
 def test_unsigned_offsets_have_32_bits(tmp_path):
@@ -94,6 +96,13 @@ def test_a_grid_axis_and_a_block_have_their_limits(tmp_path):
 def test_a_size_that_the_operator_refuses_is_not_grown(tmp_path):
     source = edited(one_block(axis=1), "    out = torch", "    assert rows < 60000 and cols <= 4096\n    out = torch")
     assert is_sound(generated(tmp_path, source))
+
+
+def test_a_capped_grid_leaves_the_output_unwritten(tmp_path):
+    source = edited(wide(FLAT), "(triton.cdiv(x.numel(), 64),)", "(min(triton.cdiv(x.numel(), 64), 2**20),)")
+    (notice,) = notices(generated(tmp_path, source))
+    assert (notice["code"], notice["severity"]) == ("output-unwritten", "limit")
+    assert "at most 67108864 of the 67108865 elements" in notice["message"]
 
 
 def test_a_workspace_of_fixed_size_is_overrun(tmp_path):

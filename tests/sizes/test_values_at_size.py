@@ -4,7 +4,25 @@ import pytest
 from sizes.kernels import one_block
 from support import IMPORTS, edited, gen, run, write
 
-CAPPED = one_block("min(triton.next_power_of_2(cols), 262144)")
+CAPPED = (
+    IMPORTS
+    + """
+@triton.jit
+def kernel(x_ptr, out_ptr, cols, BLOCK: tl.constexpr):
+    row, j = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    tl.store(out_ptr + row, tl.sum(tl.abs(tl.load(x_ptr + row * cols + j, mask=j < cols, other=0.0))))
+
+def frob(x):
+    assert x.dim() == 2 and x.dtype == torch.float32
+    rows, cols = x.shape
+    out = torch.empty(rows, device=x.device)
+    kernel[(rows,)](x.contiguous(), out, cols, BLOCK=min(triton.next_power_of_2(cols), 262144))
+    return out
+
+def frob_reference(x):
+    return x.abs().sum(1)
+"""
+)
 SHAPE = "args: {x: [rows, cols]}\n"
 
 PROBLEM = """
@@ -50,6 +68,35 @@ class ModelNew(torch.nn.Module):
         return out
 """
 )
+TABLE = """
+class NAME(torch.nn.Module):
+    def __init__(self, most):
+        super().__init__()
+        self.table = torch.nn.Parameter(torch.randn(most))
+
+    def forward(self, x):
+"""
+TABLE_PROBLEM = f"""import torch
+{TABLE.replace("NAME", "Model")}        return x + self.table[: len(x)]
+
+most = 400000
+length = 200000
+
+def get_inputs():
+    return [torch.rand(length)]
+
+def get_init_inputs():
+    return [most]
+"""
+TABLE_CANDIDATE = f"""{IMPORTS}
+@triton.jit
+def kernel(x_ptr, table_ptr, out_ptr, n):
+    i = tl.program_id(0).to(tl.int64) * 64 + tl.arange(0, 64)
+    tl.store(out_ptr + i, tl.load(x_ptr + i, mask=i < n) + tl.load(table_ptr + i, mask=i < n), mask=i < n)
+{TABLE.replace("NAME", "ModelNew")}        out = torch.empty_like(x := x.contiguous())
+        kernel[(triton.cdiv(len(x), 64),)](x, self.table, out, len(x))
+        return out
+"""
 
 
 def with_spec(tmp_path, source, spec, *flags, **options):
@@ -61,14 +108,14 @@ def test_a_row_beyond_a_capped_block_is_a_limit_until_it_is_asked_for(tmp_path):
     outcome = with_spec(tmp_path, CAPPED, SHAPE)
     assert (outcome.status, outcome.result["values"]) == ("passed", "matched")
     (notice,) = [each for each in outcome.result["notices"] if each["code"] == "mismatch"]
-    assert notice["severity"] == "limit" and "cols=262145" in notice["message"]
+    assert notice["severity"] == "limit" and "cols=294913" in notice["message"]
     outcome = with_spec(tmp_path, CAPPED, SHAPE + "production: {rows: 4096, cols: 300000}")
     assert (outcome.verdict, outcome.result["values"]) == ("failed mismatch", "wrong")
     assert run(tmp_path / "test_op.py", tmp_path / "op.py").verdict == "failed mismatch"
 
 
 def test_without_a_reference_it_leaves_its_output_unwritten(tmp_path):
-    source = CAPPED.partition("def frob_reference")[0]
+    source = one_block("min(triton.next_power_of_2(cols), 262144)").partition("def frob_reference")[0]
     assert with_spec(tmp_path, source, SHAPE + "production: {cols: 300000}").verdict == "failed output-unwritten"
 
 
@@ -123,6 +170,14 @@ def test_a_path_above_a_threshold_of_the_constructors_size_is_taken(problem, tmp
     source = edited(CANDIDATE, "x, self.weight, out", "x, self.weight if cols < 30000 else self.weight.abs(), out")
     outcome = judged(problem, tmp_path, source)
     assert outcome.verdict == "failed mismatch" and not outcome.failed_cases
+
+
+def test_a_table_that_was_shrunk_is_no_bound_on_the_operator(tmp_path):
+    problem = write(tmp_path / "problem.py", TABLE_PROBLEM)
+    gen(problem, "--init-inputs", mode="differential")
+    outcome = judged(problem, tmp_path, TABLE_CANDIDATE)
+    assert outcome.status == "passed" and not [each for each in outcome.result["notices"] if "bounds" in each["code"]]
+    assert any("length=200000" in line and line.startswith("values are") for line in outcome.result["coverage"])
 
 
 def test_a_specs_dims_hold_for_a_problem(tmp_path):

@@ -78,7 +78,7 @@ def _faults(trial: ValueTrial, run: RunResult | None) -> list[Finding] | None:
     shape = in_words(trial.case.totals | trial.constants)
     reason = f"{trial.source} asks for such a size" if trial.source else "nothing says that it must reach this size"
     if trial.is_threshold:
-        reason = f"the wrapper changes its path or caps a block near {in_words(trial.large)}; {reason}"
+        reason = f"beyond the cases' sizes, the wrapper changes its path or caps a block or a grid; {reason}"
 
     def at_size(finding: Finding) -> Finding:
         if finding.code is Code.MISMATCH and is_slight:

@@ -41,6 +41,7 @@ class SizeJob:
         memory = request.options.device_memory * 2**30
         self._bench = Workbench(search, stage, cast(DeviceBackend, session.backend), session.channel, memory, 0)
         self._found, self._demands = Exploration(), Demands()
+        self._reported: set[object] = set()
 
     def run(self) -> None:
         bench, started = self._bench, time.monotonic()
@@ -101,6 +102,10 @@ class SizeJob:
     def _report(self) -> None:
         found, demands, channel = self._found, self._demands, self._channel
         left = {site: occurrence for site, (occurrence, _) in demands.faults.items()} | found.occurrences
+        left |= {
+            site: each for site, (each, _) in demands.faults.items() if each.call.config
+        }  # growth has only the first
+        self._reported = set(left)
         witnesses: list[SizeWitness] = []
         while left:
             first = left.pop(min(left, key=lambda site: (site not in demands.faults, left[site].least_peak)))
@@ -159,5 +164,7 @@ class SizeJob:
             self._bench, search.smallest, [*search.conditions, *search.plain.needs, *search.habits], Depth.LAUNCHES
         )
         has_reference = self._request.header.oracle_kind not in (None, "none", "answers")
-        for trial in TrialPlanner(caller, self._request.operator_path, has_reference=has_reference).trials():
+        for trial in TrialPlanner(
+            caller, self._request.operator_path, self._reported, has_reference=has_reference
+        ).trials():
             self._channel.send("trials", trial)

@@ -118,7 +118,7 @@ class DryCaller:
         return self._calls[key]
 
     def _made(self, sizes: Sizes, question: Question) -> DryCall:
-        bench, call = self.bench, DryCall(sizes)
+        bench, call = self.bench, DryCall(sizes, question.config)
         memory = SparseMemory(_DRAWING * bench.memory)
         steps = _FIRST_STEPS if question.of_reference else self._steps or _FIRST_STEPS
         allowance = Allowance(steps, 0.1 + min(steps, 4000) / 4000 if self._steps else 0)
@@ -149,12 +149,12 @@ class DryCaller:
             memory.lower(bench.memory)
             with bench.backend.watch(named, Variation(question.config, is_trial=True)) as watch:
                 limits_grid = not bench.backend.device.startswith("npu")
-                watch.dry_run = LaunchTaker(call, question, bench.kernels, memory, allowance, limits_grid)
+                watch.dry_run = taker = LaunchTaker(call, question, bench.kernels, memory, allowance, limits_grid)
                 try:
                     with tracing(question.traces, call.path):
                         if question.of_reference:
                             scene.test.reference(*inputs)
                         elif scene.api is not None:
-                            scene.test.run_operator(scene.api, *inputs)
+                            taker.check_output(scene.test.run_operator(scene.api, *inputs))
                 finally:
                     call.config_count = watch.config_count

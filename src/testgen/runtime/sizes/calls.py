@@ -12,6 +12,7 @@ from typing import Any
 from testgen.model.findings import Code, Finding
 from testgen.model.launch import Launch
 from testgen.model.location import Location
+from testgen.runtime import trees
 from testgen.runtime.gpus import GRID_LIMITS
 from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.size_faults import Confirmation, SizeFault
@@ -42,6 +43,7 @@ class Question:
 @dataclass
 class DryCall:
     sizes: dict[str, int]
+    config: int
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # of its inputs
     launches: list[Launch] = field(default_factory=list)
     faults: dict[object, tuple[SizeFault, int]] = field(default_factory=dict)  # by site; with the bytes needed so far
@@ -98,6 +100,7 @@ class LaunchTaker:
     memory: SparseMemory
     allowance: Allowance
     limits_grid: bool
+    _writers: dict[int, tuple[str, Location | None]] = field(default_factory=dict)  # the last, by storage
 
     def __call__(self, launch: DryLaunch) -> None:
         self.allowance.spend(_STEPS_OF_A_LAUNCH)
@@ -105,11 +108,26 @@ class LaunchTaker:
             self.call.launches.append(launch.record)
             if self.limits_grid:
                 self._check_grid(launch)
-            self._look_into(launch)
+            capacity = self._look_into(launch)
             known = self.kernels.get(launch.function)
             for name in known.written if known else launch.tensors:
                 for tensor in launch.tensors[name]:
                     describe(tensor, None)
+                    if (storage := tensor.untyped_storage()) in self.memory.blanks:
+                        self.memory.blanks[storage] += capacity
+                        self._writers[id(storage)] = launch.record.kernel, launch.where
+
+    def check_output(self, result: object) -> None:
+        """A capped grid or block leaves more unwritten than any choice of addresses could make up for."""
+        for tensor in trees.tensors(result).values():
+            storage = tensor.untyped_storage()
+            capacity = self.memory.blanks.get(storage, 0)
+            if tensor.is_contiguous() and 0 < capacity < tensor.nbytes:
+                kernel, where = self._writers[id(storage)]
+                most = int(capacity) // tensor.element_size()
+                deed = f"its programs can write at most {most} of the {tensor.numel()} elements of an output"
+                advice = "Loop over what the capped grid or block leaves out, or assert against this size."
+                self._note(SizeFault(Code.OUTPUT_UNWRITTEN, kernel, where, deed, tensor.nbytes / capacity, advice))
 
     def _check_grid(self, launch: DryLaunch) -> None:
         grid = launch.record.grid
@@ -120,7 +138,8 @@ class LaunchTaker:
                     SizeFault(Code.GRID_LIMIT, launch.record.kernel, launch.where, deed, length / limit, axis=axis)
                 )
 
-    def _look_into(self, launch: DryLaunch) -> None:
+    def _look_into(self, launch: DryLaunch) -> float:
+        """Returns the most bytes that it can write."""
         call, question, known = self.call, self.question, self.kernels.get(launch.function)
         lanes = known.lanes(launch.record) if known else 0
         call.lanes = max(call.lanes, lanes)
@@ -129,29 +148,29 @@ class LaunchTaker:
         follows = is_asked and question.depth is Depth.ADDRESSES
         compiles = is_asked and question.depth is Depth.BLOCKS and (question.kernel or lanes > MOST_LANES)
         if known and not follows and not compiles:
-            return
+            return math.inf
         if fault := launch.compile():
             self._note(fault)
-            return
+            return math.inf
         written = launch.written | (known.written if known else frozenset())
         self.kernels[launch.function] = known = KnownKernel(
             constants_of(launch.record), launch.block_shapes, written, launch.length
         )
         call.lanes = max(call.lanes, known.lanes(launch.record))
-        if follows:
-            self._follow(launch)
+        return self._follow(launch) if follows else math.inf
 
-    def _follow(self, launch: DryLaunch) -> None:
+    def _follow(self, launch: DryLaunch) -> float:
         try:
             faults = launch.follow()
         except KernelStop as stop:  # a descriptor that can't have these strides, say
             self.call.unfollowed.add(stop.location)
-            return
+            return math.inf
         self.call.unfollowed |= launch.unfollowed
         for fault in faults:
             if fault.site == self.question.confirms and fault.site not in self.call.faults:
                 self.call.confirmation = launch.confirm(fault)
             self._note(fault)
+        return launch.capacity
 
     def _note(self, fault: SizeFault) -> None:
         self.call.faults.setdefault(fault.site, (fault, self.memory.peak))

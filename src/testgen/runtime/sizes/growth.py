@@ -16,6 +16,7 @@ _FIRST_POWER = 16
 _BEYOND = 40  # no device holds 2**40 of anything
 _FOLLOWED_LANES = 1 << 16
 _SHORT_KERNELS = 500  # operations
+_PAST_32_BITS = 3 << 30  # elements
 _TAIL = 5
 
 Room = Callable[[DryCall], float]  # how many times larger the call could be: below 1 it is too large, and 0 is unknown
@@ -146,6 +147,23 @@ class Explorer:
             call = self._followed(self._filled(narrower, lead)) if narrower else None
         if call and 2 * call.peak > caller.bench.memory:
             self._found.exhausted |= _kernels(call)
+        if call and call.largest > 2 * _PAST_32_BITS and caller.got_through(call):
+            self._follow_just_past_32_bits(pinned, call)
+
+    def _follow_just_past_32_bits(self, pinned: Sizes, top: DryCall) -> None:
+        """Further up a wrapper may turn to a 64-bit kernel, and Triton widens the arguments that need it."""
+        caller, shrink = self.caller, top.largest / _PAST_32_BITS
+        groups = [group for group in self._groups if pinned.get(group[0], 0) > shrink * caller.start[group[0]]]
+        if not groups:
+            return
+        group = min(groups, key=self._costly.__contains__)
+        smaller = caller.at_least(pinned, group, int(pinned[group[0]] / shrink))
+        if smaller and (call := caller.at(smaller)):
+            is_alike = [(each.kernel, each.config) for each in call.launches] == [
+                (e.kernel, e.config) for e in top.launches
+            ]
+            if call.length < _SHORT_KERNELS or not (is_alike or group in self._costly):
+                self._followed(smaller)
 
     def _followed(self, pinned: Sizes) -> DryCall | None:
         if call := self.caller.at(pinned, Question(Depth.ADDRESSES)):

@@ -68,10 +68,11 @@ class Stage:
         return api.to(getattr(torch, dtype)) if follows_case else api
 
 
-def _backward(output: Any, *inputs: torch.Tensor | None) -> None:
+def _backward(output: Any, *inputs: torch.Tensor | None) -> Any:
     """In place of the test's own, whose draws would count as the operator's memory."""
     leaves = [each for each in inputs if each is not None and each.requires_grad]
     outputs = [each for each in trees.tensors(output).values() if each.requires_grad][:1]
     if leaves and outputs:
         upstream = [torch.empty(each.shape, dtype=each.dtype, device=each.device) for each in outputs]
-        torch.autograd.grad(outputs, leaves, upstream, allow_unused=True)
+        return output, torch.autograd.grad(outputs, leaves, upstream, allow_unused=True)
+    return output

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
+from testgen.model.findings import STRAYS
 from testgen.model.production import ValueTrial
 from testgen.model.solver import Sizes
 from testgen.runtime.sizes.caller import DryCaller, Group
@@ -16,15 +18,15 @@ _MOST_UNASKED = 2
 _MOST_SIZES = 3  # of one dimension
 _MOST_THRESHOLDS = 4  # of one dimension
 _PLANNED_BLOCK = 1 << 16  # inferred cases go past a lower cap by themselves
+_MANY_PROGRAMS = 64  # a grid that stops below this is one for each multiprocessor, which the cases fill
 _ALIGNED = 64
-_TAIL = 5
 
 
 class TrialPlanner:
     """`caller` starts from the smallest sizes."""
 
-    def __init__(self, caller: DryCaller, operator_path: str, *, has_reference: bool) -> None:
-        self._caller, self._has_reference = caller, has_reference
+    def __init__(self, caller: DryCaller, operator_path: str, reported: set[object], *, has_reference: bool) -> None:
+        self._caller, self._reported, self._has_reference = caller, reported, has_reference
         self._search = search = caller.bench.search
         self._tracing = Question(traces=os.path.realpath(operator_path))
         self._most = {name: max(sizes) for name, sizes in search.seen.items()}
@@ -36,7 +38,11 @@ class TrialPlanner:
         for group in self._real_groups():
             asked = {real.sizes[group[0]]: real.source for real in self._search.real if group[0] in real.sizes}
             for size in sorted(asked.keys() - self._search.seen[group[0]], reverse=True)[:_MOST_SIZES]:
-                if trial := self._trial(dict.fromkeys(group, size), asked[size], overrules=True):
+                pinned = dict.fromkeys(group, size)
+                # A table that the module is built with may have to be as long.
+                built = ({name: self._asked(name)} for name in self._search.constants if name in self._real)
+                tries = (self._trial(more | pinned, asked[size], overrules=True) for more in chain([{}], built))
+                if trial := next(filter(None, tries), None):
                     yield trial
         unasked = 0
         free = {name for group in self._search.free for name in group}
@@ -63,9 +69,13 @@ class TrialPlanner:
         return self._real[name].sizes[name]
 
     def _beside(self, group: Group, before: int, after: int, source: str | None) -> Iterator[ValueTrial]:
-        is_ragged = after % 2 or not self._most[group[0]] % 16 or (source and after + _TAIL > self._asked(group[0]))
-        sides = [before] if source else []
-        for size in *sides, after if is_ragged else after + _TAIL:
+        """One element more than a block holds would hardly move a sum, so the far side is an eighth further."""
+        far = after + after // 8
+        if any(size > 16 and size % 16 for size in self._search.seen[group[0]]):
+            far |= 1
+        else:
+            far = -(-far // _ALIGNED) * _ALIGNED
+        for size in [before, min(far, self._asked(group[0]))] if source else [far]:
             pinned = self._caller.at_least({}, group, size)
             if pinned and (trial := self._trial(pinned, source)):
                 yield replace(trial, is_threshold=True)
@@ -77,10 +87,9 @@ class TrialPlanner:
             return None
         if caller.call(sizes, Question()).largest > _LARGEST:
             return None
-        call = caller.call(sizes, Question(Depth.ADDRESSES))
-        if call.error or (
-            call.faults and call.faults.keys() - caller.call(caller.start, Question(Depth.ADDRESSES)).faults.keys()
-        ):
+        call = caller.call(sizes, question := Question(Depth.ADDRESSES))
+        sites = {site for site, (fault, _) in call.faults.items() if fault.code in STRAYS or site in self._reported}
+        if call.error or call.unlaunched or (sites and sites - caller.call(caller.start, question).faults.keys()):
             return None
         if self._has_reference and caller.call(sizes, Question(of_reference=True)).largest > _LARGEST:
             return None
@@ -98,12 +107,29 @@ class TrialPlanner:
         if name in self._search.constants or self._search.is_problem:
             top = min(top, self._asked(name)) if name in self._real else 0
         low = self._most[name] // _ALIGNED * _ALIGNED or self._most[name]
+        if low < top and (beyond := self._past_capped_grid(group, low, top)):
+            yield beyond // 2, beyond
         for _ in range(_MOST_THRESHOLDS):
             if low >= top or not (found := self._first_change(group, low, top)):
                 return
             if found[1] > self._most[name]:
                 yield found
             low = -(-found[1] // _ALIGNED) * _ALIGNED
+
+    def _past_capped_grid(self, group: Group, low: int, top: int) -> int | None:
+        """Where an axis of a grid grows beyond the cases' and then stops, a size that is sure to need more."""
+
+        def grids(size: int) -> list[int]:
+            call = self._caller.at(self._caller.at_least({}, group, size))
+            return [length for launch in call.launches for length in launch.grid] if call else []
+
+        first, half, last = grids(low), grids(top // 2), grids(top)
+        lengths = zip(first, half, last, strict=True) if len(first) == len(half) == len(last) else ()
+        capped = [axis for axis, (a, b, c) in enumerate(lengths) if max(a, _MANY_PROGRAMS) < b == c]
+        size = top
+        while capped and all(grids(size // 4)[axis : axis + 1] == [last[axis]] for axis in capped):
+            size //= 2
+        return size if capped else None
 
     def _first_change(self, group: Group, low: int, high: int) -> tuple[int, int] | None:
         """Only what differs between the two ends counts, and both are round, so a test for a remainder doesn't."""

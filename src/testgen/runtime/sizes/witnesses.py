@@ -27,7 +27,9 @@ class Shrinker:
     def __init__(self, occurrence: Occurrence, costly: Collection[tuple[Group, str]]) -> None:
         self._best, self._costly = occurrence, costly
         self._caller, fault = occurrence.caller, occurrence.fault
-        self._question = Question(_DEPTHS.get(fault.code, Depth.ADDRESSES), fault.kernel)
+        self._is_counted = fault.code is Code.OUTPUT_UNWRITTEN  # over all kernels, and it may begin at a smaller size
+        kernel = None if self._is_counted else fault.kernel
+        self._question = Question(_DEPTHS.get(fault.code, Depth.ADDRESSES), kernel, config=occurrence.call.config)
 
     def witness(self, *, is_exact: bool) -> SizeWitness:
         """An exact search takes some twenty calls, and a rough one about two."""
@@ -36,8 +38,8 @@ class Shrinker:
             groups = {name: group for group in self._caller.bench.search.free for name in group}
             pinned = dict.fromkeys(groups[name] for name in reversed(self._best.pinned) if name in groups)
             shrunk = [self._shrink(group, is_exact) for group in pinned]
-            is_smallest = bool(shrunk) and all(shrunk)
-            if self._question.depth is Depth.ADDRESSES:
+            is_smallest = bool(shrunk) and all(shrunk) and not self._is_counted
+            if self._question.depth is Depth.ADDRESSES and not self._is_counted:
                 question = replace(self._question, confirms=self._best.site)
                 confirmation = self._caller.call(self._best.call.sizes, question).confirmation
         return SizeWitness(self._best, is_smallest, confirmation)
@@ -48,7 +50,7 @@ class Shrinker:
         if self._best.fault.code not in STRAYS:
             return False
         most = max(self._best.pinned.values(), default=0)
-        for group in caller.bench.search.free:
+        for group in *caller.bench.search.free, *((name,) for name in caller.bench.search.constants):
             for size in () if group[0] in self._best.pinned else (2 * sizes[group[0]], 2 * most):
                 call = caller.at(caller.at_least(self._best.pinned, group, size), self._question)
                 if call and caller.got_through(call) and self._best.site not in call.faults:

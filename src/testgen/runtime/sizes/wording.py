@@ -44,7 +44,7 @@ def finding_of(witness: SizeWitness, occurrence: Occurrence, real: RealSize | No
     fault, shown = occurrence.fault, witness.occurrence
     title = "smallest failing shape" if witness.is_smallest and occurrence is shown else "a failing shape"
     lines = [f"{fault.kernel}: {fault.deed}", f"{title}: {_shape(occurrence)}"]
-    if occurrence is shown and fault.code not in (Code.GRID_LIMIT, Code.BLOCK_TOO_LARGE):
+    if occurrence is shown and fault.code not in (Code.GRID_LIMIT, Code.BLOCK_TOO_LARGE, Code.OUTPUT_UNWRITTEN):
         lines.append(_CONFIRMATIONS[witness.confirmation])
     if real:
         lines.append(f"it also fails at {in_words(real.sizes)}, which {real.source} gives")
@@ -71,16 +71,23 @@ def _grown(occurrence: Occurrence) -> dict[str, int]:
     return {name: size for name, size in occurrence.call.sizes.items() if size != start[name]}
 
 
+def _bound(occurrence: Occurrence) -> str:
+    others = {name: size for name, size in occurrence.call.sizes.items() if name not in _grown(occurrence)}
+    return f"below {in_words(_grown(occurrence))}" + (f" (at {in_words(others)})" if others else "")
+
+
 def soundness(found: Exploration, witnesses: list[SizeWitness]) -> str | None:
     if witnesses:
         least: dict[object, str] = {}  # for each kind of fault
         for each in sorted((witness.occurrence for witness in witnesses), key=lambda each: each.peak):
-            least.setdefault(each.fault.code, f"below {in_words(_grown(each))} ({gib(each.peak)})")
+            least.setdefault(each.fault.code, _bound(each))
         return f"addresses are sound only {listing(dict.fromkeys(least.values()))}"
     if not found.reach:
         return None
     sizes = listing(in_words({name: size}) for name, size in found.reach.items())
-    return f"addresses are sound up to {gib(found.peak)} of tensors, and up to {sizes}"
+    return f"addresses are sound up to {gib(found.peak)} of tensors, and up to {sizes}" + (
+        ", but for the gaps" if found.unfollowed else ""
+    )
 
 
 def gaps_of(found: Exploration) -> list[str]:
@@ -91,7 +98,6 @@ def gaps_of(found: Exploration) -> list[str]:
             gaps.append(f"addresses weren't checked with over {found.largest} elements in a tensor: {reason}")
     if places := sorted({str(where) for where in found.unfollowed if where}):
         named = [*places[:_MOST_NAMED], *([f"{len(places) - _MOST_NAMED} more"] if places[_MOST_NAMED:] else [])]
-        gaps.append(
-            f"at large sizes, the addresses at {listing(named)} weren't checked: they depend on computed values"
-        )
+        reason = "they depend on values or trips that can't be worked out"
+        gaps.append(f"at large sizes, the addresses at {listing(named)} weren't checked: {reason}")
     return gaps

@@ -38,5 +38,9 @@ class DryLaunch(Protocol):
     def unfollowed(self) -> set[Location | None]:
         """The accesses and loops that depend on values which aren't there."""
 
+    @property
+    def capacity(self) -> float:
+        """The most bytes that all of its programs together can write."""
+
     def confirm(self, fault: SizeFault) -> Confirmation:
         """For one that `follow` gave."""

@@ -72,6 +72,8 @@ class ShapeMode(PlainDispatchMode):
         read = [] if name in (*_EMPTY, *_FILLS, "full_like", "new_full") else _tensors((args, kwargs))
         is_known = all(map(_has_values, read)) and all(map(holds_values, written))
         if written and not is_known:
+            for tensor in written:
+                self._memory.blanks.pop(tensor.untyped_storage(), None)
             return _forget(func, written)
         needs_values = torch.Tag.data_dependent_output in func.tags or (
             torch.Tag.dynamic_output_shape in func.tags and not _is_indexed_by_numbers(name, args)
@@ -88,6 +90,8 @@ class ShapeMode(PlainDispatchMode):
         if shapes is None:
             raise Obstructed(Obstacle.VALUES)
         result = tree_map_only(torch.Tensor, self._memory.like, shapes)
+        if name in _EMPTY:
+            self._memory.blanks[result.untyped_storage()] = 0
         if isinstance(result, torch.Tensor) and _is_integer(result) and result.numel():
             describe(result, _progression(name, args, result))
         return result

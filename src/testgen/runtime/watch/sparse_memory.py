@@ -87,6 +87,8 @@ class SparseMemory:
     def __init__(self, limit: float) -> None:
         self.peak = 0  # bytes
         self.largest = 0  # elements in one tensor
+        # What `torch.empty` made and no operator of torch's has written since, with the bytes that kernels may have.
+        self.blanks: weakref.WeakKeyDictionary[torch.UntypedStorage, float] = weakref.WeakKeyDictionary()
         self._limit = limit
         self._live = 0
         self._round = 0

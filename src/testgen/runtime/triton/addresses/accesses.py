@@ -54,12 +54,13 @@ class AccessChecker:
         self.absorbed: tuple[tuple[int, int, int], float] | None = None  # a program whose wrap did no harm; how far
         self.program = (0, 0, 0)
         self.doubts = 0  # how many conditions around this place depend on unknown data
+        self.has_written = False  # the program, or it may have
         self.has_erred = False  # so the real program may have gone another way
         self._kernel, self._outline, self._given = kernel, outline, given
         self._is_flat = tuple(grid[1:]) == (1, 1)
 
     def enter(self, program: tuple[int, int, int]) -> None:
-        self.program, self.doubts, self.has_erred = program, 0, False
+        self.program, self.doubts, self.has_erred, self.has_written = program, 0, False, False
 
     def decision(self, op: Operation, values: Sequence[Tracked], what: str) -> None:
         """The operation's first operands decide where the program goes."""
@@ -75,6 +76,7 @@ class AccessChecker:
         known = {place: value for place in places if (value := operands[place])}
         if 0 not in known or (is_block and len(known) < len(places)):
             self.unknown.add(op.location)
+            self.has_written |= bool(data)
             return None
         if is_block:
             pointers, mask = _of_block(op, shape, list(known.values()))
@@ -82,6 +84,7 @@ class AccessChecker:
             pointers, mask = known[0], known.get(1 + data, _EVERY_LANE)
         is_sure = len(known) == len(places) and not mask.is_bound
         active = _active(pointers.meant, mask.meant, shape)
+        self.has_written |= bool(data and active.size)
         if mask.differs:
             self._overflow(op, known, mask.wrap, f"the mask of the {action}", is_sure=is_sure)
         elif pointers.ideal is not None and np.any(active != _active(pointers.actual, mask.meant, shape)):

@@ -1,5 +1,7 @@
 """Runs the integers of one program: each branch that it may take, and the first and last trips of its loops."""
 
+import bisect
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +15,8 @@ from testgen.runtime.triton.emulator import descriptors
 from testgen.runtime.triton.emulator.ir import Block, Operation, Value
 
 _MOST_TRIPS = 32  # of a loop that has to be run in full, as a binary search does
+_ENDLESS = 1 << 40  # trips
+_UNEVEN = 2  # a program that isn't followed may make more trips than those that are
 _MOST_BLOCKS = 2000  # entered by one program, after which its loops are cut short
 
 Values = list[Tracked | None]
@@ -24,19 +28,23 @@ class Follower:
     def __init__(self, outline: KernelOutline, checker: AccessChecker, grid: Sequence[int], arguments: Values) -> None:
         self.plain_loops: dict[Operation, bool] = {}  # whether no trip's addresses depend on the trip before
         self.unfinished: set[Operation] = set()  # loops whose last trip wasn't found
+        self.repeats: dict[Operation, float] = {}  # the most times that one program makes each store
         self._outline, self._checker, self._arguments = outline, checker, arguments
         self._counts = [Tracked(np.int32(length)) for length in grid]
         self._ids: dict[int, Tracked] = {}
         self._values: dict[Value, Tracked | None] = {}
         self._last: dict[Operation, tuple[Values, Tracked | None]] = {}
         self._blocks = 0
+        self._repeat: float = 1  # the trips of the loops around this place
 
-    def follow(self, program: tuple[int, int, int]) -> None:
+    def follow(self, program: tuple[int, int, int]) -> bool:
+        """Whether it writes anything."""
         self._checker.enter(program)
         self._blocks = 0
         region = self._outline.entry.regions[0]
         with np.errstate(all="ignore"):
             self._region(region, region[0], self._arguments)
+        return self._checker.has_written
 
     def _block(self, block: Block, arguments: Values) -> Values:
         """Gives the operands of its terminator."""
@@ -51,7 +59,9 @@ class Follower:
             last = self._last.get(op)
             if last is None or last[0] != operands or op.name == "tt.get_program_id":
                 last = operands, self._operation(op, operands)
-                if not (self._checker.doubts and op.name in ACCESSES):  # a sure visit checks more
+                if op in self._outline.stores:
+                    self.repeats[op] = max(self._repeat, self.repeats.get(op, 0))
+                elif not (self._checker.doubts and op.name in ACCESSES):  # a sure visit checks more
                     self._last[op] = last
             if len(op.results) == 1:
                 values[op.results[0]] = last[1]
@@ -75,6 +85,15 @@ class Follower:
             yield
         finally:
             self._checker.doubts -= 1
+
+    @contextmanager
+    def _repeated(self, trips: float) -> Iterator[None]:
+        outer = self._repeat
+        self._repeat *= trips
+        try:
+            yield
+        finally:
+            self._repeat = outer
 
     def _truth(self, op: Operation, condition: Tracked | None) -> bool | None:
         if condition is None:
@@ -113,27 +132,53 @@ class Follower:
 
     def _while(self, op: Operation, carried: Values) -> Values:
         (test,), (body,) = op.regions
-        for _ in range(_MOST_TRIPS):
-            condition, *forwarded = self._block(test, carried)
-            truth = self._truth(test.operations[-1], condition)
-            if truth is False:
-                return forwarded
-            if truth is None:
-                with self._in_doubt():
-                    self._block(body, forwarded)
-                break
-            carried = self._block(body, forwarded)
-            if self._blocks > _MOST_BLOCKS:
-                break
+        with self._repeated(math.inf):
+            for trip in range(_MOST_TRIPS):
+                condition, *forwarded = self._block(test, carried)
+                truth = self._truth(test.operations[-1], condition)
+                if truth is False:
+                    return forwarded
+                if truth is None:
+                    with self._in_doubt():
+                        self._block(body, forwarded)
+                    break
+                after = self._block(body, forwarded)
+                carried = (None if trip else self._before_last_trip(op, carried, after)) or after
+                if self._blocks > _MOST_BLOCKS:
+                    break
         if carried:  # or it only waits
             self.unfinished.add(op)
         return [None] * len(op.results)
+
+    def _before_last_trip(self, op: Operation, first: Values, second: Values) -> Values | None:
+        """What a long `while` carries then, if its test needs only values that advance steadily."""
+        test = op.regions[0][0]
+        if any(each.name in ACCESSES or each.regions for each in test.operations):
+            return None
+
+        def goes_on(trip: int) -> bool:
+            condition = self._block(test, self._skipped(op, first, second, trip))[0]
+            return bool(condition and not condition.is_bound and condition.meant)
+
+        blocks, trips = self._blocks, range(_MOST_TRIPS, _ENDLESS)
+        is_long = goes_on(trips[0]) and not goes_on(trips[-1])
+        end = trips[bisect.bisect(trips, False, key=lambda trip: not goes_on(trip))] if is_long else None
+        self._blocks = blocks
+        return None if end is None else self._skipped(op, first, second, end - 1)
+
+    def _skipped(self, loop: Operation, first: Values, second: Values, trips: int) -> Values:
+        """What the loop carries after these many trips, given what it did before and after the first."""
+        ends, advancing = loop.regions[-1][0].operations[-1].operands, self._outline.advancing(loop)
+        return [
+            _advanced(self._outline.maker(end), before, after, trips) if advances else None
+            for before, after, end, advances in zip(first, second, ends, advancing, strict=True)
+        ]
 
     def _for(self, op: Operation, operands: Values) -> Values:
         body, carried = op.regions[0][0], operands[3:]
         start, stop, step = operands[:3]
         if not (start and stop and step):
-            with self._in_doubt():
+            with self._in_doubt(), self._repeated(math.inf):
                 self._block(body, [start, *carried])
             self.unfinished.add(op)
             return [None] * len(carried)
@@ -144,9 +189,11 @@ class Follower:
 
         def trip(counter: int, given: Values) -> Values:
             exact = np.int64(counter)
+            index = Tracked(exact.astype(start.actual.dtype))
             if start.actual.dtype == np.int32:
-                return self._block(body, [narrowed(op, exact, start.wrap or stop.wrap, lambda lane: ""), *given])
-            return self._block(body, [Tracked(exact.astype(start.actual.dtype)), *given])
+                index = narrowed(op, exact, start.wrap or stop.wrap, lambda lane: "")
+            with self._repeated(_UNEVEN * len(trips)):
+                return self._block(body, [index, *given])
 
         after = trip(trips[0], carried)
         advancing = self._outline.advancing(op)
@@ -157,12 +204,7 @@ class Follower:
             for counter in trips[1:]:
                 after = trip(counter, after)
             return after
-        ends = body.operations[-1].operands
-        later = [
-            _advanced(self._outline.maker(end), before, value, len(trips) - 1) if advances else None
-            for before, value, end, advances in zip(carried, after, ends, advancing, strict=True)
-        ]
-        return trip(trips[-1], later)
+        return trip(trips[-1], self._skipped(op, carried, after, len(trips) - 1))
 
 
 # Not bound methods: a cycle would keep the launch's tensors alive, and they would count as memory that it needs.

@@ -1,8 +1,11 @@
 """A launch that isn't run. Its kernel is compiled only once something is asked that needs it."""
 
 import ast
+import bisect
 import itertools
+import math
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
@@ -40,6 +43,18 @@ def _unread_constants(function: Any) -> frozenset[str]:
 @cache
 def _unread_in(source: str, names: tuple[str, ...]) -> frozenset[str]:
     return frozenset(names) - {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+
+
+def _ends(writes: Callable[[tuple[int, int, int]], bool], axis: int, length: int) -> list[int]:
+    """The first and the last program along an axis; and where the grid is padded, the last that writes anything."""
+
+    def is_idle(number: int) -> bool:
+        x, y, z = (number if each == axis else 0 for each in range(3))
+        return not writes((x, y, z))
+
+    if is_idle(0) or not is_idle(length - 1):
+        return sorted({0, length - 1})
+    return sorted({0, bisect.bisect(range(length - 1), False, key=is_idle) - 1, length - 1})
 
 
 class DryTritonLaunch:
@@ -124,9 +139,12 @@ class DryTritonLaunch:
         values, given = self._bound
         checker = AccessChecker(self.record.kernel, self._grid, self._outline, given)
         follower = Follower(self._outline, checker, self._grid, [Tracked(value) for value in values])
-        ends = [sorted({0, n - 1}) if axis in self._outline.axes else [0] for axis, n in enumerate(self._grid)]
-        for x, y, z in itertools.product(*ends) if all(self._grid) else ():
-            follower.follow((x, y, z))
+        if not all(self._grid):
+            return checker, follower
+        writes = cache(follower.follow)
+        ends = [_ends(writes, axis, n) if axis in self._outline.axes else [0] for axis, n in enumerate(self._grid)]
+        for x, y, z in itertools.product(*ends):
+            writes((x, y, z))
         if checker.absorbed:  # it may have come round to positive again, and an earlier program's not
             program, excess = checker.absorbed
             for share in min(1.5 / excess, 1), *_SHARES:
@@ -141,6 +159,12 @@ class DryTritonLaunch:
     def unfollowed(self) -> set[Location | None]:
         checker, follower = self._followed
         return checker.unknown | {op.location for op in follower.unfinished}
+
+    @property
+    def capacity(self) -> float:
+        repeats = self._followed[1].repeats
+        most = max(repeats.values(), default=math.inf)  # for a store that no followed program makes
+        return math.prod(self._grid) * sum(size * repeats.get(op, most) for op, size in self._outline.stores.items())
 
     def confirm(self, fault: SizeFault) -> Confirmation:
         checker, follower = self._followed

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from testgen.runtime.triton.emulator.ir import Operation, Value
 
 _LOADS = ("tt.load", "tt.atomic_load", "tt.descriptor_load", "tt.descriptor_gather")
-_STORES = ("tt.store", "tt.descriptor_store", "tt.descriptor_scatter")
-_ATOMICS = ("tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store", "tt.descriptor_reduce")
+STORES = ("tt.store", "tt.descriptor_store", "tt.descriptor_scatter")
+ATOMICS = ("tt.atomic_rmw", "tt.atomic_cas", "tt.atomic_store", "tt.descriptor_reduce")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def pointer_uses(parameters: list[Value], operations: list[Operation]) -> Pointe
         origins = _origins([op.operands[0] for op in operations if op.name in names], sources)
         return frozenset(i for i, value in enumerate(parameters) if value in origins)
 
-    return PointerUses(used_by(_LOADS), used_by(_STORES), used_by(_ATOMICS))
+    return PointerUses(used_by(_LOADS), used_by(STORES), used_by(ATOMICS))
 
 
 def _sources(operations: list[Operation]) -> dict[Value, list[Value]]:
