@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a94fcd5db94ba2339a
+# testgen-sources: 23bad5a96179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: bc02943a1127e186
+# testgen-digest: 0ceafa38b22c11e3
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac24fcd5db94ba2339a
+# testgen-sources: f2fbaac26179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 7a89481c5b1f465a
+# testgen-digest: 9bba6cdf0f888dac
 
 """Standalone test of bias_relu, written by testgen.
 

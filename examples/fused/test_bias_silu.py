@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d814fcd5db94ba2339a
+# testgen-sources: c66c2d816179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 0bc13efe197ec413
+# testgen-digest: 7f5bb8faef1b18ad
 
 """Standalone test of bias_silu, written by testgen.
 

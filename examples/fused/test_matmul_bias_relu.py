@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d594fcd5db94ba2339a
+# testgen-sources: b1156d596179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 0b84e8e98e5cc89b
+# testgen-digest: 8ee4b8c49f9eb272
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647d4fcd5db94ba2339a
+# testgen-sources: ec33647d6179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 43ddf77958d0d0fb
+# testgen-digest: 9eccc4cc602f5828
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: c78e14804fcd5db94ba2339a
+# testgen-sources: c78e14806179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 6095d9b4e8488444
+# testgen-digest: 98952fe6a96b45f5
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

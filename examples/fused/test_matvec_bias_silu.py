@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee054fcd5db94ba2339a
+# testgen-sources: e7a8ee056179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 186d6fd675c9e4bb
+# testgen-digest: 8891451fb6fef263
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

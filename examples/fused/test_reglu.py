@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c494fcd5db94ba2339a
+# testgen-sources: 861d8c496179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: f24922966b07a4e6
+# testgen-digest: 23236e0b1619ad02
 
 """Standalone test of reglu, written by testgen.
 

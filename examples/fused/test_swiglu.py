@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b72674fcd5db94ba2339a
+# testgen-sources: 724b72676179604b4ba2339a
 # testgen-format: 1
-# testgen-digest: 2297e0edb8efe6b0
+# testgen-digest: d358c909507b3487
 
 """Standalone test of swiglu, written by testgen.
 
