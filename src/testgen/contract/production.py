@@ -8,7 +8,7 @@ from testgen.contract.tracing.values import Tensor
 from testgen.model.contract import Contract
 from testgen.model.expressions import evaluate, names_in
 from testgen.model.findings import Code, FindingError
-from testgen.model.production import GET_INPUTS, SPEC, RealSize
+from testgen.model.production import RealSize, SizeSource
 from testgen.model.spec import Spec
 from testgen.model.words import listing
 from testgen.source.graph import CallGraph
@@ -19,7 +19,7 @@ def stated_sizes(spec: Spec, dimensions: Sequence[str]) -> list[RealSize]:
     if unknown := [name for sizes in spec.production for name in sizes if name not in dimensions]:
         message = f"`production` names {unknown[0]}, and the dimensions are {listing(dimensions) or 'all fixed'}"
         raise FindingError(Code.BAD_SPEC, message, where=spec.locations.get("production:"))
-    return [RealSize(sizes, SPEC) for sizes in spec.production]
+    return [RealSize(sizes, SizeSource.SPEC) for sizes in spec.production]
 
 
 def real_sizes(contract: Contract, spec: Spec, graph: CallGraph, reference: Reference | None) -> tuple[RealSize, ...]:
@@ -29,7 +29,7 @@ def real_sizes(contract: Contract, spec: Spec, graph: CallGraph, reference: Refe
     modules = [graph.module, *([reference.definition.module] if reference and not reference.is_tried else [])]
     module = next((each for each in modules if "get_inputs" in each.bindings), None)
     if module and (sizes := _sizes_of(contract, result_of(CallGraph(module), "get_inputs"))):
-        found.append(RealSize(sizes, GET_INPUTS))
+        found.append(RealSize(sizes, SizeSource.GET_INPUTS))
     return tuple(found)
 
 

@@ -62,9 +62,13 @@ class Header:
         return self.oracle.split()[0].rstrip(",:").lower() if self.oracle else None
 
     @property
+    def has_reference(self) -> bool:
+        return self.oracle_kind not in (None, "none", "answers")
+
+    @property
     def needs_baseline(self) -> bool:
         """Whether nothing else can check all of its values."""
-        return self.mode == "differential" and self.oracle_kind in (None, "none", "answers")
+        return self.mode == "differential" and not self.has_reference
 
     def text(self) -> str:
         lines = {

@@ -5,12 +5,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from testgen.model.case import Case
+from testgen.model.compat import StrEnum
 
 DEVICE_MEMORY = 192.0  # GiB
 LARGEST_SIZE = 1 << 40
 MOST_SHAPES = 16
-SPEC = "the spec"
-GET_INPUTS = "get_inputs()"
+
+
+class SizeSource(StrEnum):
+    """What says that an operator must reach a size. The values are stored in tests."""
+
+    FLAG = "flag"
+    SPEC = "spec"
+    GET_INPUTS = "get_inputs"
+    RECORDING = "recording"
+
+    @property
+    def words(self) -> str:
+        return {"flag": "--production", "spec": "the spec", "get_inputs": "get_inputs()"}.get(self, "a recorded call")
 
 
 @dataclass(frozen=True)
@@ -18,7 +30,10 @@ class RealSize:
     """Something says that the operator must reach these sizes."""
 
     sizes: dict[str, int]  # of some or all of the dimensions
-    source: str  # in words
+    source: SizeSource
+
+    def __str__(self) -> str:
+        return f"{in_words(self.sizes)}, which {self.source.words} gives"
 
 
 @dataclass(frozen=True)
@@ -72,7 +87,7 @@ class ValueTrial:
     case: Case
     constants: dict[str, int]  # those that differ from the test's
     large: dict[str, int]
-    source: str | None  # what asks for that size, if anything does
+    source: SizeSource | None  # what asks for that size, if anything does
     is_threshold: bool = False  # it lies beside a size at which the wrapper takes another path
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from testgen.model.findings import STRAYS, Code, FindingError, Severity
-from testgen.model.production import RealSize, SizeSearch
+from testgen.model.production import RealSize, SizeSearch, SizeSource
 from testgen.model.repair import Change
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.status import Status
@@ -38,7 +38,7 @@ def with_large_sizes(
         return _with_gap(outcome, _UNCHECKED + "only a generated test, in one of the two formats, can be grown")
     request = replace(request, test_text=text, compare_with=None, replaces=None, evidence_to=None)
     request = replace(request, options=replace(request.options, compile_for=None))
-    search = size_search(job, request, outcome, is_judged=ref is not None or _has_reference(request))
+    search = size_search(job, request, outcome, is_judged=ref is not None or request.header.has_reference)
     if search is None:
         return _with_gap(outcome, _UNCHECKED + "no ordinary case ran clean")
     if not search.bases:
@@ -102,15 +102,11 @@ def _real_sizes(job: Job, stated: tuple[RealSize, ...], dimensions: list[str]) -
     if unknown := [name for sizes in job.options.production for name in sizes if name not in dimensions]:
         message = f"--production names {unknown[0]}, and the dimensions are {listing(dimensions) or 'all fixed'}"
         raise FindingError(Code.USAGE, message, next="Use the names that `testgen inspect` shows.")
-    flagged = (RealSize(sizes, "--production") for sizes in job.options.production)
+    flagged = (RealSize(sizes, SizeSource.FLAG) for sizes in job.options.production)
     known = (
         real for real in stated if real.sizes and all(n in dimensions and size > 0 for n, size in real.sizes.items())
     )
     return (*flagged, *known)
-
-
-def _has_reference(request: RunRequest) -> bool:
-    return request.header.oracle_kind not in (None, "none", "answers")
 
 
 def _with_gap(outcome: RunResult, gap: str) -> RunResult:

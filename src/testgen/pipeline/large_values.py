@@ -76,7 +76,9 @@ def _faults(trial: ValueTrial, run: RunResult | None) -> list[Finding] | None:
         return None
     is_slight = all(case.error_ratio is not None and case.error_ratio < _SLIGHT for case in run.cases)
     shape = in_words(trial.case.totals | trial.constants)
-    reason = f"{trial.source} asks for such a size" if trial.source else "nothing says that it must reach this size"
+    reason = (
+        f"{trial.source.words} asks for such a size" if trial.source else "nothing says that it must reach this size"
+    )
     if trial.is_threshold:
         reason = f"beyond the cases' sizes, the wrapper changes its path or caps a block or a grid; {reason}"
 

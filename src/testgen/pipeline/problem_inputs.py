@@ -13,7 +13,7 @@ from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
 from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.problem import ProblemCode
-from testgen.model.production import GET_INPUTS, RealSize
+from testgen.model.production import RealSize, SizeSource
 from testgen.model.repair import Change, Repair
 from testgen.model.solver import solve
 from testgen.model.words import listing
@@ -132,7 +132,7 @@ class ProblemInputs:
         contract = replace(
             sizes_only(varying, dtypes),
             constraints=tuple(each for each in spec.constraints if names_in(each.condition) <= set(varying)),
-            real=(*stated_sizes(spec, list(own)), *([RealSize(own, GET_INPUTS)] if own else [])),
+            real=(*stated_sizes(spec, list(own)), *([RealSize(own, SizeSource.GET_INPUTS)] if own else [])),
             writes=tuple(names),  # what it may write has been measured, and isn't to be learned
             mutates=tuple(names[index] for index in measurement.changed if index < len(names)),
             init_arguments="*get_init_inputs()" if self.code.has_init else None,

@@ -17,7 +17,7 @@ from testgen.model.contract import (
 )
 from testgen.model.expressions import holds, names_in
 from testgen.model.findings import FindingError
-from testgen.model.production import RealSize
+from testgen.model.production import RealSize, SizeSource
 from testgen.model.words import counted, listing
 from testgen.pipeline.teaching import RECORDED, Teaching
 from testgen.recordings import constructors
@@ -77,7 +77,7 @@ def _largest_calls(lesson: Lesson, names: list[str]) -> list[RealSize]:
     for sample in samples:
         if any(size > max(each.get(name, 0) for each in chosen) for name, size in sample.items()):
             chosen.append(sample)
-    return [RealSize(sizes, "a recorded call") for sizes in chosen[:_MOST_CALLS] if min(sizes.values()) > 0]
+    return [RealSize(sizes, SizeSource.RECORDING) for sizes in chosen[:_MOST_CALLS] if min(sizes.values()) > 0]
 
 
 def _recomputes(graph: CallGraph, entry: Definition) -> bool:

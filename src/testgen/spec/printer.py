@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from testgen.model.contract import Argument, Certainty, Contract, ScalarArgument, SizeArgument, TensorArgument, Values
 from testgen.model.precedent import Precedent
-from testgen.model.production import SPEC
+from testgen.model.production import SizeSource
 from testgen.model.words import listing
 
 
@@ -33,7 +33,7 @@ def spec_text(api_name: str, contract: Contract) -> str:
     # The others follow from the kinds of values, and would come back by themselves.
     if conditions := [c.condition for c in contract.constraints if c.location or c.certainty is Certainty.GUESSED]:
         lines += ["where:", *(f"  - {_text(condition)}" for condition in conditions)]
-    if production := [real.sizes for real in contract.real if real.source == SPEC]:
+    if production := [real.sizes for real in contract.real if real.source is SizeSource.SPEC]:
         lines.append(f"production: {json.dumps(production)}")
     if contract.mutates and not contract.destination:
         lines.append(f"outputs: {_list(contract.mutates)}")

@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
+import torch
+
 from testgen.model.case import GRADIENTS
 from testgen.model.findings import STRAYS, Code
-from testgen.model.production import RealSize, SizeBase, SizeSearch, in_words
+from testgen.model.production import RealSize, SizeBase, SizeSearch
 from testgen.model.run import Phase
 from testgen.runtime.devices.device_backend import DeviceBackend
 from testgen.runtime.harness.session import Session
@@ -36,7 +38,9 @@ class SizeJob:
         self._request, self._channel, self._search = request, session.channel, search
         operator = session.load_operator() if search.bases else None
         use_native_rules()
-        gc.freeze()  # or a collection of all that is imported would pass for a slow wrapper
+        # Or a collection of all that is imported, or threads that spin, would pass for a slow wrapper.
+        gc.freeze()
+        torch.set_num_threads(1)
         stage = Stage(request.test_path, request.test_text or "", operator, request.header.api_name or "")
         memory = request.options.device_memory * 2**30
         self._bench = Workbench(search, stage, cast(DeviceBackend, session.backend), session.channel, memory, 0)
@@ -102,9 +106,8 @@ class SizeJob:
     def _report(self) -> None:
         found, demands, channel = self._found, self._demands, self._channel
         left = {site: occurrence for site, (occurrence, _) in demands.faults.items()} | found.occurrences
-        left |= {
-            site: each for site, (each, _) in demands.faults.items() if each.call.config
-        }  # growth has only the first
+        # Growth has tried only an autotuner's first config.
+        left |= {site: each for site, (each, _) in demands.faults.items() if each.call.config}
         self._reported = set(left)
         witnesses: list[SizeWitness] = []
         while left:
@@ -122,7 +125,7 @@ class SizeJob:
         elif self._bench.kernels and not found.obstacles and not self._search.free:
             channel.note("gaps", "addresses at large sizes weren't checked: no size varies")
         for real in demands.followed:
-            channel.note("coverage", f"addresses are checked at {in_words(real.sizes)}, which {real.source} gives")
+            channel.note("coverage", f"addresses are checked at {real}")
         for gap in *demands.gaps, *wording.gaps_of(found):
             channel.note("gaps", gap)
 
@@ -149,10 +152,14 @@ class SizeJob:
     def _are_fellows(self, first: Occurrence, other: Occurrence) -> bool:
         """One narrow index spoils several lines of a kernel, and one grid is used for several kernels."""
         ours, theirs = first.fault, other.fault
-        if ours.code is not theirs.code or self._real_of(first) != self._real_of(other):
+        is_same_kernel = ours.kernel == theirs.kernel and first.caller is other.caller
+        if self._real_of(first) != self._real_of(other):
+            return False
+        if ours.code in STRAYS:
+            return theirs.code in STRAYS and is_same_kernel and first.pinned == other.pinned
+        if ours.code is not theirs.code:
             return False
         if ours.code is Code.OFFSET_OVERFLOW:
-            is_same_kernel = ours.kernel == theirs.kernel and first.caller is other.caller
             return is_same_kernel and other.least_peak < 2 * first.least_peak
         return ours.code in (Code.GRID_LIMIT, Code.BLOCK_TOO_LARGE) and list(first.pinned)[:1] == list(other.pinned)[:1]
 
@@ -160,11 +167,9 @@ class SizeJob:
         search = self._search
         if search.smallest is None:
             return
-        caller = DryCaller(
-            self._bench, search.smallest, [*search.conditions, *search.plain.needs, *search.habits], Depth.LAUNCHES
-        )
-        has_reference = self._request.header.oracle_kind not in (None, "none", "answers")
-        for trial in TrialPlanner(
-            caller, self._request.operator_path, self._reported, has_reference=has_reference
-        ).trials():
+        conditions = [*search.conditions, *search.plain.needs, *search.habits]
+        caller = DryCaller(self._bench, search.smallest, conditions, Depth.LAUNCHES)
+        has_reference = self._request.header.has_reference
+        planner = TrialPlanner(caller, self._request.operator_path, self._reported, has_reference=has_reference)
+        for trial in planner.trials():
             self._channel.send("trials", trial)

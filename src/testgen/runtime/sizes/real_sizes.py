@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from testgen.model.expressions import holds, names_in
 from testgen.model.findings import Code, Finding, Severity
-from testgen.model.production import RealSize, in_words
+from testgen.model.production import RealSize, SizeSource
 from testgen.runtime.sizes.caller import DryCaller
 from testgen.runtime.sizes.calls import Depth, DryCall, Question
 from testgen.runtime.sizes.growth import Occurrence
+from testgen.runtime.sizes.witnesses import Shrinker
 from testgen.runtime.sizes.wording import gib, obstacle_in_words
 from testgen.runtime.watch.sparse_memory import Obstacle
 
@@ -31,20 +32,24 @@ class Demands:
         call = sizes and caller.call(sizes, Question(Depth.ADDRESSES))
         if not call:
             if is_plain:
-                self.gaps.append(f"no valid sizes were found with {in_words(real.sizes)}, which {real.source} gives")
+                self.gaps.append(f"no valid sizes were found with {real}")
             return
         for each in call, *_other_grids(caller, call):
-            for site in each.faults.keys() - caller.usual.faults.keys():
-                self.faults.setdefault(site, (Occurrence(caller, dict(real.sizes), each, site), real))
+            for site in (site for site in each.faults if site not in caller.usual.faults):
+                occurrence = Occurrence(caller, dict(real.sizes), each, site)
+                if not Shrinker(occurrence, ()).follows_from_other_sizes():
+                    self.faults.setdefault(site, (occurrence, real))
         if is_plain:
             self._conclude(caller, call, real)
 
     def _conclude(self, caller: DryCaller, call: DryCall, real: RealSize) -> None:
-        asked = f"{in_words(real.sizes)}, which {real.source} gives"
+        asked = str(real)
+        # The operator took a recorded call, so if it refuses one like it, the likeness is at fault.
+        is_refused = call.error and call.error.code is Code.INPUT_REJECTED and real.source is not SizeSource.RECORDING
         if caller.got_through(call) or call.unlaunched:
             self.followed.append(real)
-        elif call.error and call.error.code in (Code.INPUT_REJECTED, Code.KERNEL_ERROR):
-            code = Code.OPERATOR_ERROR if call.error.code is Code.INPUT_REJECTED else call.error.code
+        elif call.error and (is_refused or call.error.code is Code.KERNEL_ERROR):
+            code = Code.OPERATOR_ERROR if is_refused else call.error.code
             message = f"at {asked}: {call.error.message}"
             advice = "Make the operator take these sizes, or correct them."
             self.errors.append(

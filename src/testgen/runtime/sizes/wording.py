@@ -47,7 +47,7 @@ def finding_of(witness: SizeWitness, occurrence: Occurrence, real: RealSize | No
     if occurrence is shown and fault.code not in (Code.GRID_LIMIT, Code.BLOCK_TOO_LARGE, Code.OUTPUT_UNWRITTEN):
         lines.append(_CONFIRMATIONS[witness.confirmation])
     if real:
-        lines.append(f"it also fails at {in_words(real.sizes)}, which {real.source} gives")
+        lines.append(f"it also fails at {real}")
     return Finding(
         fault.code,
         "\n".join(lines),

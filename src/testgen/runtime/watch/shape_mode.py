@@ -35,7 +35,7 @@ _READERS = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__, tor
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
 
-class ShapeMode(PlainDispatchMode):
+class ShapeMode(PlainDispatchMode):  # type: ignore[no-untyped-call]
     """It is also the listener for the few torch calls that read values without an operator."""
 
     def __init__(self, memory: SparseMemory, allowance: Allowance) -> None:
