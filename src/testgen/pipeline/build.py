@@ -94,7 +94,12 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None,
 
 
 def _size_rules(setup: Setup, contract: Contract, plan: Plan) -> SizeRules:
-    needs = {case.id: tuple(dict.fromkeys(contract.needs(case) or ())) for case in plan.cases if case.options}
+    trivial = {f"{dimension.name} >= 1" for dimension in contract.dimensions}
+    needs = {
+        case.id: tuple(need for need in dict.fromkeys(contract.needs(case) or ()) if need not in trivial)
+        for case in plan.cases
+        if case.options
+    }
     return SizeRules(
         where=tuple(dict.fromkeys(constraint.condition for constraint in contract.constraints)),
         needs={name: conditions for name, conditions in needs.items() if conditions},

@@ -140,12 +140,12 @@ class DryCaller:
         with bench.backend.watch({}, Variation(is_trial=True)) as watch, allowance.unlimited():
             watch.dry_run = lambda launch: None  # a constructor's, which no case's size changes
             scene = bench.stage.scene(self.constants_at(call.sizes), self.case.dtype)
-        memory.restart(scene.weights)
+        memory.restart(sum(each.nbytes for each in scene.weights))
         with allowance.timed():
             inputs = scene.inputs(self.case_at(call.sizes))
             named = scene.named(inputs)
             call.shapes = {name: tuple(tensor.shape) for name, tensor in named.items()}
-            call.largest = max((tensor.numel() for tensor in named.values()), default=0)
+            call.largest = max((tensor.numel() for tensor in (*named.values(), *scene.weights)), default=0)
             memory.lower(bench.memory)
             with bench.backend.watch(named, Variation(question.config, is_trial=True)) as watch:
                 limits_grid = not bench.backend.device.startswith("npu")

@@ -25,7 +25,7 @@ class Scene:
 
     test: ModuleType
     api: Any  # None where the operator isn't to be called
-    weights: int  # bytes
+    weights: Sequence[torch.Tensor]
 
     def inputs(self, case: Case) -> Sequence[Any]:
         made: Sequence[Any] = self.test.make_inputs(row_of(case, self.test.Case))
@@ -54,8 +54,8 @@ class Stage:
             test = importer.load(self._path, text=with_constants(self._text, constants))
             vars(test)["with_gradients"] = _backward
             api = self._api(test, dtype)
-            weights = api.parameters() if isinstance(api, torch.nn.Module) else ()
-            self._scenes = {key: Scene(test, api, sum(each.nbytes for each in weights))}  # a module may share constants
+            weights = [*api.parameters(), *api.buffers()] if isinstance(api, torch.nn.Module) else ()
+            self._scenes = {key: Scene(test, api, weights)}  # a module may share constants
         return self._scenes[key]
 
     def _api(self, test: ModuleType, dtype: str) -> Any:
