@@ -14,6 +14,7 @@ from testgen.pipeline.job import Job
 
 _FAULTS = (Code.MISMATCH, Code.KERNEL_ERROR, *MEMORY)
 _SECONDS = 20.0  # for one call
+_MEMORY = 4.0  # GiB; a real device's libraries take some of it
 _SLIGHT = 16  # times the bound, which a long sum in another order than torch's may come to
 _LATE = "the time budget ran out before the values were checked at {}: raise --budget"
 
@@ -52,6 +53,7 @@ def _run(job: Job, request: RunRequest, trial: ValueTrial, ref: Path | None, sea
     """None if the reference operator doesn't take these sizes."""
     case = replace(trial.case, id="large", reason="one large dimension")
     options = replace(request.options, timeout=min(request.options.timeout, _SECONDS), budget=job.time_left)
+    options = replace(options, memory=min(options.memory or _MEMORY, _MEMORY))
     text = with_constants(request.test_text or "", trial.constants)
     request = replace(request, options=options, test_text=text, trial_case=case, case_id=case.id, digests={})
     request = replace(request, checks=not search.is_judged, checks_only_memory=True)

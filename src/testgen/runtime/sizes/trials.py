@@ -12,6 +12,7 @@ from testgen.runtime.sizes.caller import DryCaller, Group
 from testgen.runtime.sizes.calls import Depth, DryCall, Question
 from testgen.runtime.sizes.growth import grown
 from testgen.runtime.sizes.thresholds import ALIGNED, Thresholds
+from testgen.runtime.watch.sparse_memory import Obstacle
 
 _LARGEST = 1 << 21  # elements in a tensor, the reference's too
 _LARGEST_UNASKED = 1 << 20  # where no real size asks for it
@@ -81,13 +82,13 @@ class TrialPlanner:
         caller = self._caller
         if (sizes := caller.resolve(pinned, overrules=overrules)) is None:
             return None
-        if caller.call(sizes, Question()).largest > _LARGEST:
+        if not _is_affordable(caller.call(sizes, Question())):
             return None
         call = caller.call(sizes, question := Question(Depth.ADDRESSES))
         sites = {site for site, (fault, _) in call.faults.items() if fault.code in STRAYS or site in self._reported}
         if call.error or call.unlaunched or (sites and sites - caller.call(caller.start, question).faults.keys()):
             return None
-        if self._has_reference and caller.call(sizes, Question(of_reference=True)).largest > _LARGEST:
+        if self._has_reference and not _is_affordable(caller.call(sizes, Question(of_reference=True))):
             return None
         return ValueTrial(caller.case_at(sizes), caller.constants_at(sizes), pinned, source)
 
@@ -102,3 +103,8 @@ class TrialPlanner:
         if name in self._search.constants or self._search.is_problem:
             top = min(top, self._asked(name)) if name in self._real else 0
         return Thresholds(caller, group, self._file).up_to(top)
+
+
+def _is_affordable(call: DryCall) -> bool:
+    """A call that stopped before it had its inputs says nothing of their size."""
+    return bool(call.shapes) and call.obstacle is not Obstacle.MEMORY and call.largest <= _LARGEST
