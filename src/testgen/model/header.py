@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -31,6 +32,7 @@ _SOURCES_KEY = "testgen-sources"
 _ENTRYPOINTS_KEY = "testgen-entrypoints"
 _FORMAT_KEY = "testgen-format"
 _DIGEST_KEY = "testgen-digest"
+_WIDTH = 88
 _T = TypeVar("_T")
 _QUOTED = re.compile(r'"([^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-f]{4})*"')
 
@@ -88,7 +90,6 @@ class Header:
             _CONTIGUOUS_KEY: ", ".join(self.promises.contiguous),
             _ACCURACY_KEY: self.promises.accuracy and json.dumps(to_json(self.promises.accuracy)),
             _HABITS_KEY: self.habits and json.dumps(to_json(self.habits)),
-            _SIZES_KEY: self.sizes != SizeRules() and json.dumps({k: v for k, v in to_json(self.sizes).items() if v}),
             "style": self.style,
             _OPTIONS_KEY: self.options,
             _SOURCES_KEY: self.sources,
@@ -97,7 +98,18 @@ class Header:
         if self.entrypoints:
             lines[_ENTRYPOINTS_KEY] = ", ".join(self.entrypoints)
         lines[_FORMAT_KEY] = str(self.format)
-        return "".join(f"# {key}: {_quoted(str(value))}\n" for key, value in lines.items())
+        written = [f"# {key}: {_quoted(str(value))}" for key, value in lines.items()]
+        if rules := {key: value for key, value in to_json(self.sizes).items() if value}:
+            opening, after = f"# {_SIZES_KEY}: ", list(lines).index("operator") + 1
+            written[after:after] = textwrap.wrap(
+                json.dumps(rules),
+                _WIDTH,
+                initial_indent=opening,
+                subsequent_indent=opening,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        return "".join(f"{line}\n" for line in written)
 
 
 def _quoted(value: str) -> str:
@@ -118,7 +130,9 @@ def _fields_of(opening: str) -> Mapping[str, tuple[str, int]]:
         if not line.strip().startswith("#"):
             break
         key, colon, value = (part.strip() for part in line.strip().lstrip("#").partition(":"))
-        if colon:
+        if colon and key == _SIZES_KEY and key in found:  # it goes on over several lines
+            found[key] = f"{found[key][0]} {value}", found[key][1]
+        elif colon:
             found.setdefault(key.lower(), (json.loads(value) if _QUOTED.fullmatch(value) else value, number))
     return found
 

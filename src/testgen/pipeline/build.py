@@ -94,6 +94,7 @@ def _header(setup: Setup, contract: Contract, plan: Plan, oracle: Oracle | None,
 
 
 def _size_rules(setup: Setup, contract: Contract, plan: Plan) -> SizeRules:
+    learned = {repair.condition for repair in plan.repairs}  # the test has these among its repairs
     trivial = {f"{dimension.name} >= 1" for dimension in contract.dimensions}
     needs = {
         case.id: tuple(need for need in dict.fromkeys(contract.needs(case) or ()) if need not in trivial)
@@ -101,7 +102,7 @@ def _size_rules(setup: Setup, contract: Contract, plan: Plan) -> SizeRules:
         if case.options
     }
     return SizeRules(
-        where=tuple(dict.fromkeys(constraint.condition for constraint in contract.constraints)),
+        where=tuple(dict.fromkeys(each.condition for each in contract.constraints if each.condition not in learned)),
         needs={name: conditions for name, conditions in needs.items() if conditions},
         constants=setup.inputs.code.sizes if setup.inputs.code else {},
         real=contract.real,

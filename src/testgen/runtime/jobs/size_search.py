@@ -22,7 +22,7 @@ from testgen.runtime.sizes.growth import Exploration, Explorer, Occurrence
 from testgen.runtime.sizes.real_sizes import Demands
 from testgen.runtime.sizes.stage import Stage
 from testgen.runtime.sizes.trials import TrialPlanner
-from testgen.runtime.sizes.witnesses import Shrinker, SizeWitness
+from testgen.runtime.sizes.witnesses import ShapeShrinker, SizeWitness
 from testgen.runtime.watch.result_shapes import use_native_rules
 from testgen.runtime.watch.sparse_memory import Obstacle
 
@@ -131,7 +131,7 @@ class SizeJob:
 
     def _witness(self, occurrence: Occurrence, earlier: list[SizeWitness]) -> SizeWitness | None:
         fault = occurrence.fault
-        shrinker = Shrinker(occurrence, self._found.costly)
+        shrinker = ShapeShrinker(occurrence, self._found.costly)
         alike = sum(each.occurrence.fault.code is fault.code for each in earlier)
         witness = shrinker.witness(is_exact=alike < _EXACT_WITNESSES or not fault.excess)
         if witness.confirmation is Confirmation.REFUTED:

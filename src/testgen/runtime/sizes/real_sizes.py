@@ -9,7 +9,7 @@ from testgen.model.production import RealSize, SizeSource
 from testgen.runtime.sizes.caller import DryCaller
 from testgen.runtime.sizes.calls import Depth, DryCall, Question
 from testgen.runtime.sizes.growth import Occurrence
-from testgen.runtime.sizes.witnesses import Shrinker
+from testgen.runtime.sizes.witnesses import ShapeShrinker
 from testgen.runtime.sizes.wording import gib, obstacle_in_words
 from testgen.runtime.watch.sparse_memory import Obstacle
 
@@ -37,7 +37,7 @@ class Demands:
         for each in call, *_other_grids(caller, call):
             for site in (site for site in each.faults if site not in caller.usual.faults):
                 occurrence = Occurrence(caller, dict(real.sizes), each, site)
-                if not Shrinker(occurrence, ()).follows_from_other_sizes():
+                if not ShapeShrinker(occurrence, ()).follows_from_other_sizes():
                     self.faults.setdefault(site, (occurrence, real))
         if is_plain:
             self._conclude(caller, call, real)

@@ -13,7 +13,7 @@ _MANY_PROGRAMS = 64  # a grid that stops below this is one for each multiprocess
 
 
 @dataclass(frozen=True)
-class Thresholds:
+class ThresholdSearch:
     caller: DryCaller
     group: Group
     file: str  # the operator's

@@ -11,7 +11,7 @@ from testgen.model.solver import Sizes
 from testgen.runtime.sizes.caller import DryCaller, Group
 from testgen.runtime.sizes.calls import Depth, DryCall, Question
 from testgen.runtime.sizes.growth import grown
-from testgen.runtime.sizes.thresholds import ALIGNED, Thresholds
+from testgen.runtime.sizes.thresholds import ALIGNED, ThresholdSearch
 from testgen.runtime.watch.sparse_memory import Obstacle
 
 _LARGEST = 1 << 21  # elements in a tensor, the reference's too
@@ -102,7 +102,7 @@ class TrialPlanner:
         top = grown(caller, {}, group, room).get(name, 0)
         if name in self._search.constants or self._search.is_problem:
             top = min(top, self._asked(name)) if name in self._real else 0
-        return Thresholds(caller, group, self._file).up_to(top)
+        return ThresholdSearch(caller, group, self._file).up_to(top)
 
 
 def _is_affordable(call: DryCall) -> bool:

@@ -23,7 +23,7 @@ class SizeWitness:
     confirmation: Confirmation | None  # None where no program is at fault, or there was no time
 
 
-class Shrinker:
+class ShapeShrinker:
     def __init__(self, occurrence: Occurrence, costly: Collection[tuple[Group, str]]) -> None:
         self._best, self._costly = occurrence, costly
         self._caller, fault = occurrence.caller, occurrence.fault

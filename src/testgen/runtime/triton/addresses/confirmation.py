@@ -32,7 +32,7 @@ class _Ended(Exception):
         self.confirmation = confirmation
 
 
-class _Meter(Watcher):
+class _PageCounter(Watcher):
     """A page that is touched takes real memory."""
 
     def __init__(self) -> None:
@@ -92,7 +92,7 @@ def confirm(
 ) -> Confirmation:
     buffers = {each.start: buffer_of(each.tensor.untyped_storage()) for each in given.values()}
     progressions = {each.start: progression_of(each.tensor) for each in given.values() if not each.is_written}
-    state, watchers = LaunchState("", grid, set()), [_Meter()]
+    state, watchers = LaunchState("", grid, set()), [_PageCounter()]
     regions = [_region(each) for each in given.values()]
     memory = CheckedMemory(
         state, regions, buffers, lambda address: None, watchers, checks_alignment=False, in_place=True
