@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 STAMP := .venv/.installed
 
-.PHONY: setup demo test bench lint
+.PHONY: setup demo test test-all bench lint
 
 setup: $(STAMP)
 
@@ -19,6 +19,9 @@ demo: $(STAMP)
 
 test: $(STAMP)
 	$(BIN)/pytest -n 2
+
+test-all: $(STAMP)
+	$(BIN)/pytest -n 2 --all
 
 bench: $(STAMP)
 	$(BIN)/python benchmarks/mutation.py

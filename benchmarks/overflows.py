@@ -26,7 +26,7 @@ from unittest.mock import patch
 from fixes import PACKAGES, export
 from harness import testgen
 
-from testgen.model.findings import Code
+from testgen.model.findings import STRAYS, Code
 from testgen.model.run import CaseResult, RunOptions, RunResult
 from testgen.model.serial import from_json
 from testgen.model.status import Status
@@ -72,12 +72,15 @@ def generated(row: Row, options: argparse.Namespace) -> dict[str, Any]:
 def checked(row: Row, revision: str, cases: list[Any], options: argparse.Namespace) -> dict[str, Any]:
     """The lines that overflow, by file."""
     if not (path := kept(row, options, "-parent.lines" if revision.endswith("^") else "-fix.lines")).exists():
-        ran = (from_json(CaseResult, case) for case in cases)
-        outcome = RunResult(cases=tuple(case for case in ran if case.status in (Status.PASSED, Status.UNVERIFIED)))
+        outcome = RunResult(cases=tuple(from_json(CaseResult, case) for case in cases))
         with checkout(row, revision, options) as folder, Runner() as runner:
             job = Job(Path(row["file"]), RunOptions(budget=600), runner)
             test = open_test(kept(row, options, ".py"), job)
-            request, started = replace(test.request, test_text=test.text), time.monotonic()
+            request = replace(test.request, test_text=test.text)
+            if any(case.status not in (Status.PASSED, Status.UNVERIFIED) for case in outcome.cases):
+                # A report doesn't hold each case's own findings.
+                outcome = runner.run(replace(request, options=replace(request.options, budget=int(options.budget))))
+            started = time.monotonic()
             search = size_search(job, request, outcome)
             found = runner.run(search_request(request, replace(search, smallest=None))) if search else RunResult()
         lines: dict[str, list[int]] = {}
@@ -88,9 +91,10 @@ def checked(row: Row, revision: str, cases: list[Any], options: argparse.Namespa
         others = [f"{each.code}: {each.message}" for each in found.findings if each.code not in _OF_SIZE]
         notes = [*others, *found.gaps]
         ran_through = bool(found.coverage) and found.is_complete and not found.is_partial
-        path.write_text(
-            json.dumps({"lines": lines, "ran": ran_through, "notes": notes, "s": time.monotonic() - started})
-        )
+        known = {(each.code, each.where) for each in outcome.findings}
+        strays = any(each.code in STRAYS and (each.code, each.where) not in known for each in found.findings)
+        figures = {"lines": lines, "ran": ran_through, "strays": strays, "notes": notes}
+        path.write_text(json.dumps(figures | {"s": time.monotonic() - started}))
     loaded: dict[str, Any] = json.loads(path.read_text())
     return loaded
 
@@ -133,7 +137,8 @@ def main() -> None:
             print(f"{result['status']:10} {name}", flush=True)
             continue
         before, after = (checked(row, row["commit"] + side, result["cases"], options) for side in ("^", ""))
-        mended = gone(row, before["lines"], after["lines"], options) if after["ran"] else 0
+        # A product of constants that wraps while compiling shows as a stray access, with no line of its own.
+        mended = gone(row, before["lines"], after["lines"], options) if after["ran"] and not after["strays"] else 0
         counts = [sum(map(len, side["lines"].values())) for side in (before, after)]
         in_gen = any(each["code"] == Code.OFFSET_OVERFLOW for each in result["findings"] + result["notices"])
         marks = [1, bool(mended), bool(mended) and not counts[1], bool(mended) and in_gen]

@@ -4,6 +4,7 @@ import atexit
 import functools
 import json
 import os
+import re
 import resource
 import shutil
 import subprocess
@@ -88,6 +89,12 @@ class Outcome:
         return {finding["code"] for finding in self.findings}
 
     @property
+    def notices_of_cases(self):
+        """Without the limits that only far larger inputs meet, which most small kernels have."""
+        large = "offset-overflow", "grid-limit", "block-too-large"
+        return [notice["code"] for notice in self.result["notices"] if notice["code"] not in large]
+
+    @property
     def failed_cases(self):
         return [case["id"] for case in self.result["cases"] if case["status"] == "failed"]
 
@@ -145,6 +152,10 @@ def write(path, *parts):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(map(textwrap.dedent, parts)), encoding="utf-8")
     return path
+
+
+def with_block(source, size):
+    return re.sub(r"\b64\b", str(size), source)
 
 
 def edited(source, old, new):

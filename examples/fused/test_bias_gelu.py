@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a96179604b4ba2339a
+# testgen-sources: 23bad5a9d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 0ceafa38b22c11e3
+# testgen-digest: 8c2802c501dff7eb
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac26179604b4ba2339a
+# testgen-sources: f2fbaac2d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 9bba6cdf0f888dac
+# testgen-digest: e2c7f1fe077060c1
 
 """Standalone test of bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d816179604b4ba2339a
+# testgen-sources: c66c2d81d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 7f5bb8faef1b18ad
+# testgen-digest: aa05588663ee1a1f
 
 """Standalone test of bias_silu, written by testgen.
 

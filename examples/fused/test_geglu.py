@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e56179604b4ba2339a
+# testgen-sources: d82bc3e5d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 0f07409868f05cf7
+# testgen-digest: 7c59f2a4ae22d566
 
 """Standalone test of geglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: 21ccc4af6179604b4ba2339a
+# testgen-sources: 21ccc4afd2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 8ccdf96ffa28b00b
+# testgen-digest: 199067a9c5777edf
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d596179604b4ba2339a
+# testgen-sources: b1156d59d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 8ee4b8c49f9eb272
+# testgen-digest: cfdcb682b499b49c
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647d6179604b4ba2339a
+# testgen-sources: ec33647dd2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 9eccc4cc602f5828
+# testgen-digest: 4a972e6d14c0337d
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee056179604b4ba2339a
+# testgen-sources: e7a8ee05d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 8891451fb6fef263
+# testgen-digest: 0a4a213df3007be3
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

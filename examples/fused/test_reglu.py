@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c496179604b4ba2339a
+# testgen-sources: 861d8c49d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: 23236e0b1619ad02
+# testgen-digest: 927d2bb692ae53b0
 
 """Standalone test of reglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b72676179604b4ba2339a
+# testgen-sources: 724b7267d2ec91594ba2339a
 # testgen-format: 1
-# testgen-digest: d358c909507b3487
+# testgen-digest: 0eebdda8d4d3c716
 
 """Standalone test of swiglu, written by testgen.
 

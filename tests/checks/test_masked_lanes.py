@@ -89,4 +89,4 @@ def test_values_are_wrong_where_zeros_win(tmp_path):
     source = edited(edited(ROW_SUM, "tl.sum(x)", "tl.max(x)"), "x.sum(1)", "x.amax(1)")
     outcome = gen(write(tmp_path / "op.py", source), "--fail-on", "wrong")
     assert (outcome.verdict, outcome.result["values"]) == ("failed mismatch", "wrong")
-    assert [notice["code"] for notice in outcome.result["notices"]] == ["masked-lane-used"]
+    assert outcome.notices_of_cases == ["masked-lane-used"]

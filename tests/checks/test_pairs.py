@@ -25,6 +25,7 @@ CODES = {
 
 
 @pytest.mark.parametrize(("index", "name"), list(enumerate(WITH_REFERENCE | CODES)))
+@pytest.mark.slow
 def test_pair(tmp_path, index, name):
     mode = ("standalone", "differential")[index % 2]
     operator = copy_of_pair(name, "good", tmp_path / "a")

@@ -24,6 +24,7 @@ from support import (
     handwritten,
     launch,
     warm,
+    with_block,
     write,
 )
 
@@ -111,7 +112,7 @@ def test_settings_by_path_and_hand_edits(tmp_path):
     assert 'DEVICE = "npu"' in (tmp_path / "npu/differential_test_b.py").read_text()
     mine = write(test := tmp_path / "test_a.py", test.read_text(), "# mine\n").read_text()
     assert batch(tmp_path, "--no-validate")["a.py"] == "ok"
-    write(operator, CORRECT.replace("64", "32"))
+    write(operator, with_block(CORRECT, 32))
     assert "\n+" in warm("gen", operator, "--diff").result["diff"]
     assert (batch(tmp_path, "--no-validate")["a.py"], test.read_text()) == ("refused", mine)
     assert batch(tmp_path, "--no-validate", "--force")["a.py"] == "ok" and "# mine" not in test.read_text()

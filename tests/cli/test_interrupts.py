@@ -73,6 +73,7 @@ def stalled(command, folder, names):
 
 
 @pytest.mark.parametrize(("number", "jobs"), [(signal.SIGINT, 1), (signal.SIGTERM, 2), (signal.SIGHUP, 2)])
+@pytest.mark.slow
 def test_a_signal_to_the_group_keeps_the_finished_results(tmp_path, number, jobs):
     finished = [write(tmp_path / f"{name}.py", QUICK.format(added)) for name, added in (("a", 1), ("b", 2))]
     names = ["c", "d"][:jobs]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import CORRECT, cli, edited, gen, run, write
 
 ADD = "import torch\n\n\ndef add(x, y):\n    return torch.add(x, y)\n"
@@ -23,6 +24,7 @@ def under_pytest(folder, *flags, env=None):
     return subprocess.run(command, cwd=folder, env=os.environ | BACKENDS | (env or {}), capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_it_runs_under_xdist_with_opinfos_samples_and_catches_a_bug(tmp_path):
     write(tmp_path / "pyproject.toml", SETTINGS)
     outcome = cli("gen", write(tmp_path / "op.py", ADD), "--require", "toy", env=BACKENDS)

@@ -152,6 +152,7 @@ def test_it_survives_moved_lines_comments_and_formatting():
     ],
     ids=["argument", "layout", "line", "later-check", "same-call", "mutation", "output", "size-of-error"],
 )
+@pytest.mark.slow
 def test_an_accepted_finding_hides_no_new_one(source, codes, old, new, verdict):
     accepted(source, *codes)
     assert after(source).exit_code == 0
@@ -274,6 +275,7 @@ def test_an_accepted_mismatch_replays_as_accepted():
     assert (replayed.verdict, notices(replayed)) == ("passed", [("mismatch", "it is known")])
 
 
+@pytest.mark.slow
 def test_an_accepted_hazard_kills_no_mutant():
     accepted(edited(BARE, CONTIGUOUS, "") + "\n\ndef frob_reference(x, y):\n    return x + 2 * y\n")
     outcome = warm("score", "test_op.py", "--operator", "op.py")

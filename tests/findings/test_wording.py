@@ -64,6 +64,7 @@ def runner():
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
+@pytest.mark.slow
 def test_rewording_changes_no_decision(tmp_path, runner, name):
     source, status, sign = SCENARIOS[name]
     seen = []

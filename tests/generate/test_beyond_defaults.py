@@ -257,6 +257,7 @@ PLANTED = {
 
 
 @pytest.mark.parametrize("planted", PLANTED.values(), ids=PLANTED)
+@pytest.mark.slow
 def test_the_right_one_passes_and_the_wrong_one_is_caught_unaided(tmp_path, planted):
     wrong = write(tmp_path / "wrong/op.py", IMPORTS, edited(planted.source, planted.right, planted.wrong))
     caught = gen(wrong)

@@ -25,6 +25,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
         ("softmax_overflow", "large"),
     ],
 )
+@pytest.mark.slow
 def test_each_bug_shows_in_the_case_meant_for_it(tmp_path, pair, case):
     assert gen(copy_of_pair(pair, "good", tmp_path / "a")).verdict == "passed"
     bad = gen(copy_of_pair(pair, "bad", tmp_path / "b"))

@@ -52,6 +52,7 @@ def planned(tmp_path, text):
 
 
 @pytest.mark.parametrize("name", BUGS)
+@pytest.mark.slow
 def test_the_right_operator_is_clean_and_its_test_catches_the_bug(tmp_path, name):
     old, new, case = BUGS[name]
     right = write(tmp_path / f"{name}.py", source(name))

@@ -26,6 +26,7 @@ def test_the_family_is_complete():
 
 
 @pytest.mark.parametrize("operator", OPERATORS, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_an_example_passes_with_its_committed_test(operator, tmp_path):
     outcome = gen(shutil.copy(operator, tmp_path))
     assert outcome.verdict == "passed" and outcome.result["oracle"]["kind"] == "catalogue"

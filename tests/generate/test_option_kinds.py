@@ -56,6 +56,7 @@ PLANTED = {
 
 
 @pytest.mark.parametrize("source, right, wrong, case", PLANTED.values(), ids=PLANTED)
+@pytest.mark.slow
 def test_the_right_one_passes_and_the_wrong_one_is_caught_unaided(tmp_path, source, right, wrong, case):
     caught = gen(write(tmp_path / "wrong/op.py", IMPORTS, edited(source, right, wrong)))
     assert (caught.status, caught.failed_cases[0]) == ("failed", case)

@@ -35,6 +35,7 @@ def missed(outcome):
 
 
 @pytest.mark.parametrize("name", MENDS)
+@pytest.mark.slow
 def test_a_bug_beyond_the_planned_cases_is_caught_and_its_mend_passes(tmp_path, name):
     assert gen(write(tmp_path / "bad/op.py", source(name))).verdict == "failed mismatch"
     good = gen(write(tmp_path / "good/op.py", mended(name)))
@@ -47,6 +48,7 @@ def test_nothing_is_added_where_nothing_is_missed(tmp_path):
     assert not added(outcome) and measured["reached"] == measured["total"] > 6 and not measured["missed"]
 
 
+@pytest.mark.slow
 def test_the_added_cases_are_the_same_each_time_and_are_kept_without_a_run(tmp_path):
     operator = write(tmp_path / "op.py", mended("row_scale"))
     first = gen(operator)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import BARE, edited, gen, run, warm, write
+from support import BARE, edited, gen, run, warm, with_block, write
 
 OPERATOR, TEST = Path("op.py"), Path("differential_test_op.py")
 ARCHIVE, PREVIOUS = Path("op_result.pt"), Path("op_result.previous.pt")
@@ -25,7 +25,8 @@ def generated(source, *flags):
     return gen(write(OPERATOR, source), *flags, mode="differential")
 
 
-@pytest.mark.parametrize("source", [BUGGY, BUGGY.replace("64", "16")], ids=["same-cases", "other-cases"])
+@pytest.mark.parametrize("source", [BUGGY, with_block(BUGGY, 16)], ids=["same-cases", "other-cases"])
+@pytest.mark.slow
 def test_a_difference_fails_until_the_baseline_is_updated(source, baseline):
     for flags in [], ["--force"]:
         outcome = generated(source, *flags)
@@ -36,7 +37,7 @@ def test_a_difference_fails_until_the_baseline_is_updated(source, baseline):
 
 
 def test_the_same_results_from_other_blocks_need_no_flag(baseline):
-    outcome = generated(BARE.replace("64", "16"))
+    outcome = generated(with_block(BARE, 16))
     assert (outcome.verdict, outcome.result["values"]) == ("unverified", "consistent")
     assert PREVIOUS.read_bytes() == baseline
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import BARE, CORRECT, IMPORTS, REFERENCE, WRONG, edited, gen, run, warm, write
+from support import BARE, CORRECT, IMPORTS, REFERENCE, WRONG, edited, gen, run, warm, with_block, write
 
 OPERATOR, TEST = Path("op.py"), Path("test_op.py")
 TORCH = """\
@@ -18,7 +18,7 @@ def frob(x, y):
 """
 CHECK = "    assert x.shape == y.shape and x.dtype == y.dtype == torch.float32\n"
 # The test's sizes follow the block, so with a smaller one only the old test reaches the fault.
-BEYOND = edited(CORRECT, "x + 2 * y, mask", "x + 2 * y + (i > 100), mask").replace("64", "4")
+BEYOND = with_block(edited(CORRECT, "x + 2 * y, mask", "x + 2 * y + (i > 100), mask"), 4)
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +92,7 @@ def test_a_case_that_fails_is_not_dropped_until_it_is_fixed():
     text = first(CORRECT)
     outcome = gen(write(OPERATOR, BEYOND))
     assert outcome.verdict == "failed mismatch" and "kept as it was" in gaps(outcome) and TEST.read_text() == text
-    outcome = gen(write(OPERATOR, CORRECT.replace("64", "4")))
+    outcome = gen(write(OPERATOR, with_block(CORRECT, 4)))
     assert outcome.verdict == "passed" and "earlier" not in gaps(outcome) and TEST.read_text() != text
 
 
@@ -104,7 +104,7 @@ def test_an_accepted_case_may_be_dropped_but_not_in_silence():
     assert TEST.read_text() == text
     outcome = gen(OPERATOR)
     assert outcome.verdict == "passed" and "lacks the earlier one's mismatch" in gaps(outcome)
-    assert TEST.read_text() != text and outcome.result["notices"] == []
+    assert TEST.read_text() != text and outcome.notices_of_cases == []
 
 
 def test_an_accepted_fault_elsewhere_does_not_stand_in_for_a_dropped_case():
@@ -117,7 +117,7 @@ def test_an_accepted_fault_elsewhere_does_not_stand_in_for_a_dropped_case():
 def test_a_hazard_that_both_tests_show_keeps_no_test_back():
     loose = edited(CORRECT, "    x, y = x.contiguous(), y.contiguous()\n", "")
     text = first(loose, "failed")
-    outcome = gen(write(OPERATOR, loose.replace("64", "32")))
+    outcome = gen(write(OPERATOR, with_block(loose, 32)))
     assert outcome.verdict == "failed layout-dependent" and "earlier" not in gaps(outcome) and TEST.read_text() != text
 
 

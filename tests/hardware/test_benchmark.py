@@ -19,6 +19,7 @@ OUTCOMES = {
 }
 
 
+@pytest.mark.slow
 def test_a_planted_disagreement_is_reported_and_fails_the_check_of_its_record(tmp_path):
     flawed = mock_gpu(flaws={"arith.remf": 1e-3, "math.exp": 2**-22})
     process = benchmark("--out", tmp_path, "--jobs", 1, *(f"--only={name}" for name in OUTCOMES), env=flawed)

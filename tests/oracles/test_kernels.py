@@ -21,6 +21,7 @@ FAULTS = [
 
 
 @pytest.mark.parametrize(("name", "reference", "right", "wrong"), FAULTS, ids=[fault[0] for fault in FAULTS])
+@pytest.mark.slow
 def test_right_passes_and_wrong_fails(tmp_path, name, reference, right, wrong):
     source = (FILES / f"{name}.py").read_text()
     test = tmp_path / "test_op.py"

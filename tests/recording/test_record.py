@@ -88,7 +88,7 @@ def test_the_spec_shows_what_was_learned_and_from_where(kernels):
 @pytest.mark.parametrize("name", ["memory", "twice", "unpack", "paged", "layer"])
 def test_a_right_operator_passes_against_its_projects_reference(kernels, name):
     outcome = gen(kernels / f"{name}.py", "--budget", "1")
-    assert (outcome.verdict, outcome.result["oracle"]["kind"], outcome.result["notices"]) == ("passed", "recorded", [])
+    assert (outcome.verdict, outcome.result["oracle"]["kind"], outcome.notices_of_cases) == ("passed", "recorded", [])
     text = (kernels / f"test_{name}.py").read_text()
     assert "suite.py::test_" in text
     assert "kernels." not in text
@@ -119,7 +119,7 @@ def test_a_fault_under_an_option_is_tried_at_sizes_like_the_calls(kernels):
 @pytest.mark.parametrize(("factor", "verdict", "notices"), [("1.0005", "passed", ["imprecise"]), ("1.1", "failed", [])])
 def test_an_error_within_the_projects_tolerance_is_a_notice(kernels, factor, verdict, notices):
     outcome = gen(change(kernels / "unpack.py", "- 8) *", f"- 8) * {factor} *"), "--budget", "1")
-    assert (outcome.status, [each["code"] for each in outcome.result["notices"]]) == (verdict, notices)
+    assert (outcome.status, outcome.notices_of_cases) == (verdict, notices)
 
 
 def test_a_reference_that_reaches_the_kernels_is_not_used(kernels):

@@ -63,6 +63,7 @@ def test_a_precondition_is_learned_recorded_and_kept(tmp_path):
     ],
     ids=["nothing-accepted", "device-dtype", "own-dtype", "one-dtypes-sizes", "values", "tile"],
 )
+@pytest.mark.slow
 def test_the_contract_is_narrowed_and_a_bug_stays_caught(tmp_path, statement, words):
     good = gen(write(tmp_path / "good/op.py", with_check(any_dtype(CORRECT), statement)))
     assert good.verdict == "passed" and words in good.result["repairs"][0], (good, good.result["repairs"])
@@ -176,6 +177,7 @@ def test_a_hang_that_size_does_not_explain_is_the_operators(tmp_path, when):
     ],
     ids=["values", "memory"],
 )
+@pytest.mark.slow
 def test_a_failure_is_shrunk_and_its_case_outlives_the_fix(tmp_path, mode, old, new, code, least):
     operator, test = write(tmp_path / "op.py", edited(CORRECT, old, new)), tmp_path / "test_op.py"
     outcome = gen(operator, "-o", test, mode=mode)

@@ -4,14 +4,14 @@ import pathlib
 
 import pytest
 import torch
-from support import BARE, WRONG, differential_test, edited, gen, run, write
+from support import BARE, WRONG, differential_test, edited, gen, run, with_block, write
 
 from testgen.model.findings import FindingError
 from testgen.runtime.formats import archive
 
 CASES = "{'small': (r(5), r(5)), 'ragged': (r(100), r(100))}"
 TEST = differential_test(CASES)
-FASTER = BARE.replace("64", "128").replace("x + 2 * y", "y + x + y")
+FASTER = with_block(BARE, 128).replace("x + 2 * y", "y + x + y")
 
 
 def test_a_baseline_and_then_comparisons(tmp_path):

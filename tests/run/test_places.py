@@ -124,6 +124,7 @@ def test_gen_run_and_repair_on_another_host(tmp_path, host, vendor):
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dropped", "silent"])
+@pytest.mark.slow
 def test_a_lost_connection_blames_nobody_and_leaves_nothing(tmp_path, host, vendor, number):
     address, environment, client = host
     worker, workdir = tmp_path / "worker", tmp_path / "work"

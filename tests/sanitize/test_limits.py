@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
 from support import COMMAND, wait_for, write
 
 ON_A_DEVICE = """
@@ -48,6 +49,7 @@ def test_the_suite_goes_on_after_a_hang_a_crash_and_a_memory_hog(project):
     assert (made.folder / "torn-down").exists()
 
 
+@pytest.mark.slow
 def test_the_plugin_does_the_same_under_xdist(project):
     made = project("unruly", "watched")
     flags = "--testgen-sanitize", "--testgen-timeout=4", "--testgen-fail-on=wrong", "-n1", "--junit-xml=junit.xml"

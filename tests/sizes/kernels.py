@@ -263,3 +263,20 @@ def frob(x):
     kernel[(triton.cdiv(len(x), 1024),)](x.contiguous(), sums, len(x))
     return sums.sum()
 """
+
+STRAYING = """
+@triton.jit
+def kernel(x_ptr, out_ptr, n, FLIP: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    target = i
+    if FLIP:
+        target = n - 1 - tl.program_id(0)$ * BLOCK - tl.arange(0, BLOCK)  # wraps
+    tl.store(out_ptr + target, tl.load(x_ptr + i), mask=i < n)
+
+def frob(x, flip=False):
+    assert x.dim() == 1 and x.dtype == torch.float32
+    x = x.contiguous()
+    out = torch.empty_like(x)
+    kernel[(triton.cdiv(x.numel(), 64),)](x, out, x.numel(), FLIP=flip, BLOCK=64)
+    return out
+"""

@@ -1,7 +1,19 @@
 """Faults that exist only at sizes which no case has."""
 
 import pytest
-from sizes.kernels import FLAT, HASHED, HASHES, OVERFLOWS, UNSIGNED, WORKSPACE, line_of, narrow, one_block, wide
+from sizes.kernels import (
+    FLAT,
+    HASHED,
+    HASHES,
+    OVERFLOWS,
+    STRAYING,
+    UNSIGNED,
+    WORKSPACE,
+    line_of,
+    narrow,
+    one_block,
+    wide,
+)
 from support import edited, gen, run, warm, write
 
 
@@ -136,3 +148,17 @@ def test_dropping_a_cast_is_a_mutant_that_is_killed(tmp_path):
     mutants = warm("score", tmp_path / "test_op.py", "--operator", operator).result["mutants"]["each"]
     (mutant,) = [each for each in mutants if each["rule"] == "64-bit-cast-dropped"]
     assert mutant["fate"] == "killed" and "x (2147483649,)" in mutant["witness"]
+
+
+def test_a_stray_access_of_a_small_case_is_not_reported_again_at_a_large_size(tmp_path):
+    outcome = generated(tmp_path, edited(wide(FLAT), "other=0.0), mask=i < n)", "other=0.0))"))
+    assert outcome.verdict == "failed out-of-bounds-write" and not outcome.result["notices"]
+    assert not any(line.startswith("addresses are sound") for line in outcome.result["coverage"])
+
+
+def test_an_option_is_followed_though_its_case_strays_for_another_reason(tmp_path):
+    source = narrow(STRAYING)
+    outcome = generated(tmp_path, source)
+    assert outcome.verdict == "failed out-of-bounds-read"
+    (notice,) = [each for each in outcome.result["notices"] if each["code"] == "offset-overflow"]
+    assert notice["location"].endswith(f"op.py:{line_of(source, '# wraps')}")

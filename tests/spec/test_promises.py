@@ -63,6 +63,7 @@ def test_a_contiguous_argument_meets_no_other_strides_in_either_pass(tmp_path):
     assert gen(operator_with(tmp_path, offset, f"{spec}contiguous: [x]")).verdict == "failed layout-dependent"
 
 
+@pytest.mark.slow
 def test_a_strided_input_is_no_witness_where_it_is_ruled_out(tmp_path):
     copying = edited(CORRECT, "torch.empty_like(x)", "x.new_empty(x.shape)")
     operator = operator_with(tmp_path, copying, "contiguous: [x, y]")

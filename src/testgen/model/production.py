@@ -77,6 +77,7 @@ class SizeSearch:
     real: tuple[RealSize, ...]
     is_problem: bool  # its inputs come from `get_inputs()`, so nothing says which sizes are valid
     is_judged: bool  # a reference or a reference operator will check the values
+    has_strays: bool  # a small case reads or writes out of bounds
     seconds: float
 
 

@@ -46,7 +46,8 @@ def with_large_sizes(
         if not (search.real and search.smallest):
             return outcome
     found = job.runner.run(search_request(request, search))
-    faults = tuple(each for each in found.findings if each.witness)
+    strays = {(each.code, each.where) for each in outcome.findings if each.code in STRAYS}  # shown at a small size
+    faults = tuple(each for each in found.findings if each.witness and (each.code, each.where) not in strays)
     errors = [f"the check of large sizes was cut short: {each.message}" for each in found.findings if not each.witness]
     outcome = replace(
         outcome,
@@ -69,10 +70,10 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
     header, stored = request.header, load(request.test_text or "")
     plan = stored.plan
     unfit = {finding.case_id for finding in outcome.findings if not finding.severity or finding.code in _UNFIT}
-    launches = {case.id: case.launches for case in outcome.cases if case.launches and case.id not in unfit}
+    launches = {case.id: case.launches for case in outcome.cases if case.launches}
     is_wrong = any(finding.severity is Severity.WRONG for finding in outcome.findings)
     varied = [case for case in plan.cases if case.id not in plan.stated]
-    cases = [case for case in varied if case.id in launches and size_bases.is_ordinary(case)]
+    cases = [case for case in varied if case.id in launches.keys() - unfit and size_bases.is_ordinary(case)]
     if not cases:
         return None
     rules, plain = header.sizes, size_bases.plain_base(cases, header.sizes)
@@ -82,8 +83,19 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
     languages = {kernel.language for kernel in request.operator.kernels} if request.operator else set()
     smallest = size_bases.smallest_like(plain.case, cases, [*conditions, *plain.needs, *habits])
     seen = {name: tuple({case.totals[name] for case in cases}) for name in plain.case.sizes}
+    astray = {finding.case_id for finding in outcome.findings if finding.code in STRAYS}
+    # An option whose case strays may do so for its sizes alone, so it is followed at those of a clean one.
+    moved = [
+        replace(case, sizes=plain.case.sizes)
+        for case in varied
+        if case.id in astray
+        and case.id in launches
+        and case.options
+        and size_bases.is_ordinary(case)
+        and not size_bases.needs_of(case, varied, rules)
+    ]
     return SizeSearch(
-        bases=() if "tilelang" in languages else tuple(size_bases.bases_of(cases, launches, rules)),
+        bases=() if "tilelang" in languages else tuple(size_bases.bases_of([*cases, *moved], launches, rules)),
         plain=plain,
         smallest=None if is_wrong else smallest,  # the same fault would show again
         conditions=conditions,
@@ -94,6 +106,7 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
         real=_real_sizes(job, rules.real, [*plain.case.sizes, *rules.constants]),
         is_problem=stored.is_problem,
         is_judged=is_judged,
+        has_strays=bool(astray),
         seconds=max(job.time_left, min(job.options.budget, _LEAST_SECONDS), _SHARE * (time.monotonic() - job.started)),
     )
 

@@ -121,7 +121,7 @@ class SizeJob:
         for finding in demands.errors:
             channel.report(finding)
         if line := wording.soundness(found, witnesses):
-            channel.note("coverage", line)
+            channel.note("coverage", f"but for the accesses out of bounds, {line}" if self._search.has_strays else line)
         elif self._bench.kernels and not found.obstacles and not self._search.free:
             channel.note("gaps", "addresses at large sizes weren't checked: no size varies")
         for real in demands.followed:
