@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac2d2ec91594ba2339a
+# testgen-sources: f2fbaac27cd458f74ba2339a
 # testgen-format: 1
-# testgen-digest: e2c7f1fe077060c1
+# testgen-digest: 00c74e26ebc5f77e
 
 """Standalone test of bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d81d2ec91594ba2339a
+# testgen-sources: c66c2d817cd458f74ba2339a
 # testgen-format: 1
-# testgen-digest: aa05588663ee1a1f
+# testgen-digest: eb1d52e0769fb378
 
 """Standalone test of bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e5d2ec91594ba2339a
+# testgen-sources: d82bc3e57cd458f74ba2339a
 # testgen-format: 1
-# testgen-digest: 7c59f2a4ae22d566
+# testgen-digest: 5fdd0e6f0d730bbf
 
 """Standalone test of geglu, written by testgen.
 

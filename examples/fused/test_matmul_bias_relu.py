@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d59d2ec91594ba2339a
+# testgen-sources: b1156d597cd458f74ba2339a
 # testgen-format: 1
-# testgen-digest: cfdcb682b499b49c
+# testgen-digest: 2b00566b8c13e9ef
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

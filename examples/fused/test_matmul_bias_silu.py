@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647dd2ec91594ba2339a
+# testgen-sources: ec33647d7cd458f74ba2339a
 # testgen-format: 1
-# testgen-digest: 4a972e6d14c0337d
+# testgen-digest: 61c8b75d79416b76
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

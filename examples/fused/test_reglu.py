@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c49d2ec91594ba2339a
+# testgen-sources: 861d8c497cd458f74ba2339a
 # testgen-format: 1
-# testgen-digest: 927d2bb692ae53b0
+# testgen-digest: ef0f1eb808113f72
 
 """Standalone test of reglu, written by testgen.
 

@@ -42,9 +42,7 @@ class SizeRules:
 
     where: tuple[str, ...] = ()  # conditions that valid sizes meet
     needs: dict[str, tuple[str, ...]] = field(default_factory=dict)  # further ones, for a case's options; by its id
-    constants: dict[str, int] = field(
-        default_factory=dict
-    )  # sizes that the test fixes, since a module is built on them
+    constants: dict[str, int] = field(default_factory=dict)  # fixed in the test, since a module is built on them
     real: tuple[RealSize, ...] = ()
 
     @property
@@ -79,6 +77,11 @@ class SizeSearch:
     is_judged: bool  # a reference or a reference operator will check the values
     has_strays: bool  # a small case reads or writes out of bounds
     seconds: float
+
+    @property
+    def groups(self) -> dict[str, tuple[str, ...]]:
+        """Each free dimension's."""
+        return {name: group for group in self.free for name in group}
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from testgen.mutation.fates import Fate, Sighting, fate_of, needs_search
 from testgen.mutation.mutants import Mutant, mutants_of
 from testgen.mutation.rules.storage import WIDE_CAST_DROPPED
 from testgen.pipeline.job import Job
-from testgen.pipeline.large_sizes import search_request, size_search
+from testgen.pipeline.large_sizes import can_grow, search_request, size_search
 from testgen.pipeline.subject import Subject
 from testgen.pipeline.witnesses import SearchInputs, SearchModel, prepare_search
 from testgen.project.options import usable_cores
@@ -85,7 +85,7 @@ class OverflowSearch:
 
     @classmethod
     def of(cls, job: Job, workspace: Workspace, request: RunRequest, clean: RunResult) -> "OverflowSearch | None":
-        if not request.header.format or request.header.style:
+        if not can_grow(request.header):
             return None
         text = request.test_text or checked_text(Path(request.test_path))
         request = replace(request, test_text=text, compare_with=None, options=job.options)

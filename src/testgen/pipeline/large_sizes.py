@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from testgen.model.findings import STRAYS, Code, FindingError, Severity
+from testgen.model.header import Header
 from testgen.model.production import RealSize, SizeSearch, SizeSource
 from testgen.model.repair import Change
 from testgen.model.run import RunRequest, RunResult
@@ -32,7 +33,7 @@ def with_large_sizes(
     statuses = {finding.code.status for finding in outcome.findings if finding.severity is not Severity.LIMIT}
     if statuses and Status.FAILED not in statuses:
         return outcome  # the inputs or the environment are in doubt
-    if not request.header.format or request.header.style:
+    if not can_grow(request.header):
         if job.options.production:
             raise FindingError(Code.USAGE, "--production needs a generated test, in one of the two formats")
         return _with_gap(outcome, _UNCHECKED + "only a generated test, in one of the two formats, can be grown")
@@ -60,6 +61,10 @@ def with_large_sizes(
     return replace(outcome, archive=None) if outcome.archive and failing_part(request, outcome) else outcome
 
 
+def can_grow(header: Header) -> bool:
+    return bool(header.format) and not header.style
+
+
 def search_request(request: RunRequest, search: SizeSearch) -> RunRequest:
     options = replace(request.options, require=None, memory=min(request.options.memory or _MEMORY, _MEMORY))
     return replace(request, size_search=search, options=options)
@@ -73,7 +78,8 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
     launches = {case.id: case.launches for case in outcome.cases if case.launches}
     is_wrong = any(finding.severity is Severity.WRONG for finding in outcome.findings)
     varied = [case for case in plan.cases if case.id not in plan.stated]
-    cases = [case for case in varied if case.id in launches.keys() - unfit and size_bases.is_ordinary(case)]
+    ordinary = [case for case in varied if case.id in launches and size_bases.is_ordinary(case)]
+    cases = [case for case in ordinary if case.id not in unfit]
     if not cases:
         return None
     rules, plain = header.sizes, size_bases.plain_base(cases, header.sizes)
@@ -87,12 +93,8 @@ def size_search(job: Job, request: RunRequest, outcome: RunResult, *, is_judged:
     # An option whose case strays may do so for its sizes alone, so it is followed at those of a clean one.
     moved = [
         replace(case, sizes=plain.case.sizes)
-        for case in varied
-        if case.id in astray
-        and case.id in launches
-        and case.options
-        and size_bases.is_ordinary(case)
-        and not size_bases.needs_of(case, varied, rules)
+        for case in ordinary
+        if case.id in astray and case.options and not size_bases.needs_of(case, varied, rules)
     ]
     return SizeSearch(
         bases=() if "tilelang" in languages else tuple(size_bases.bases_of([*cases, *moved], launches, rules)),

@@ -65,7 +65,7 @@ class DryCaller:
             if not overrules and not all(holds(each, pinned) for each in own):
                 wanted = None
             elif not all(holds(each, wanted) for each in others):
-                free = {name for group in self.bench.search.free for name in group} - pinned.keys()
+                free = self.bench.search.groups.keys() - pinned.keys()
                 wanted = solve(wanted, [*(f"{k} == {v}" for k, v in wanted.items() if k not in free), *others])
             self._resolved[key] = wanted and {name: wanted[name] for name in self.start}
         return self._resolved[key]

@@ -42,7 +42,7 @@ class TrialPlanner:
                 if trial := next(filter(None, tries), None):
                     yield trial
         unasked = 0
-        free = {name for group in self._search.free for name in group}
+        free = set(self._search.groups)
         for group in *self._search.free, *(group for group in self._real_groups() if not free & set(group)):
             for before, after in self._thresholds(group) if self._caller.usual.launches else ():
                 is_asked = group[0] in self._real and after <= self._asked(group[0])
@@ -55,8 +55,7 @@ class TrialPlanner:
         """Equal sizes may have to stay equal. Only a reference can tell, by refusing them apart."""
         asked = (item for real in self._search.real for item in real.sizes.items())
         new = list(dict.fromkeys(name for name, size in asked if size not in self._search.seen[name]))
-        tied = {name: group for group in self._search.free for name in group}
-        groups = [tied.get(name, (name,)) for name in new]
+        groups = [self._search.groups.get(name, (name,)) for name in new]
         if self._search.is_problem:
             alike = [tuple(other for other in new if self._asked(other) == self._asked(name)) for name in new]
             groups = [*groups, *alike] if self._search.is_judged else alike

@@ -35,7 +35,7 @@ class ShapeShrinker:
         """An exact search takes some twenty calls, and a rough one about two."""
         is_smallest, confirmation = False, None
         with suppress(SearchLate):
-            groups = {name: group for group in self._caller.bench.search.free for name in group}
+            groups = self._caller.bench.search.groups
             pinned = dict.fromkeys(groups[name] for name in reversed(self._best.pinned) if name in groups)
             shrunk = [self._shrink(group, is_exact) for group in pinned]
             is_smallest = bool(shrunk) and all(shrunk) and not self._is_counted
@@ -82,18 +82,18 @@ class ShapeShrinker:
             return True  # it was found by stepping just past a power of two
         if is_block or (is_costly and not guess):  # a block has the next power of two
             first = (2 * guess - 1).bit_length()
-            _least(lambda n: fails((1 << n) + 1), low.bit_length() - 1, (high - 2).bit_length(), first - 1)
+            _bisect(lambda n: fails((1 << n) + 1), low.bit_length() - 1, (high - 2).bit_length(), first - 1)
             return is_block
         if is_exact and not is_costly:
-            _least(fails, low, high, guess)
+            _bisect(fails, low, high, guess)
             return True
         if is_exact or not is_costly:
             any(fails(math.ceil(guess * margin)) for margin in _MARGINS)
         return False
 
 
-def _least(fails: Callable[[int], bool], low: int, high: int, guess: int) -> int:
-    """`low` passes and `high` fails. It goes out from the guess in steps that grow, and then bisects."""
+def _bisect(fails: Callable[[int], bool], low: int, high: int, guess: int) -> None:
+    """`low` passes and `high` fails; `fails` keeps the least. It first goes out from the guess in steps that grow."""
     step = 1
     while low < guess < high:
         if fails(guess):
@@ -104,4 +104,3 @@ def _least(fails: Callable[[int], bool], low: int, high: int, guess: int) -> int
     while high - low > 1:
         middle = math.isqrt(low * high) if high > 4 * low > 0 else (low + high) // 2
         low, high = (low, middle) if fails(middle) else (middle, high)
-    return high

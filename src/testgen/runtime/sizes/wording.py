@@ -3,6 +3,7 @@
 import math
 
 from testgen.model.findings import Code, Finding, Severity
+from testgen.model.location import Location
 from testgen.model.production import RealSize, in_words
 from testgen.model.words import listing
 from testgen.runtime.machine.size_faults import Confirmation
@@ -36,7 +37,11 @@ def obstacle_in_words(call: DryCall) -> str:
         return call.error.message.splitlines()[0][:200]
     if call.obstacle is None:
         return "it launches no kernel"
-    return _OBSTACLES[call.obstacle] + (f" at {call.where}" if call.where else "")
+    return _obstacle(call.obstacle, call.where)
+
+
+def _obstacle(obstacle: Obstacle, where: Location | None) -> str:
+    return _OBSTACLES[obstacle] + (f" at {where}" if where else "")
 
 
 def finding_of(witness: SizeWitness, occurrence: Occurrence, real: RealSize | None) -> Finding:
@@ -94,7 +99,7 @@ def gaps_of(found: Exploration) -> list[str]:
     gaps = []
     if found.largest < _BEYOND_32_BITS:
         for obstacle, where in found.obstacles.items():
-            reason = _OBSTACLES[obstacle] + (f" at {where}" if where else "")
+            reason = _obstacle(obstacle, where)
             gaps.append(f"addresses weren't checked with over {found.largest} elements in a tensor: {reason}")
     if places := sorted({str(where) for where in found.unfollowed if where}):
         named = [*places[:_MOST_NAMED], *([f"{len(places) - _MOST_NAMED} more"] if places[_MOST_NAMED:] else [])]
