@@ -3,9 +3,9 @@
 The command line, its JSON and the names below are the public interface. The modules of this package are internal.
 """
 
-from testgen.library import generate, inspect, run, score
+from testgen.library import generate, inspect, judge, run, score
 from testgen.model.findings import Finding
 from testgen.model.result import Result
 from testgen.model.status import Status
 
-__all__ = ["Finding", "Result", "Status", "generate", "inspect", "run", "score"]
+__all__ = ["Finding", "Result", "Status", "generate", "inspect", "judge", "run", "score"]

@@ -4,9 +4,10 @@ The commands are imported when first used, so that importing testgen stays quick
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypedDict, Unpack, overload
 
 from testgen.model.findings import Code, FindingError
 from testgen.model.location import Location
@@ -16,6 +17,17 @@ from testgen.model.status import worst
 from testgen.project.options import Options
 
 StrPath = str | os.PathLike[str]
+
+
+class _JudgeOptions(TypedDict, total=False):
+    seed: int | None
+    sandbox: bool
+    api: str | None
+    spec: StrPath | None
+    device: str | None
+    timeout: float | None
+    require: str | None
+    triton: str | None
 
 
 def inspect(
@@ -120,6 +132,54 @@ def score(
             return score(Path(test), _operator(operator), flags, runner, Progress())
 
     return _for_one_file(test, call)
+
+
+@overload
+def judge(problem: StrPath, candidates: StrPath, **options: Unpack[_JudgeOptions]) -> Result: ...  # type: ignore[overload-overlap]
+@overload
+def judge(problem: StrPath, candidates: Iterable[StrPath], **options: Unpack[_JudgeOptions]) -> list[Result]: ...
+def judge(
+    problem: StrPath,
+    candidates: StrPath | Iterable[StrPath],
+    *,
+    seed: int | None = None,
+    sandbox: bool = False,
+    api: str | None = None,
+    spec: StrPath | None = None,
+    device: str | None = None,
+    timeout: float | None = None,
+    require: str | None = None,
+    triton: str | None = None,
+) -> Result | list[Result]:
+    """Grade one candidate, or several, which then share the problem's work. A list has a result for each, in order."""
+    from testgen.commands.guard import command
+    from testgen.runner import Runner
+
+    is_one = isinstance(candidates, str | os.PathLike)
+    paths = [Path(candidates)] if isinstance(candidates, str | os.PathLike) else list(map(Path, candidates))
+
+    def call() -> list[Result]:
+        flags = Options(
+            seed=seed,
+            sandbox=_switch("sandbox", sandbox),
+            api=_text(api),
+            spec=_path(spec),
+            device=_text(device),
+            timeout=_number(timeout),
+            require=_text(require),
+            triton=_text(triton),
+            jobs=1,  # forking the caller's process isn't safe
+        )
+        with Runner() as runner:
+            runner.warm_up(flags.place)
+            from testgen.commands.judge import judge
+
+            return judge(Path(problem), paths, flags, runner, Progress())
+
+    results = command(call)() if paths else []
+    if len(results) < len(paths):  # it was refused as a whole
+        results = [replace(results[0], operator=str(path)) for path in paths]
+    return results[0] if is_one else results
 
 
 def _text(given: object) -> str | None:

@@ -135,6 +135,26 @@ def score(runner: Runner, /, test: Path, operator: Path, **given: Any) -> list[R
 
 
 @testgen.command()
+@click.argument("problem", type=PATH)
+@click.argument("candidates", metavar="CANDIDATE...", nargs=-1, required=True, type=PATH)
+@click.option("--seed", type=int, metavar="N", help="Draw the inputs of an earlier run again. [default: a new one]")
+@click.option("--sandbox", is_flag=True, help="Run the candidates in bubblewrap: no network, and no writing.")
+@click.option("--api", metavar="NAME", help="The problem's entrypoint, if not the one found.")
+@click.option("--spec", type=PATH, metavar="FILE", help="The problem's inputs, as a YAML spec.")
+@click.option("--device", metavar="NAME", help="The device that they are written for. [default: cuda, or npu if used]")
+@click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Candidates at once.")
+@flags.executing
+@flags.json
+@click.pass_obj
+def judge(runner: Runner, /, problem: Path, candidates: tuple[Path, ...], **given: Any) -> list[Result]:
+    """Grade each candidate against a problem: correct, fragile, no-kernel, wrong or broken. Writes nothing."""
+    options = _warm(runner, given)
+    from testgen.commands.judge import judge
+
+    return judge(problem, candidates, options, runner, PrintedProgress())
+
+
+@testgen.command()
 @click.option("--reason", required=True, metavar="TEXT", help="Why these findings may stay.")
 @click.option("--code", "codes", multiple=True, metavar="CODE", help="Accept these. [default: hazards and limits]")
 @click.option("--mode", type=click.Choice(MODES), help="Run only the tests of this format.")

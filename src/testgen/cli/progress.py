@@ -15,7 +15,7 @@ _STEP = 20  # mutants between two lines
 class PrintedProgress(Progress):
     def file_done(self, count: int, total: int, result: Result) -> None:
         """A bar on a terminal. A log gets a line for each file that took a run."""
-        line = f"{count}/{total} {result.status} {ascii(result.operator)[1:-1]}"
+        line = f"{count}/{total} {result.grade or result.status} {ascii(result.operator)[1:-1]}"
         if sys.stderr.isatty():
             click.echo(f"{_ERASE}[{'#' * (_BAR * count // total):{_BAR}}] {line[:54]}", nl=False, err=True)
         elif result.cases:

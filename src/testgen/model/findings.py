@@ -84,6 +84,8 @@ class Code(StrEnum):
     GRID_LIMIT = "grid-limit", Status.FAILED, "Put this size on the grid's first axis, or assert against it."
     BLOCK_TOO_LARGE = "block-too-large", Status.FAILED, "Cap the block and loop over it, or assert against this size."
     NEVER_LAUNCHED = "never-launched", Status.FAILED, "Check the condition that chooses between kernel and fallback."
+    KERNEL_UNUSED = "kernel-unused", Status.FAILED, "Compute the result in the kernel, and return what it stores."
+    NOT_IMPLEMENTED = "not-implemented", Status.FAILED, "Write the entrypoint that the problem asks for."
     KERNEL_ERROR = "kernel-error", Status.FAILED, "Fix the kernel, or assert against this input."
     COMPILE_ERROR = "compile-error", Status.FAILED, "Fix the kernel for this target."
     SHARED_MEMORY = "shared-memory-exceeded", Status.FAILED, "Use smaller blocks or fewer stages on this target."
@@ -208,6 +210,7 @@ class Finding:
     identity: Identity | None = field(default=None, metadata=INTERNAL, repr=False)
     is_acceptable: bool = field(default=False, metadata=INTERNAL, repr=False)
     is_unusual: bool = field(default=False, metadata=INTERNAL, repr=False)  # only on inputs unlike the recorded ones
+    is_obsolete: bool = field(default=False, metadata=INTERNAL, repr=False)  # no Triton from 3.2 on has what it uses
     # Of a fault beyond the cases' sizes: a label that those with one cause share, and whether that size is asked for.
     witness: str = field(default="", metadata=INTERNAL, repr=False)
     size_severity: Severity | None = field(default=None, metadata=INTERNAL, repr=False)

@@ -20,6 +20,7 @@ from testgen.model.serial import from_json, misfit, to_json
 
 FORMAT = 1
 MODES = ("standalone", "differential")
+SUCCESSOR = "ModelNew"  # the name of a faster version of a problem's `Model`
 LEAST_CASES = {"standalone": 3, "differential": 5}
 TRIED_KINDS = ("catalogue", "project")  # of references that testgen found, and chose among by running them
 _FILES_KEY = "oracle-files"

@@ -7,6 +7,7 @@ from testgen.model.compat import StrEnum
 from testgen.model.environment import Environment, SkillCopy
 from testgen.model.exercise import Exercised
 from testgen.model.findings import Finding
+from testgen.model.judging import Grade
 from testgen.model.operator import ApiKind, ComputeKind, Considered, SkippedStatement
 from testgen.model.run import BackendInfo, CaseResult
 from testgen.model.serial import INTERNAL
@@ -88,6 +89,8 @@ class Result:
     command: tuple[str, ...] = ()  # the suite or script that `sanitize` ran
     exercised: Exercised | None = None  # None where no kernel was emulated
     recording: str | None = None  # the file that `record` wrote, or that the inputs were learned from
+    grade: Grade | None = None  # from `judge`, unless it couldn't tell
+    seed: int | None = None  # from `judge`: `--seed` draws the same inputs again
     outdated: tuple[Acceptance, ...] = field(default=(), metadata=INTERNAL, repr=False)  # what no longer occurs
 
     @classmethod

@@ -8,11 +8,13 @@ from testgen.model.compat import StrEnum
 from testgen.model.exercise import CaseExercise
 from testgen.model.findings import Finding, Severity
 from testgen.model.header import Header
+from testgen.model.judging import Answer, Assignment, Example, Mark, StandIn
 from testgen.model.launch import Launch
 from testgen.model.operator import Operator
 from testgen.model.problem import Measurement, Sizing
 from testgen.model.production import DEVICE_MEMORY, SizeSearch, ValueTrial
 from testgen.model.promises import Accuracy, Tolerance
+from testgen.model.provenance import Provenance
 from testgen.model.serial import INTERNAL
 from testgen.model.shortcuts import Shortcut
 from testgen.model.status import Status
@@ -43,6 +45,9 @@ class Place:
     remote: str | None = None  # [user@]host[:port]
     workdir: str | None = None
     preload: tuple[str, ...] = ()  # slow imports, for the keeper to make once before it forks many workers
+    # Candidates have a keeper of their own, which has never seen an expected value.
+    is_apart: bool = False
+    sandbox: str | None = None  # the only folder that its workers can write to
     triton: str | None = None  # the release to use, such as 3.6, whichever one the interpreter has
 
 
@@ -61,6 +66,7 @@ class RunOptions:
     place: Place = Place()
     slot: int = 0  # workers in different slots take different devices, where there are several
     fail_on: Severity = Severity.HAZARD
+    longest: float | None = None  # seconds for one request, whatever its worker says that it is doing
     checks_past_faults: bool = False  # a call that has gone wrong still gets the other checks
 
 
@@ -83,6 +89,8 @@ class RunRequest:
     trial_case: Case | None = None  # runs in place of all the test's CASES
     sizing: Sizing | None = None
     size_search: SizeSearch | None = None
+    assignment: Assignment | None = None
+    calibrates: bool = False  # the archive also gets the operator's results in float64
     evidence_to: str | None = None  # a folder for the tensors of every comparison
     digests: dict[str, str] = field(default_factory=dict)  # of what an archive is made from
     reuse: str | None = None  # an archive that spares the run, if it was made from the same
@@ -180,6 +188,11 @@ class RunResult:
     calls: tuple[CallForm, ...] = ()
     measurement: Measurement | None = None
     trials: tuple[ValueTrial, ...] = ()
+    examples: tuple[Example, ...] = ()
+    answers: tuple[Answer, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    stand_ins: tuple[StandIn, ...] = ()
+    provenance: tuple[Provenance, ...] = ()
     is_complete: bool = False  # the worker said that it had finished
     is_partial: bool = False  # something was left out that another run may get to, as for lack of time
     read: dict[str, str] = field(default_factory=dict)  # digests of the user's files that it opened, by path

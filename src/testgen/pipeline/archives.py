@@ -16,6 +16,7 @@ from testgen.pipeline.job import Job
 from testgen.pipeline.results import finding_for, noted
 from testgen.project import files
 from testgen.project.recipe import archive_of, operator_behind
+from testgen.source.files import checked_text
 from testgen.source.imports import digest_with_imports
 
 
@@ -68,10 +69,14 @@ def _keep(made: Path, archive: Path, change: ArchiveChange | None) -> str | None
 
 
 def archived_operator(archive: Path, request: RunRequest) -> dict[str, str]:
+    source = reference_behind(archive, request)
+    return {"archived operator": digest_with_imports(source)} if source else {}
+
+
+def reference_behind(archive: Path, request: RunRequest) -> Path | None:
     """The file that an archive is named after. If that is the one under test, it is being edited on purpose."""
     source = operator_behind(archive, request.header, Path(request.test_path))
-    is_reference = source and not files.is_same_file(source, Path(request.operator_path))
-    return {"archived operator": digest_with_imports(source)} if source and is_reference else {}
+    return source if source and not files.is_same_file(source, Path(request.operator_path)) else None
 
 
 @dataclass(frozen=True)
@@ -80,21 +85,24 @@ class ReferenceRun:
     is_reused: bool
 
 
-def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
-    """In a worker of its own, so that the two operators share no state."""
+def run_reference(request: RunRequest, ref: Path, job: Job, *, calibrates: bool = False) -> ReferenceRun:
+    """In a worker of its own, so that the two operators share no state. A calibrated archive isn't kept."""
     archive = archive_of(ref, request.header, Path(request.test_path))
     try:
+        text = request.test_text or checked_text(Path(request.test_path))
         request = replace(
             request,
             operator_path=str(ref),
-            operator=operator_in(ref, request.header).operator,
+            operator=operator_in(ref, request.header, text).operator,
             options=replace(request.options, compile_for=None),
             is_baseline=True,
             checks=False,
             evidence_to=None,
-            reuse=str(archive) if archive.is_file() else None,
+            compare_with=None,
+            calibrates=calibrates,
+            reuse=str(archive) if archive.is_file() and not calibrates else None,
         )
-        outcome = job.run(replacing(request, archive), archives=True)
+        outcome = job.run(request if calibrates else replacing(request, archive), archives=True)
     except Exception as error:
         outcome = RunResult(findings=(finding_for(error, str(ref)),))
     if failing := failing_part(request, outcome):
@@ -103,7 +111,7 @@ def run_reference(request: RunRequest, ref: Path, job: Job) -> ReferenceRun:
         return ReferenceRun(archive, is_reused=True)
     if outcome.archive is None:
         raise FindingError(Code.WORKER_LOST, f"the run of the reference operator {ref.name} left no results")
-    if request.case_id is None:
+    if request.case_id is None and not calibrates:
         _keep(Path(outcome.archive), archive, outcome.archive_change)  # only to spare the next run
     return ReferenceRun(Path(outcome.archive), is_reused=False)
 

@@ -8,7 +8,7 @@ from testgen.model.location import Location
 from testgen.model.result import OracleInfo, Result
 from testgen.model.run import RunRequest, RunResult
 from testgen.model.status import Status
-from testgen.pipeline.archives import archived_operator, replacing, run_reference, with_archive
+from testgen.pipeline.archives import archived_operator, reference_behind, replacing, run_reference, with_archive
 from testgen.pipeline.existing import open_test
 from testgen.pipeline.job import Job
 from testgen.pipeline.large_sizes import with_large_sizes
@@ -18,6 +18,7 @@ from testgen.pipeline.verdict import Verdict, without_reference
 from testgen.project import files
 from testgen.project.recipe import archive_of
 
+_NEAR = 1000  # times the bound of an archive
 _OWN_ORACLE = "the baseline comes from this very file, and an operator is never its own oracle"
 
 
@@ -42,7 +43,15 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive)
         archives = choices.archives and choices.case_id is None and not is_own_archive
         outcome = job.run(replacing(request, archive) if archives else request, archives=archives)
+        ref = choices.ref or (reference_behind(choices.ref_result, request) if choices.ref_result else None)
+        if ref and _may_be_rounding(request, outcome):
+            request = replace(request, compare_with=str(run_reference(request, ref, job, calibrates=True).archive))
+            outcome = job.run(replacing(request, archive) if archives else request, archives=archives)
         outcome = with_large_sizes(job, request, outcome, existing.text, choices.ref)
+        if choices.ref and not files.is_same_file(choices.ref, job.operator):
+            from testgen.pipeline.judging.extra_calls import with_extra_calls  # slow to import
+
+            outcome = with_extra_calls(job, request, outcome, existing.text, choices.ref)
         result = existing.concluded(result, outcome)
         if choices.keeps_archive:
             result = with_archive(result, outcome, archive)
@@ -58,6 +67,13 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         )
         return Verdict(result, outcome, is_independent=False)
     return Verdict(result, outcome)
+
+
+def _may_be_rounding(request: RunRequest, outcome: RunResult) -> bool:
+    """An archive doesn't show how large an element's terms are, and TF32's error follows those."""
+    has_mismatch = any(finding.code is Code.MISMATCH for finding in outcome.findings)
+    is_near = all((case.error_ratio or 0) < _NEAR for case in outcome.cases)
+    return bool(request.header.format and outcome.allowed_tf32 and has_mismatch and is_near)
 
 
 def _with_baseline(request: RunRequest, result: Result, job: Job, choices: RunChoices) -> tuple[RunRequest, Result]:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from testgen.model.contract import Contract, Narrowing
 from testgen.model.findings import Code, FindingError
+from testgen.model.header import SUCCESSOR
 from testgen.model.plan import ModuleSetup, Oracle, Plan
 from testgen.model.problem import ProblemCode
 from testgen.model.repair import Repair
@@ -91,5 +92,5 @@ def module_setup(subject: Subject, oracle: Oracle | None, contract: Contract, *,
         has_weights=has_weights,
         training=contract.precedent.training if contract.precedent else subject.spec.training,
         moves=has_weights and contract.dtypes != ("float32",),
-        successor="ModelNew" if entry.name == "Model" and "ModelNew" not in entry.module.bindings else None,
+        successor=SUCCESSOR if entry.name == "Model" and SUCCESSOR not in entry.module.bindings else None,
     )

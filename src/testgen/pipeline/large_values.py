@@ -27,6 +27,7 @@ def with_values_checked(
     trials: Sequence[ValueTrial],
     ref: Path | None,
 ) -> RunResult:
+    request = replace(request, calibrates=outcome.allowed_tf32)
     findings: list[Finding] = []
     done: list[ValueTrial] = []
     late: list[ValueTrial] = []
@@ -35,7 +36,7 @@ def with_values_checked(
             break
         if job.is_late:
             late.append(trial)
-        elif (found := _faults(trial, _run(job, request, trial, ref, search))) is not None:
+        elif (found := _faults(trial, _run(job, request, trial, ref, search), is_compared=bool(ref))) is not None:
             done.append(trial)
             known = {(each.code, each.where, each.severity) for each in findings}
             findings += [each for each in found if (each.code, each.where, each.severity) not in known]
@@ -57,9 +58,10 @@ def _run(job: Job, request: RunRequest, trial: ValueTrial, ref: Path | None, sea
     text = with_constants(request.test_text or "", trial.constants)
     request = replace(request, options=options, test_text=text, trial_case=case, case_id=case.id, digests={})
     request = replace(request, checks=not search.is_judged, checks_only_memory=True)
+    theirs, request = request, replace(request, calibrates=False)
     if ref is None:
         return job.try_out(request)
-    theirs = replace(request, operator_path=str(ref), operator=operator_in(ref, request.header).operator)
+    theirs = replace(theirs, operator_path=str(ref), operator=operator_in(ref, request.header, text).operator)
     baseline = job.run(replace(theirs, is_baseline=True), archives=True)
     if baseline.archive is None:
         return None
@@ -69,8 +71,8 @@ def _run(job: Job, request: RunRequest, trial: ValueTrial, ref: Path | None, sea
         Path(baseline.archive).unlink()
 
 
-def _faults(trial: ValueTrial, run: RunResult | None) -> list[Finding] | None:
-    """None if the run gives no verdict."""
+def _faults(trial: ValueTrial, run: RunResult | None, *, is_compared: bool) -> list[Finding] | None:
+    """None if the run gives no verdict. `is_compared` with a reference operator, which it is meant to replace."""
     if run is None or not run.is_complete or any(case.diverged or case.reference_undefined for case in run.cases):
         return None
     wrong = [each for each in run.findings if each.severity is Severity.WRONG]
@@ -96,6 +98,8 @@ def _faults(trial: ValueTrial, run: RunResult | None) -> list[Finding] | None:
             size_severity=Severity.WRONG if is_asked else Severity.LIMIT,
         )
 
+    if is_compared and trial.is_threshold and not wrong and not any(case.launches for case in run.cases):
+        return [Finding(Code.KERNEL_UNUSED, f"at {shape}, no kernel runs: the result is torch's", witness=shape)]
     return list(map(at_size, wrong))
 
 

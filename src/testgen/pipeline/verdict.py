@@ -50,7 +50,7 @@ def conclude(result: Result, request: RunRequest, outcome: RunResult, test_text:
     header = request.header
     gate = Gate.of(request)
     found = [_attributed(each, result.oracle, test_text) for each in outcome.findings]
-    found = gate.marked(_placed(each, outcome, request.operator) for each in prepared(found, request, outcome))
+    found = gate.marked(placed(each, outcome.cases, request.operator) for each in prepared(found, request, outcome))
     failing = [each for each in found if not gate.lets_through(each)]
     if not failing and not outcome.is_complete:
         failing = [Finding(Code.WORKER_LOST, "the worker stopped before the run was over")]
@@ -166,13 +166,13 @@ def _attributed(finding: Finding, oracle: OracleInfo, test_text: str) -> Finding
     return finding
 
 
-def _placed(finding: Finding, outcome: RunResult, operator: Operator | None) -> Finding:
+def placed(finding: Finding, cases: Sequence[CaseResult], operator: Operator | None) -> Finding:
     """Wrong values have no line of their own, but where one kernel ran they have that kernel's."""
     if finding.layout and not finding.where and operator:
         return replace(finding, where=operator.location)
     if finding.code not in _UNPLACED or finding.where or operator is None:
         return finding
-    launched = {launch.kernel for case in outcome.cases if case.id == finding.case_id for launch in case.launches}
+    launched = {launch.kernel for case in cases if case.id == finding.case_id for launch in case.launches}
     kernels = [each for each in operator.kernels if each.backward_only or finding.code is not Code.GRADIENT_MISMATCH]
     places = [kernel.location for kernel in kernels if kernel.name in launched and kernel.language]
     return replace(finding, where=places[0] if len(places) == 1 else operator.location)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from testgen.model.contract import Contract, Trait, Values
 
+NOT_FINITE = ("minus-inf", "nan", "non-finite")  # the families that have such values
 EVERY_TENSOR = "all-"  # how a family's id begins if it reshapes weights and biases too
 
 

@@ -54,6 +54,11 @@ def _needed(statements: list[ast.stmt], roots: Iterable[str]) -> list[ast.stmt]:
     return [statement for statement in statements if id(statement) in kept]
 
 
+def needed_for(text: str, name: str) -> str:
+    """The part of a file that this name depends on."""
+    return "\n".join(map(ast.unparse, _needed(ast.parse(text).body, [name]))) if name else ""
+
+
 def _bound_by(statements: Iterable[ast.stmt]) -> set[str]:
     return {name for statement in statements for name in _binds(statement)}
 

@@ -55,6 +55,10 @@ class Options:
     diff: bool = False
     min_score: float | None = None
 
+    # What `judge` does.
+    seed: int | None = None
+    sandbox: bool = False
+
     # How operators are executed.
     policy: str | None = None
     fail_on: str | None = None

@@ -91,6 +91,8 @@ def _entry(result: Result, widths: _Widths, offered: dict[str, list[Any]], taken
     if result.command:
         entry["tests"] = dict(Counter(case.status for case in result.cases))
         entry["launch_count"] = sum(case.launch_count or 0 for case in result.cases)
+    if result.seed is not None:
+        entry |= {"grade": result.grade, "seed": result.seed}
     if score := result.mutants:
         entry["mutants"] = {"total": score.total, "witnessed": score.witnessed, "killed": score.killed}
     for key, items in offered.items():

@@ -141,6 +141,7 @@ def _rows(result: Result) -> Iterator[str]:
         "recording": [result.recording],
         "reference": [result.oracle.source or ("none" if result.api_name and not result.findings else None)],
         "ran on": wording.where_it_ran(result),
+        "seed": [None if result.seed is None else f"{result.seed}; --seed draws the same inputs again"],
         "score": score.summary(result.mutants),
         "shrunk to": [result.minimal_case],
         "repairs": result.repairs,

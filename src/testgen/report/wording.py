@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from testgen.model.exercise import Exercised
 from testgen.model.findings import Finding, Severity
+from testgen.model.judging import Grade
 from testgen.model.result import Result, ValueCheck
 from testgen.model.status import Status
 from testgen.model.words import counted, listing
@@ -49,7 +50,8 @@ def verdict(result: Result) -> str:
     if result.command:
         return suite.tally(result)
     values = _values(result.values) if _speaks_of_values(result) else ""
-    return "; ".join(filter(None, [values and f"values {values}", _tally(kinds(result))]))
+    grade = f"grade {result.grade}" if result.grade else "no grade" if result.seed is not None else ""
+    return "; ".join(filter(None, [grade, values and f"values {values}", _tally(kinds(result))]))
 
 
 def totals(results: Sequence[Result]) -> list[str]:
@@ -62,7 +64,11 @@ def totals(results: Sequence[Result]) -> list[str]:
     emulated = {result.backend.emulated for result in results if result.backend}
     if True in emulated:
         statuses += "; emulated on the CPU in part" if False in emulated else "; emulated on the CPU"
-    opening = "; ".join(filter(None, [values and f"values {values}", found and f"findings: {found}"]))
+    grades = Counter(result.grade for result in results)
+    graded = listing(f"{grades[grade]} {grade}" for grade in reversed(Grade) if grades[grade])
+    opening = "; ".join(
+        filter(None, [graded and f"grades: {graded}", values and f"values {values}", found and f"findings: {found}"])
+    )
     return [opening, statuses] if opening else [statuses]
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from testgen.model.findings import Code, FindingError
 from testgen.model.resources import PACKAGE
 from testgen.model.run import Place
+from testgen.runner import sandbox
 
 _SHIPPED = ("__init__.py", "model/**/*.py", "runtime/**/*.py")
 _ENVIRONMENT = ("PYTHONHASHSEED=0", "PYTHONIOENCODING=utf-8:replace")
@@ -44,7 +45,7 @@ try:
                 file.write(text.encode())
     spec = importlib.util.spec_from_file_location("testgen", os.path.join(given["package"], "__init__.py"))
     sys.modules["testgen"] = importlib.util.module_from_spec(spec)
-    importlib.import_module("testgen.runtime.process.keeper").main(folder)
+    importlib.import_module("testgen.runtime.process.keeper").main(folder, given.get("is_sandboxed", False))
 finally:
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
@@ -55,7 +56,8 @@ os._exit(0)
 def command(place: Place, environment: Mapping[str, str]) -> list[str]:
     variables = [*_ENVIRONMENT, *(f"{name}={value}" for name, value in environment.items())]
     if place.remote is None:
-        return ["env", *variables, *_executable(place.python or sys.executable), *_READ_PROGRAM]
+        local = ["env", *variables, *_executable(place.python or sys.executable), *_READ_PROGRAM]
+        return sandbox.around(local, place.sandbox) if place.sandbox else local
     address = _ADDRESS.fullmatch(place.remote)
     if address is None or not 0 < int(address["port"] or 22) < 2**16:
         raise FindingError(Code.USAGE, f"--remote takes [user@]host[:port], and {place.remote!r} isn't that")
@@ -77,7 +79,7 @@ def _executable(path: str) -> list[str]:
 
 def program(place: Place) -> bytes:
     """The keeper's first line of input. The package is loaded by its path, so that its neighbours stay out of reach."""
-    given: dict[str, object] = {"package": str(PACKAGE)}
+    given: dict[str, object] = {"package": str(PACKAGE), "is_sandboxed": bool(place.sandbox)}
     if place.remote is not None:
         paths = [path for pattern in _SHIPPED for path in PACKAGE.glob(pattern)]
         sources = {path.relative_to(PACKAGE).as_posix(): path.read_text(encoding="utf-8") for path in paths}

@@ -1,5 +1,6 @@
 """Send requests to workers, and collect their events into results."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -9,8 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 from testgen.model.environment import SurveyRequest
 from testgen.model.exercise import CaseExercise
 from testgen.model.findings import Finding, FindingError
+from testgen.model.judging import Answer, Example, Mark, StandIn
 from testgen.model.problem import Measurement
 from testgen.model.production import ValueTrial
+from testgen.model.provenance import Provenance
 from testgen.model.run import (
     ArchiveChange,
     BackendInfo,
@@ -41,7 +44,7 @@ class Runner:
         self.seconds_installing = 0.0  # no operator's budget pays for them
         self._on_case = on_case
         self._links: dict[Place, Link] = {}
-        self._shared_for: object = None  # what the worker that is still alive was started for
+        self._shared_for: dict[Place, object] = {}  # what each worker that is still alive was started for
 
     def __enter__(self) -> Self:
         return self
@@ -56,6 +59,17 @@ class Runner:
             with suppress(FindingError):  # it comes up again if a run is needed
                 if (environment := tritons.environment_at_hand(place)) is not None:  # only a run is worth a download
                     self._links[place] = Link(place, environment)
+
+    def end_worker(self, place: Place) -> None:
+        """A shared one, with all that it has started."""
+        link = self._links.get(place)
+        if link and link.is_open and link.has_worker:
+            with suppress(FindingError):  # the keeper is gone, and the next request starts another
+                link.stop_worker()
+
+    def end_keeper(self, place: Place) -> None:
+        if link := self._links.pop(place, None):
+            link.close()
 
     def run(self, request: RunRequest, *, share: object = None) -> RunResult:
         """In a new worker, unless `share` is the same as in the last request and that one's worker is fit for more."""
@@ -87,9 +101,9 @@ class Runner:
         try:
             link = self._link(options.place)
             link.wait_until_ready()
-            if link.has_worker and (share is None or share != self._shared_for):
+            if link.has_worker and (share is None or share != self._shared_for.get(options.place)):
                 link.stop_worker()
-            self._shared_for, link.has_worker = share, True
+            self._shared_for[options.place], link.has_worker = share, True
             shipment = Shipment(link, request) if link.folder and isinstance(request, RunRequest) else None
             sent = shipment.request if shipment else request
             link.send("run", {"job": job, "request": to_json(sent), "memory": options.memory})
@@ -111,9 +125,12 @@ class Runner:
     def _collect(self, link: Link, options: RunOptions, events: Events, shipment: Shipment | None) -> None:
         phase, case_id = Phase.SETUP, None
         started, progressed = time.monotonic(), 0.0
+        end = started + (options.longest or math.inf)
         while not events["done"]:
             try:
-                event = link.receive(started + endings.time_limit(phase, options))
+                if time.monotonic() > end:
+                    raise TimeoutError
+                event = link.receive(min(started + endings.time_limit(phase, options), end))
             except TimeoutError:
                 advancing = progressed > started + (time.monotonic() - started) / 2
                 events["output"].append(link.stop_worker())
@@ -163,6 +180,11 @@ def _result(events: Events) -> RunResult:
         calls=tuple(from_json(CallForm, call) for call in events["calls"]),
         measurement=from_json(Measurement, events["measurement"][0]) if events["measurement"] else None,
         trials=tuple(from_json(ValueTrial, each) for each in events["trials"]),
+        examples=tuple(from_json(Example, each) for each in events["examples"]),
+        answers=tuple(from_json(Answer, each) for each in events["answers"]),
+        marks=tuple(from_json(Mark, each) for each in events["marks"]),
+        stand_ins=tuple(from_json(StandIn, each) for each in events["stand_ins"]),
+        provenance=tuple(from_json(Provenance, each) for each in events["provenance"]),
         is_complete=bool(events["done"]),
         is_partial=bool(events["partial"]),
         read=next(iter(events["read"]), {}),

@@ -29,6 +29,8 @@ class Variation:
     measured: bool = False  # note which of the kernels' targets are reached
     wide: bool = False  # every float is held as float64, as the inputs' already are; only under emulation
     doubled: tuple[str, str] | None = None  # a kernel, and the constexpr that it is to get twice as large
+    disturbance: int = 0  # unless 0, seeds what is put in place of all that the kernels store
+    scrambles: bool = False  # with a disturbance: the kernels get noise in place of what torch has computed
     is_trial: bool = False  # the call isn't one of the test's, so its launches aren't kept to be compiled
 
 
@@ -62,6 +64,7 @@ class Watch(Protocol):
     shortcuts: set[Shortcut]  # that its kernels took on a real device
     overflowed: bool  # some operation of an emulated kernel did, whether or not that mattered
     arithmetic: Arithmetic  # only of a wide call
+    failed_launch: Finding | None  # the first that raised, whether or not the operator caught that
 
     @property
     def reached_device(self) -> bool:

@@ -20,6 +20,7 @@ _SCALAR_ROUNDING = 4 * 2.0**-23  # as spread, this allows twice the difference t
 _WIDE_ROUNDING = 4 * 2.0**-52
 _LARGEST_EPSILON = 1e-4
 _TIPPING_NUDGE = 2.0**-20
+_ENVELOPE_TRIALS = 16
 _TIPPING_TRIALS = 12
 
 
@@ -80,6 +81,25 @@ def calibrate(reference: Callable[..., Any], inputs: Sequence[Any]) -> Calibrati
         return Calibration(exact | _tipped_integers(reference, inputs, exact), spread)
     except Exception:  # it asserts a dtype, or uses an operation that float64 lacks
         return None
+
+
+def envelope(reference: Callable[..., Any], inputs: Sequence[Any], rounding: float) -> dict[str, torch.Tensor]:
+    """By output, the least and the greatest value of each element as the inputs move by a relative `rounding`.
+
+    `spread` is a slope, which says too little of an element that lies beside a kink or a step.
+    """
+
+    def noise(values: torch.Tensor, trial: int) -> torch.Tensor:
+        rng = torch.Generator().manual_seed(trial // 2)
+        return (-1) ** trial * rounding * torch.randn(values.shape, generator=rng, dtype=torch.float64, device="cpu")
+
+    ends: dict[str, torch.Tensor] = {}
+    for trial in range(_ENVELOPE_TRIALS):
+        for path, values in _run(reference, inputs, partial(noise, trial=trial)).items():
+            if values.dtype == torch.float64:
+                low, high = ends.get(path, (values, values))
+                ends[path] = torch.stack([low.minimum(values), high.maximum(values)])
+    return ends
 
 
 def _is_epsilon(argument: Any) -> bool:

@@ -21,6 +21,7 @@ from testgen.runtime.checks import (
     layouts,
     padding,
     precision,
+    provenance,
     randomness,
     reach,
     state,
@@ -52,6 +53,8 @@ def run_checks(bench: Bench, calls: list[Call]) -> None:
         bench.channel.note("gaps", "calls that take objects besides tensors and plain values get no extra checks")
     probes = _unspent([Probe(bench, call) for call in repeatable])
     configs = max((probe.call.outcome.watch.config_count for probe in probes), default=1)
+    if bench.traces_results and not bench.only_memory:
+        provenance.check_provenance(_distinct(probes))
     left = _stages(bench, probes, configs)
     checked: list[str] = []
     vouched: list[bool] = []

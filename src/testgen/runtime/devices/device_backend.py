@@ -19,6 +19,7 @@ from testgen.runtime.devices.needs import Needs
 from testgen.runtime.language import Language
 from testgen.runtime.watch import allocations
 from testgen.runtime.watch.interception import Interceptor, TorchFunction
+from testgen.runtime.watch.lineage import Lineage
 from testgen.runtime.watch.observation import Observation
 from testgen.runtime.watch.residence import Residence
 from testgen.runtime.watch.tensors import is_addressable
@@ -106,6 +107,8 @@ class DeviceBackend:
         watch = Observation(inputs, variation)
         if self.native and self._kind != "cpu":
             watch.residence = Residence(self._kind, inputs.values())
+        if seed := variation.disturbance:
+            watch.lineage = Lineage(inputs.values(), seed, scrambles=variation.scrambles, is_emulated=not self.native)
         self._watches.append(watch)
         try:
             with (
@@ -160,6 +163,9 @@ class DeviceBackend:
         if func in allocations.FACTORIES and not self.capturing:  # poison is copied from the host, which waits
             with torch._C.DisableTorchFunction():
                 self._prepare(watch, func, kwargs, result)
+        if watch.lineage:
+            with torch._C.DisableTorchFunction():
+                watch.lineage.see(func, args, kwargs, result)
 
     def _prepare(self, watch: Observation, func: TorchFunction, kwargs: dict[str, Any], result: torch.Tensor) -> None:
         if is_addressable(result) or result.is_cpu or result.is_meta:

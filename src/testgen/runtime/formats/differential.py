@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,7 +14,8 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.location import Location
 from testgen.model.shortcuts import Shortcut
 from testgen.runtime import trees
-from testgen.runtime.accuracy import Standard, compare
+from testgen.runtime.accuracy import Standard, calibrate, compare
+from testgen.runtime.accuracy.float64 import Calibration
 from testgen.runtime.backend import Variation
 from testgen.runtime.formats import archive, preflight, weights
 from testgen.runtime.formats.baseline import Baseline, check_inputs, origin
@@ -63,7 +65,7 @@ class Differential:
         records = []
         for case_id in session.selected(list(cases)):
             with session.case(case_id):
-                records.append(self._run_case(cases[case_id], expected.get(case_id)))
+                records.append(self._run_case(api, cases[case_id], expected.get(case_id)))
         report_caught_errors(session)
         if session.has_stopped_case and not records:
             return
@@ -101,7 +103,7 @@ class Differential:
             raise refusal("build_differential_test_cases gave no cases")
         return cases
 
-    def _run_case(self, case: Mapping[str, Any], expected: Mapping[str, Any] | None) -> dict[str, Any]:
+    def _run_case(self, api: Any, case: Mapping[str, Any], expected: Mapping[str, Any] | None) -> dict[str, Any]:
         session = self.session
         before = trees.snapshot(tuple(case["inputs"]))
         untouched = trees.replica(tuple(case["inputs"]))
@@ -121,6 +123,7 @@ class Differential:
         if golden is not None:
             held = session.calibrated(standard, getattr(self.test, "reference", None), untouched)
         agrees = held is not None and session.hold(result, golden, held).passed
+        calibration = self._own_calibration(api, untouched) if session.request.calibrates else None
         if result is None:  # all that the operator does is in its inputs
             result = next(iter(now.values())) if len(now) == 1 else tuple(now.values())
         if expected is not None:
@@ -131,7 +134,17 @@ class Differential:
         record = {"id": case["id"], "inputs": before, "result": result, "changed": changed, "tf32": session.tf32}
         if session.shortcuts:
             record["shortcuts"] = [shortcut.value for shortcut in session.shortcuts]
+        if calibration:
+            record["calibration"] = {"exact": calibration.exact, "spread": calibration.spread}
         return archive.storable(record)  # type: ignore[no-any-return]
+
+    def _own_calibration(self, api: Any, inputs: Any) -> Calibration | None:
+        """Of a baseline that is plain PyTorch, and so as good as a reference."""
+        recorder = self.session.recorder
+        if any(call.outcome.watch.launches or call.is_random for call in recorder.pending):
+            return None
+        with recorder.paused():
+            return calibrate(partial(self.test.run_operator, api), inputs)
 
     def _golden(self, inputs: Any) -> Any:
         """The reference's result, if the test has a reference."""
@@ -158,6 +171,8 @@ class Differential:
         standard = replace(standard, tf32=standard.tf32 or bool(expected.get("tf32")))
         theirs = [shortcut for shortcut in Shortcut if shortcut in expected.get("shortcuts", ())]
         standard = replace(standard, shortcuts=(*standard.shortcuts, *theirs))
+        if "calibration" in expected and not compare(result, expected["result"], standard).passed:
+            standard = replace(standard, calibration=Calibration(**expected["calibration"]))
         if doubts and not (comparison := compare(result, expected["result"], standard)).passed:
             raise FindingError(Code.BAD_ARCHIVE, f"{comparison.message}; but the baseline may be why: {doubts[0]}")
         session.hold(result, expected["result"], standard, "baseline")

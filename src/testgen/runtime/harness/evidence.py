@@ -1,6 +1,8 @@
 """The raw data of a comparison: written as bytes and JSON, and read back."""
 
 import hashlib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ def capture(
     folder: Path, actual: Any, golden: Any, standard: Standard, comparison: Comparison, **details: Any
 ) -> RecordedComparison:
     def encoded(tree: Any) -> Any:
-        return _encode(trees.snapshot(tree), folder)
+        return encode(trees.snapshot(tree), partial(_stored, folder))
 
     known = standard.calibration
     return RecordedComparison(
@@ -57,21 +59,32 @@ def capture(
     )
 
 
-def _encode(tree: Any, folder: Path) -> Any:
+def _stored(folder: Path, data: bytes) -> str:
+    digest = hashlib.sha256(data).hexdigest()
+    try:
+        folder.mkdir(exist_ok=True)
+        (folder / digest).write_bytes(data)
+    except OSError as error:
+        (folder / digest).unlink(missing_ok=True)
+        raise FindingError(Code.DISK_FULL, f"can't keep a tensor for the report: {error.strerror}") from None
+    return digest
+
+
+def fetched(folder: Path, digest: str) -> bytes:
+    if not digest.isalnum():
+        raise ValueError(f"{digest[:80]} is no digest")
+    return (folder / digest).read_bytes()
+
+
+def encode(tree: Any, keep: Callable[[bytes], str]) -> Any:
+    """`keep` gives the text that stands for a tensor's bytes."""
     if isinstance(tree, torch.Tensor):
-        data = trees.bits(tree).numpy().tobytes()
-        digest = hashlib.sha256(data).hexdigest()
-        try:
-            folder.mkdir(exist_ok=True)
-            (folder / digest).write_bytes(data)
-        except OSError as error:
-            (folder / digest).unlink(missing_ok=True)
-            raise FindingError(Code.DISK_FULL, f"can't keep a tensor for the report: {error.strerror}") from None
-        return {"tensor": digest, "dtype": str(tree.dtype).removeprefix("torch."), "shape": list(tree.shape)}
+        text = keep(trees.bits(tree).numpy().tobytes())
+        return {"tensor": text, "dtype": str(tree.dtype).removeprefix("torch."), "shape": list(tree.shape)}
     if isinstance(tree, dict):
-        return {"mapping": [[_encode(key, folder), _encode(item, folder)] for key, item in tree.items()]}
+        return {"mapping": [[encode(key, keep), encode(item, keep)] for key, item in tree.items()]}
     if isinstance(tree, tuple | list):
-        return [_encode(item, folder) for item in tree]
+        return [encode(item, keep) for item in tree]
     if isinstance(tree, float):
         return {"float": tree.hex()}
     if isinstance(tree, complex):
@@ -79,14 +92,14 @@ def _encode(tree: Any, folder: Path) -> Any:
     return tree if tree is None or type(tree) in (bool, int, str) else {"object": repr(tree)}
 
 
-def decode(node: Any, folder: Path) -> Any:
+def decode(node: Any, fetch: Callable[[str], bytes]) -> Any:
     match node:
-        case {"tensor": str(digest), "dtype": str(name), "shape": list(shape), **rest} if not rest and digest.isalnum():
-            data = bytearray((folder / digest).read_bytes())
+        case {"tensor": str(text), "dtype": str(name), "shape": list(shape), **rest} if not rest:
+            data = bytearray(fetch(text))
             dtype = vars(torch)[name]
             return (torch.frombuffer(data, dtype=dtype) if data else torch.zeros(0, dtype=dtype)).reshape(shape)
         case {"mapping": list(pairs), **rest} if not rest:
-            return {decode(key, folder): decode(item, folder) for key, item in pairs}
+            return {decode(key, fetch): decode(item, fetch) for key, item in pairs}
         case {"float": str(text), **rest} if not rest:
             return float.fromhex(text)
         case {"complex": [str(real), str(imaginary)], **rest} if not rest:
@@ -94,7 +107,7 @@ def decode(node: Any, folder: Path) -> Any:
         case {"object": str(text), **rest} if not rest:
             return f"<{text}>"
         case list():
-            return tuple(decode(item, folder) for item in node)
+            return tuple(decode(item, fetch) for item in node)
         case None | int() | str():
             return node
     raise ValueError(f"{str(node)[:80]} is no value that a report can hold")

@@ -1,7 +1,8 @@
 """Stands between a test and its operator, and records each call so that it can be checked and repeated."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +46,14 @@ class Recorder:
             return api
         return _Proxy(api, lambda args, kwargs: self._call(api, None, args, kwargs)) if callable(api) else api
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._inside = True
+        try:
+            yield
+        finally:
+            self._inside = False
+
     def _call(self, function: Callable[..., Any], module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._inside:
             return function(*args, **kwargs)
@@ -55,15 +64,12 @@ class Recorder:
         untouched = arguments.replica()
         random_state = RandomState()
         target = function if module is None else detached_copy(module)
-        self._inside = True
         try:
-            with self.channel.phase(Phase.OPERATOR):
+            with self.paused(), self.channel.phase(Phase.OPERATOR):
                 outcome = execute(self.backend, function, arguments, Variation(measured=True))
         except (Exception, SystemExit) as error:
             self.raised[error] = blame.explain(error, self.backend, Code.OPERATOR_ERROR)
             raise
-        finally:
-            self._inside = False
         findings = [*outcome.watch.findings, *self._unmeant_changes(arguments, untouched, outcome)]
         self.pending.append(Call(target, untouched, random_state, outcome, random_state.has_moved(), findings))
         return outcome.result
@@ -110,6 +116,10 @@ class Recorder:
             else:
                 self.channel.note("gaps", "the calls are too many or too large to repeat them all for the extra checks")
         return calls
+
+    def forget(self) -> None:
+        """The calls so far, which have had their checks."""
+        self.kept, self._kept_bytes = [], 0
 
     def _check_reach(self, calls: list[Call], case_id: str | None) -> None:
         """One call of a case on the device is enough: a test may run the operator on the CPU for its reference."""

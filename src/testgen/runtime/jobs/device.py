@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from testgen.model.findings import Code, FindingError
+from testgen.model.judging import Duty
 from testgen.model.run import RunRequest
 from testgen.runtime.backend import Backend
 from testgen.runtime.devices.needs import Needs
@@ -27,13 +28,15 @@ def open_for(request: RunRequest) -> Backend:
         folders=(Path.cwd(), Path(request.operator_path).parent, Path(request.test_path).parent),
         triton=any(kernel.language == "triton" for kernel in (request.operator.kernels if request.operator else ())),
         slot=options.slot,
-        emulates=request.size_search is not None,
+        emulates=bool(request.size_search or (request.assignment and request.assignment.duty is Duty.SCALE)),
         may_fall_back=request.is_baseline,  # a reference may work wherever it likes
     )
     return open_backend(_device_of(request), options.require is not None, needs)
 
 
 def _device_of(request: RunRequest) -> str:
+    if request.assignment:
+        return request.assignment.rules.device
     declared = _declared_device(importer.parse(request.test_path, request.test_text))
     required = request.options.require
     if not declared or not required:

@@ -3,9 +3,11 @@
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from testgen.model.failures import diagnosed
@@ -52,7 +54,7 @@ def _run_in_pytorch_style(session: Session) -> None:
     if request.checks:
         _check(session, None, deadline)
     if request.options.compile_for:
-        _compile(request, session.backend, session.channel)
+        compile_launches(request, session.backend, session.channel)
 
 
 def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
@@ -89,7 +91,7 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
     elif request.checks:
         _check(session, test, deadline)
     if request.options.compile_for:
-        _compile(request, backend, channel)
+        compile_launches(request, backend, channel)
 
 
 def _defers_checks(session: Session, deadline: float) -> bool:
@@ -101,21 +103,30 @@ def _defers_checks(session: Session, deadline: float) -> bool:
 
 
 def _check(session: Session, test: Standalone | Differential | None, deadline: float) -> None:
+    request = session.request
+    is_whole = request.case_id is None and not request.stops_at_first_fault
+    bench = bench_for(session, test.entrypoint if test else None, deadline)
+    if test and request.header.format and is_whole:
+        bench = replace(bench, test=test.test)
+    run_checks(bench, session.recorder.kept)
+
+
+def bench_for(session: Session, entrypoint: Callable[[ModuleType], Any] | None, deadline: float) -> Bench:
+    """`entrypoint` finds it in a new import of the operator."""
     request, backend, channel = session.request, session.backend, session.channel
 
     def import_again() -> tuple[Any, Any]:
         try:
             with channel.phase(Phase.CHECK):
-                module = test and session.import_operator()
-                return test and module and test.entrypoint(module), module
+                module = entrypoint and session.import_operator()
+                return entrypoint and module and entrypoint(module), module
         except FindingError:  # it registers something that can be registered only once
             return None, None
 
     shared = cache(import_again)
-    is_whole = request.case_id is None and not request.stops_at_first_fault
     # A baseline may be the operator's own.
     lacks_reference = request.header.needs_baseline or request.header.oracle_kind in ("none", "answers")
-    bench = Bench(
+    return Bench(
         backend,
         channel,
         deadline,
@@ -131,10 +142,9 @@ def _check(session: Session, test: Standalone | Differential | None, deadline: f
         is_compared=bool(session.values_compared) and not lacks_reference,
         is_catalogued=request.header.oracle_kind == "catalogue",
         compares_gradients=request.header.format is not None and not request.header.uncompared,
-        test=test.test if test and request.header.format and is_whole else None,
+        test=None,
         only_memory=request.checks_only_memory,
     )
-    run_checks(bench, session.recorder.kept)
 
 
 def _judge_promise(session: Session) -> None:
@@ -194,12 +204,14 @@ def _judge_launches(session: Session) -> None:
     forward = [kernel for kernel in kernels if not kernel.backward_only]
     if forward and not session.launched and request.case_id is None:
         message = f"no case launched {listing((k.name for k in forward), 'or')}: the results come from somewhere else"
+        if caught := next(filter(None, (call.outcome.watch.failed_launch for call in session.recorder.kept)), None):
+            message += f"\nthe operator catches this error: {caught.message}"
         session.report(Finding(Code.NEVER_LAUNCHED, message, where=forward[0].location))
     elif idle := [kernel.name for kernel in kernels if kernel.name not in session.launched]:
         channel.note("gaps", f"no case launches {listing(idle)}")
 
 
-def _compile(request: RunRequest, backend: Backend, channel: Channel) -> None:
+def compile_launches(request: RunRequest, backend: Backend, channel: Channel) -> None:
     target = request.options.compile_for or ""
     keep = request.options.keep_ptx
     tempfile.tempdir = request.scratch  # a worker that compiles serves no further run

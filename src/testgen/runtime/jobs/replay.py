@@ -1,6 +1,7 @@
 """Judges a report's comparisons again, from their raw data."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from testgen.model.findings import Code, FindingError
@@ -8,7 +9,7 @@ from testgen.model.record import ReplayRequest
 from testgen.model.run import CaseResult, RecordedComparison
 from testgen.model.status import Status
 from testgen.runtime.accuracy import Calibration, Comparison, Standard, judgement
-from testgen.runtime.harness.evidence import decode, mismatches
+from testgen.runtime.harness.evidence import decode, fetched, mismatches
 from testgen.runtime.process.channel import Channel
 
 
@@ -32,7 +33,7 @@ def replay(request: ReplayRequest, channel: Channel) -> None:
 def _judge_again(evidence: RecordedComparison, folder: Path) -> Comparison:
     try:
         actual, golden, inputs, known = (
-            decode(node, folder)
+            decode(node, partial(fetched, folder))
             for node in (evidence.actual, evidence.reference, evidence.inputs, evidence.calibration)
         )
         standard = Standard(evidence.policy, evidence.compute, inputs, known and Calibration(*known), evidence.tf32)

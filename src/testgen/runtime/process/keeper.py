@@ -47,7 +47,7 @@ class _Child:
         for descriptor in requests, events, printed, lifeline:
             os.close(descriptor)
         self.open = {self.events, self.printed}
-        self.unread = b""
+        self.unread = bytearray()
         self.tail = b""
         self.limit = int(memory * 2**30) if memory else system.spare_memory() * 3 // 4
         self.resident = 0
@@ -93,7 +93,7 @@ class _Keeper:
         self.output.flush()
 
     def serve(self) -> None:
-        unread = b""
+        unread = bytearray()
         heard = time.monotonic()
         while not self.folder or time.monotonic() < heard + _LEASE:
             child = self.child
@@ -103,9 +103,9 @@ class _Keeper:
             if self.input in ready:
                 if not (chunk := os.read(self.input, _CHUNK)):
                     return
-                *lines, unread = (unread + chunk).split(b"\n")
+                unread += chunk
                 heard = time.monotonic()
-                for line in lines:
+                for line in _whole_lines(unread):
                     self._obey(**json.loads(line))
 
     def _obey(self, kind: str, value: Any) -> None:
@@ -130,8 +130,7 @@ class _Keeper:
         code = system.exit_code(child.pid)
         if code is not None:
             child.drain()
-        *lines, child.unread = child.unread.split(b"\n")
-        for line in lines:
+        for line in _whole_lines(child.unread):
             if line == worker.DONE:
                 self._send_output()
                 self._send_files()
@@ -167,6 +166,14 @@ class _Keeper:
             child.close()
 
 
+def _whole_lines(unread: bytearray) -> list[bytes]:
+    """Takes them out. A line may hold megabytes, so its start isn't copied for every chunk."""
+    end = unread.rfind(b"\n") + 1
+    lines = bytes(unread[:end]).split(b"\n")[:-1]
+    del unread[:end]
+    return lines
+
+
 def _preload(names: list[str]) -> None:
     for name in set(names) - set(sys.modules):
         with suppress(Exception):  # a worker will say what is wrong with it
@@ -189,7 +196,7 @@ def _warm_up() -> str | None:
     return None
 
 
-def main(folder: str | None = None) -> None:
+def main(folder: str | None = None, is_sandboxed: bool = False) -> None:
     for number in signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, signal.default_int_handler)
     for name, value in _DEFAULTS.items():
@@ -199,6 +206,8 @@ def main(folder: str | None = None) -> None:
         (keeper.folder / "results").mkdir()
     worker.prepare()
     system.adopt_orphans()
+    if is_sandboxed:
+        system.forbid_tracing()
     try:
         with suppress(KeyboardInterrupt, BrokenPipeError):
             keeper.relay(b"")  # a login script may have left half a line

@@ -71,7 +71,7 @@ def _listen() -> None:
 @contextmanager
 def reporting_reads(request: RunRequest, channel: Channel) -> Iterator[None]:
     """Only for a whole run with its checks: no other is recorded."""
-    if not request.checks or request.case_id or request.stops_at_first_fault or request.is_search:
+    if not request.checks or request.case_id or request.stops_at_first_fault or request.is_search or request.assignment:
         yield
         return
     _listen()

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_SET_DUMPABLE = 4
 _SET_CHILD_SUBREAPER = 36
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -23,6 +24,11 @@ def adopt_orphans() -> None:
     """So that a process which leaves the worker's group, as a daemon does, can still be found."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def forbid_tracing() -> None:
+    """So that one candidate can't write to the memory that the next is forked from."""
+    ctypes.CDLL(None).prctl(_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def end_with_parent() -> None:

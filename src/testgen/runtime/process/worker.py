@@ -37,7 +37,7 @@ def prepare() -> None:
 
 def preload() -> None:
     importlib.import_module("numpy.random")
-    for name in "jobs.full_run", "jobs.device", "jobs.measurement", "jobs.size_search":
+    for name in "jobs.full_run", "jobs.device", "jobs.measurement", "jobs.size_search", "jobs.judging":
         importlib.import_module(f"testgen.runtime.{name}")
     with suppress(Exception):  # a worker that needs Triton will say what is wrong with it
         if _has_stock_triton():  # a fork of Triton may need its device's package imported first
@@ -102,11 +102,13 @@ def _answer(message: dict[str, Any], channel: Channel) -> None:
 def _run(request: RunRequest, channel: Channel) -> None:
     from testgen.runtime.harness.device_loss import DeviceLost
     from testgen.runtime.harness.session import Session
-    from testgen.runtime.jobs import device
+    from testgen.runtime.jobs import device, judging
     from testgen.runtime.jobs.full_run import run_job
     from testgen.runtime.jobs.measurement import measure
     from testgen.runtime.jobs.size_search import SizeJob
 
+    if request.assignment and request.scratch:
+        judging.move_to(request.scratch)
     with channel.phase(Phase.DEVICE):
         backend = device.open_for(request)
     sys.dont_write_bytecode = True  # leave nothing beside the operator
@@ -114,7 +116,9 @@ def _run(request: RunRequest, channel: Channel) -> None:
     pulse = threading.Thread(target=_pulse, args=(channel, lambda: backend.programs_run, finished), daemon=True)
     pulse.start()
     try:
-        if request.sizing:
+        if request.assignment:
+            judging.carry_out(Session(request, backend, channel), request.assignment)
+        elif request.sizing:
             channel.send("measurement", measure(Session(request, backend, channel), runs=request.sizing.runs))
         elif request.size_search:
             SizeJob(Session(request, backend, channel), request.size_search).run()

@@ -15,7 +15,7 @@ from testgen.runtime.devices.device_backend import DeviceBackend
 from testgen.runtime.harness import blame
 from testgen.runtime.process.channel import Channel
 from testgen.runtime.sizes.calls import Depth, DryCall, KnownKernel, LaunchTaker, Question, tracing
-from testgen.runtime.sizes.stage import Stage
+from testgen.runtime.sizes.stage import Scenery
 from testgen.runtime.watch.allowance import Allowance
 from testgen.runtime.watch.shape_mode import ShapeMode
 from testgen.runtime.watch.sparse_memory import Obstacle, Obstructed, SparseMemory
@@ -35,7 +35,7 @@ class Workbench:
     """What all calls of one search share."""
 
     search: SizeSearch
-    stage: Stage
+    stage: Scenery
     backend: DeviceBackend
     channel: Channel
     memory: float  # bytes that a device may have
@@ -152,9 +152,6 @@ class DryCaller:
                 watch.dry_run = taker = LaunchTaker(call, question, bench.kernels, memory, allowance, limits_grid)
                 try:
                     with tracing(question.traces, call.path):
-                        if question.of_reference:
-                            scene.test.reference(*inputs)
-                        elif scene.api is not None:
-                            taker.check_output(scene.test.run_operator(scene.api, *inputs))
+                        taker.check_output(scene.run(inputs, of_reference=question.of_reference))
                 finally:
                     call.config_count = watch.config_count

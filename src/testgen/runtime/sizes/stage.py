@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -19,10 +19,26 @@ from testgen.runtime.harness.recorder import positional_names
 from testgen.runtime.harness.session import row_of
 
 
-@dataclass(frozen=True)
-class Scene:
-    """For one choice of the test's constants."""
+class Scene(Protocol):
+    """For one choice of the constants."""
 
+    @property
+    def weights(self) -> Sequence[torch.Tensor]: ...
+
+    def inputs(self, case: Case) -> Sequence[Any]: ...
+
+    def named(self, inputs: Sequence[Any]) -> dict[str, torch.Tensor]: ...
+
+    def run(self, inputs: Sequence[Any], *, of_reference: bool) -> Any:
+        """Returns the operator's result."""
+
+
+class Scenery(Protocol):
+    def scene(self, constants: Mapping[str, int], dtype: str) -> Scene: ...
+
+
+@dataclass(frozen=True)
+class _TestScene:
     test: ModuleType
     api: Any  # None where the operator isn't to be called
     weights: Sequence[torch.Tensor]
@@ -38,6 +54,13 @@ class Scene:
             names = positional_names(getattr(self.api, "forward", self.api), len(inputs))
         pairs = zip(names, inputs, strict=False)
         return {path: tensor for name, value in pairs for path, tensor in trees.tensors(value, name).items()}
+
+    def run(self, inputs: Sequence[Any], *, of_reference: bool) -> Any:
+        if of_reference:
+            self.test.reference(*inputs)
+        elif self.api is not None:
+            return self.test.run_operator(self.api, *inputs)
+        return None
 
 
 class Stage:
@@ -55,7 +78,7 @@ class Stage:
             vars(test)["with_gradients"] = _backward
             api = self._api(test, dtype)
             weights = [*api.parameters(), *api.buffers()] if isinstance(api, torch.nn.Module) else ()
-            self._scenes = {key: Scene(test, api, weights)}  # a module may share constants
+            self._scenes = {key: _TestScene(test, api, weights)}  # a module may share constants
         return self._scenes[key]
 
     def _api(self, test: ModuleType, dtype: str) -> Any:

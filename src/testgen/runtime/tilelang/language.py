@@ -91,6 +91,8 @@ class TileLang:
             watch.launches.append(Launch(origin.name, (1,), origin.config))  # only the binary knows its grid
             watch.tf32 |= origin.uses_tf32
             host.synchronise()  # so that a fault is raised by the launch that caused it
+            if watch.lineage:
+                watch.lineage.is_whole = False  # its outputs are made out of sight
         return result
 
     def _emulate(self, origin: Origin, kernel: Any, args: tuple[Any, ...]) -> Any:

@@ -131,6 +131,10 @@ class TritonLanguage:
 
     def _run_on_device(self, request: Request, arguments: dict[str, Any]) -> Any:
         self._note(request)
+        lineage = self.watching.lineage if self.watching and not request.warmup else None
+        if lineage and self._host.capturing:  # nothing runs until the graph is replayed, out of sight
+            lineage.is_whole, lineage = False, None
+        before = lineage.launching(t for value in arguments.values() for t in tensors_in(value)) if lineage else []
         if request.binary:
             request.binary.start()
             kernel = request.binary.kernel
@@ -145,6 +149,8 @@ class TritonLanguage:
             if not self._host.capturing:
                 self._host.synchronise()  # so that a fault is raised by the launch that caused it
                 watch.report(native.overruns(request, arguments, watch))
+        if lineage:
+            lineage.launched(before, None)
         return kernel
 
     def _note(self, request: Request) -> None:
@@ -170,6 +176,8 @@ class TritonLanguage:
             # An operator that catches the error and falls back to torch must not pass as if its kernel had run.
             if self.watching and finding.code.status is not Status.FAILED:
                 self.watching.report([finding])
+            elif self.watching:
+                self.watching.failed_launch = self.watching.failed_launch or finding
             raise
 
 

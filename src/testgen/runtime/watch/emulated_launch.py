@@ -49,6 +49,8 @@ def run(
         raise KernelStop(Code.NOT_EMULATED, "only Triton's kernels can be followed without memory")
     if watch and watch.listener:
         watch.listener.starting(execution)
+    tensors = list(tensors)
+    before = watch.lineage.launching(tensors) if watch and watch.lineage else []
     buffers = {start_of(tensor): buffer_of(tensor.untyped_storage()) for tensor in tensors}
     watchers = watchers_for(execution) if watch else []
     machine = execution.start(buffers, find_buffer, watchers)
@@ -74,4 +76,6 @@ def run(
                 watch.remember(execution)
     if watch and watch.listener:
         watch.listener.finished(execution, machine)
+    if watch and watch.lineage:
+        watch.lineage.launched(before, machine.memory.originals.keys())
     return machine

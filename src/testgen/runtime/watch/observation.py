@@ -16,6 +16,7 @@ from testgen.runtime.machine.machine import Machine
 from testgen.runtime.machine.regions import View
 from testgen.runtime.watch.allocations import Allocation, CopiedPoison
 from testgen.runtime.watch.dry_launch import DryLaunch
+from testgen.runtime.watch.lineage import Lineage
 from testgen.runtime.watch.residence import Residence
 from testgen.runtime.watch.tensors import is_addressable, start_of, view_of
 from testgen.runtime.watch.undefined_memory import Inquiry, left_poisoned
@@ -52,6 +53,8 @@ class Observation:
         self.allocations: dict[int, Allocation] = {}  # by address
         self.copied_poison: list[CopiedPoison] = []
         self.residence: Residence | None = None  # on a real device
+        self.lineage: Lineage | None = None  # of a disturbed call
+        self.failed_launch: Finding | None = None
         self.keeps_launches = not variation.is_trial  # for `compile_for`
         self.skips_launches = False  # emulated ones store nothing
         self.dry_run: Callable[[DryLaunch], None] | None = None  # takes each launch, where tensors have no memory

@@ -8,6 +8,7 @@ import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import triton
@@ -70,7 +71,7 @@ def explain(error: BaseException, request: Request, code: Code, prefix: str = ""
     if isinstance(stop := errors[-1], KernelStop):
         return Finding(stop.code, f"{request.name}: {reason}", where=location)
     if change := history.explain(errors[-1], request.function.fn.__globals__):
-        return Finding(Code.TRITON_VERSION, f"{request.name}: {change.message}", where=location, next=change.next)
+        return replace(change, message=f"{request.name}: {change.message}", where=location)
     complaint = Complaint(found["text"]) if found else _complaint(errors[-1])
     return Finding(code, f"{request.name}{prefix}: {reason}", where=location, complaint=complaint)
 

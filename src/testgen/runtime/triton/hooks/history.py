@@ -128,7 +128,7 @@ def _lack(what: str, span: str) -> Finding:
     if span != _NONE:
         first, last = span.split()
         advice = f"Add --triton {first if tuple(map(int, first.split('.'))) > VERSION else last}."
-    return Finding(Code.TRITON_VERSION, f"Triton {triton.__version__} {what}", next=advice)
+    return Finding(Code.TRITON_VERSION, f"Triton {triton.__version__} {what}", next=advice, is_obsolete=span == _NONE)
 
 
 def overload(error: BaseException) -> list[str]:

@@ -1,0 +1,119 @@
+"""Whether a result comes from the kernels: it has to move when what they store is disturbed."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
+
+import torch
+
+from testgen.model.provenance import Producer, Provenance, torch_compute
+from testgen.runtime import trees
+from testgen.runtime.backend import Variation
+from testgen.runtime.checks.probe import OutOfTime, Probe
+from testgen.runtime.harness.calls import Outcome
+from testgen.runtime.harness.device_loss import DeviceLost
+from testgen.runtime.watch.lineage import Descent, Lineage
+from testgen.runtime.watch.observation import Observation
+from testgen.runtime.watch.tensors import is_addressable
+
+_DISTURBANCES = 3  # a small result may survive one by chance
+_MANY = 256  # elements
+_LEAST_SHARE = 1 / 64  # of so many, where torch has computed the rest
+_MOST_CALLS = 8
+
+
+def check_provenance(probes: list[Probe]) -> None:
+    """A finding only if no call's result comes from the kernels, since an operator may leave some inputs to torch."""
+    launching = [probe for probe in probes if probe.call.outcome.watch.launches]
+    found: list[Provenance] = []
+    with suppress(OutOfTime, DeviceLost):  # the next check meets the same, and says so
+        for probe in launching:
+            if len(found) == _MOST_CALLS and not any(each.producer.is_torch for each in found):
+                return
+            found.append(provenance_of(probe))
+            if found[-1].producer is Producer.KERNELS:
+                probe.bench.channel.note("coverage", torch_compute(found[-1:]))
+                return
+        if by_torch := [each for each in found if each.producer.is_torch]:
+            launching[0].bench.channel.report(by_torch[0].finding)
+
+
+def provenance_of(probe: Probe) -> Provenance:
+    watch = probe.call.outcome.watch
+    kernels = tuple(dict.fromkeys(launch.kernel for launch in watch.launches))
+    found = Provenance(probe.call.case_id, Producer.UNCLEAR, kernels=kernels, caught=watch.failed_launch)
+    if not all(map(is_addressable, _results(probe.call.outcome).values())):
+        return found
+    try:
+        for seed in range(1, _DISTURBANCES + 1):
+            outcome = probe.run(Variation(disturbance=seed, is_trial=True))
+            lineage, descent = _lineage(outcome), _descent(outcome)
+            found = replace(found, steps=descent.steps if descent else ())
+            if not kernels:
+                return replace(found, producer=Producer.NO_LAUNCH) if descent != Descent() else found
+            if _has_moved(probe, outcome, is_shared=bool(found.steps)):
+                return replace(found, producer=Producer.KERNELS)
+        if lineage.copiers:
+            scrambled = _lineage(probe.run(Variation(disturbance=1, scrambles=True, is_trial=True)))
+            only_copies = set(lineage.copiers) <= set(scrambled.copiers)
+            return replace(found, producer=Producer.COPIED if only_copies else Producer.KERNELS)
+    except (OutOfTime, DeviceLost):
+        raise
+    except Exception:  # it trips over the disturbed values, so it reads them
+        return replace(found, producer=Producer.KERNELS) if kernels else found
+    if not lineage.is_whole or descent == Descent() or (descent and descent.has_kernel and _may_hide(probe.baseline)):
+        return found
+    return replace(found, producer=Producer.IGNORED)
+
+
+def _lineage(outcome: Outcome) -> Lineage:
+    lineage = cast(Observation, outcome.watch).lineage
+    assert lineage is not None
+    return lineage
+
+
+def _results(outcome: Outcome) -> dict[str, torch.Tensor]:
+    return trees.tensors(outcome.result, "output") or outcome.written
+
+
+def _descent(outcome: Outcome) -> Descent | None:
+    """None where the results were made out of sight."""
+    lineage, joined = _lineage(outcome), Descent()
+    with torch._C.DisableTorchFunction():
+        parts = [lineage.descent(tensor) for tensor in _results(outcome).values()]
+    for part in parts:
+        joined |= part or Descent()
+    return None if None in parts and joined == Descent() else joined
+
+
+def _has_moved(probe: Probe, outcome: Outcome, *, is_shared: bool) -> bool:
+    baseline = probe.baseline
+    if not probe.difference(outcome, baseline, any_order=True):
+        return False
+    if not is_shared:
+        return True
+    ours, theirs = (_values(each) for each in (outcome, baseline))
+    for path, old in theirs.items():
+        new = ours.get(path)
+        if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
+            return True
+        moved = int((trees.bits(new) != trees.bits(old)).any(-1).sum())
+        if moved and (old.numel() < _MANY or moved >= _LEAST_SHARE * old.numel()):
+            return True
+    return not theirs
+
+
+def _values(outcome: Outcome) -> dict[str, torch.Tensor]:
+    return trees.tensors(outcome.output) | {name: outcome.inputs[name] for name in outcome.changed}
+
+
+def _may_hide(outcome: Outcome) -> bool:
+    """Whether what torch does after the kernels could swallow any disturbance, as an argmax or a saturation may."""
+
+    def is_coarse(tensor: torch.Tensor) -> bool:
+        if not tensor.is_floating_point():
+            return True
+        distinct = torch.unique(tensor.double().nan_to_num())
+        return len(distinct) <= 2 and (tensor.numel() > 2 or bool((distinct == distinct.round()).all()))
+
+    return all(map(is_coarse, _values(outcome).values()))

@@ -1,0 +1,159 @@
+"""Follows a call's tensors through torch and through its launches, and disturbs what the kernels store."""
+
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from testgen.model.provenance import TorchStep
+from testgen.runtime import trees
+from testgen.runtime.stack import user_location
+from testgen.runtime.watch.allocations import FACTORIES
+from testgen.runtime.watch.interception import TorchFunction
+from testgen.runtime.watch.tensors import is_addressable, start_of
+
+_MOVES = {"to", "cpu", "cuda", "npu", "type", "type_as", "copy_", "clone", "contiguous", "pin_memory", "pad"}
+_MOVES |= {"float", "double", "half", "bfloat16", "int", "long", "bool", "reshape", "reshape_as", "flatten", "ravel"}
+_MOVES |= {"__setitem__", "zero_", "fill_", "requires_grad_", "squeeze_", "unsqueeze_", "resize_", "resize_as_"}
+_FROM_PYTHON = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_TO_PYTHON = {"numpy", "tolist", "item", "__array__", "__float__", "__int__"}
+_IN_PLACE = {f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "pow", "and", "or", "xor")}
+
+
+@dataclass(frozen=True)
+class Descent:
+    """What has gone into some memory."""
+
+    steps: tuple[TorchStep, ...] = ()
+    has_kernel: bool = False
+
+    def __or__(self, other: "Descent") -> "Descent":
+        return Descent(tuple(dict.fromkeys([*self.steps, *other.steps])), self.has_kernel or other.has_kernel)
+
+
+class Lineage:
+    """With `scrambles`, each launch gets noise in place of what torch has computed, to see if it still only copies."""
+
+    def __init__(self, inputs: Iterable[torch.Tensor], seed: int, *, scrambles: bool, is_emulated: bool) -> None:
+        self._scrambles, self._is_emulated = scrambles, is_emulated
+        self._known: weakref.WeakKeyDictionary[torch.UntypedStorage, Descent] = weakref.WeakKeyDictionary()
+        self._in_python = Descent()  # of all that has gone into numpy, lists and numbers
+        self.copiers: list[int] = []  # the launches that only copied, by their numbers
+        self.is_whole = True  # all that the kernels stored has been disturbed
+        self._launches = 0
+        with torch._C.DisableTorchFunction():
+            self._rng = torch.Generator().manual_seed(seed)
+            for tensor in _plain(inputs):
+                self._known[tensor.untyped_storage()] = Descent()
+
+    def descent(self, tensor: torch.Tensor) -> Descent | None:
+        """None for memory that nothing was seen to make, such as a weight's."""
+        if not any(True for _ in _plain([tensor])):
+            return None
+        storage = tensor.untyped_storage()
+        # No function mode sees `from_numpy`, but its tensors don't own their memory.
+        return self._known.get(storage) or (None if storage.resizable() else self._in_python)
+
+    def _joined(self, tensors: Iterable[torch.Tensor]) -> Descent:
+        found = Descent()
+        for tensor in tensors:
+            found |= self.descent(tensor) or Descent()
+        return found
+
+    def see(self, func: TorchFunction, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+        name = getattr(func, "__name__", "").partition(".")[0]
+        operands = list(_plain([*args, *kwargs.values()]))
+        if name in _TO_PYTHON:
+            is_bulk = any(tensor.numel() > 1 and tensor.is_floating_point() for tensor in operands)
+            self._in_python |= self._joined(operands) | Descent(_step(name) if is_bulk else ())
+            return
+        writes = name in ("__setitem__", *_IN_PLACE) or (name.endswith("_") and not name.endswith("__"))
+        writes |= kwargs.get("out") is not None or kwargs.get("inplace") is True
+        for tensor in operands[:1] if name == "__setitem__" else _plain([result]):
+            storage = tensor.untyped_storage()
+            if func in FACTORIES:
+                self._known[storage] = Descent()
+            elif name in _FROM_PYTHON and not operands:
+                self._known[storage] = self._in_python
+            elif writes or not (storage in self._known or any(storage is t.untyped_storage() for t in operands)):
+                self._known[storage] = self._joined(operands) | Descent(() if name in _MOVES else _step(name))
+
+    def launching(self, tensors: Iterable[torch.Tensor]) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        """Each of a launch's tensors with its values, for `launched`."""
+        with torch._C.DisableTorchFunction(), torch.no_grad():
+            given = [tensor.detach() for tensor in _plain(tensors) if tensor.numel()]
+            for tensor in given if self._scrambles else ():
+                if self._is_computed(tensor) and tensor.is_floating_point() and _is_writable(tensor):
+                    tensor.data.copy_(8 * self._noise(tensor))
+            return [(tensor, tensor.clone()) for tensor in given]
+
+    def launched(self, before: Sequence[tuple[torch.Tensor, torch.Tensor]], stored_to: Collection[int] | None) -> None:
+        """`stored_to` are the storages' addresses. On a real device only a change shows a store."""
+        self._launches += 1
+        with torch._C.DisableTorchFunction(), torch.no_grad():
+            if stored_to is None:
+                stored_to = {start_of(now) for now, then in before if not trees.same_bits(now, then)}
+                self.is_whole &= bool(stored_to)
+            self.is_whole &= {start_of(now) for now, _ in before}.issuperset(stored_to)
+            written = [(now, then) for now, then in before if start_of(now) in stored_to]
+            computed = [then for now, then in before if self._is_computed(now)]
+            only_copies = bool(written) and all(any(_is_copy(now, each) for each in computed) for now, _ in written)
+            sources = self._joined(now for now, _ in before)
+            if only_copies:
+                self.copiers.append(self._launches)
+            else:
+                for now, then in written:
+                    self._disturb(now, then)
+            for now, _ in written:
+                self._known[now.untyped_storage()] = sources | Descent(has_kernel=not only_copies)
+
+    def _is_computed(self, tensor: torch.Tensor) -> bool:
+        descent = self.descent(tensor)
+        return bool(descent and descent.steps and not descent.has_kernel)
+
+    def _disturb(self, tensor: torch.Tensor, before: torch.Tensor) -> None:
+        """By finite amounts, or adding `0 * stored` to torch's result would pass for using it."""
+        if not _is_writable(tensor) or not (tensor.is_floating_point() or self._is_emulated) or tensor.is_complex():
+            self.is_whole = False  # a real device wouldn't survive a bad index
+            return
+        if tensor.is_floating_point():
+            values = tensor.cpu().double().nan_to_num(0, 0, 0)
+            other = (values.abs().max().clamp(1, 64) * self._noise(tensor) - values / 2).to(tensor)
+        else:
+            other = ~tensor if tensor.dtype is torch.bool else (tensor.long() ^ 1).to(tensor.dtype)
+        if self._is_computed(tensor):  # the rest of it is torch's
+            is_stored = (trees.bits(tensor) != trees.bits(before)).any(-1)
+            other = torch.where(is_stored, other.double(), tensor.double()).to(tensor.dtype)
+        tensor.data.copy_(other)
+
+    def _noise(self, tensor: torch.Tensor) -> torch.Tensor:
+        return torch.randn(tensor.shape, generator=self._rng, dtype=torch.float64, device="cpu")
+
+
+def _step(name: str) -> tuple[TorchStep, ...]:
+    return (TorchStep(name.strip("_") if name.startswith("__") else name, user_location()),)
+
+
+def _is_writable(tensor: torch.Tensor) -> bool:
+    return all(stride or size == 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
+def _is_copy(stored: torch.Tensor, source: torch.Tensor) -> bool:
+    """In any order but a sorted one, which is work."""
+    if stored.numel() != source.numel() or stored.is_complex() or source.is_complex():
+        return False
+    ours, theirs = (each.double().nan_to_num().flatten() for each in (stored, source.to(stored.dtype)))
+    if torch.equal(ours, theirs):
+        return True
+    slopes = [stored.double().diff(dim=axis) for axis in range(stored.dim()) if stored.shape[axis] > 1]
+    is_sorted = any((each >= 0).all() or (each <= 0).all() for each in slopes)
+    return not is_sorted and torch.equal(ours.sort().values, theirs.sort().values)
+
+
+def _plain(values: Iterable[Any]) -> Iterator[torch.Tensor]:
+    for value in values:
+        for item in value if isinstance(value, tuple | list) else (value,):
+            if isinstance(item, torch.Tensor) and is_addressable(item) and torch._C._has_storage(item):
+                yield item
