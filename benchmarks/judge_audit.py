@@ -73,7 +73,7 @@ def ask_ttsem(task: Path, path: Path) -> dict[str, str]:
         flags = ["--json", "--timeout", "60", "--out", str(path.parent / "ttsem" / task.stem)]
         command = [sys.executable, "-m", "ttsem", "judge", "--tritonbench", str(task), str(path), *flags]
         kept.write_text(subprocess.run(command, capture_output=True, text=True, check=False).stdout)
-    verdict: dict[str, str] = json.loads(kept.read_text())
+    verdict: dict[str, str] = json.loads(kept.read_text())["tritonbench"]
     return verdict
 
 

@@ -17,7 +17,7 @@ from testgen.model.result import OracleInfo, Result
 from testgen.model.run import RunOptions
 from testgen.model.status import Status
 from testgen.pipeline.job import Job
-from testgen.pipeline.judging.grades import graded
+from testgen.pipeline.judging.grades import graded, located_in
 from testgen.pipeline.judging.parties import Party
 from testgen.pipeline.judging.posed import PosedProblem
 from testgen.pipeline.judging.reading import pose
@@ -109,6 +109,7 @@ def _grade(
     )
     try:
         with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as own:
-            return graded(path, problem, reference, replace(options, slot=slot), Path(os.path.realpath(own)))
+            folder = Path(os.path.realpath(own))
+            return located_in(graded(path, problem, reference, replace(options, slot=slot), folder), path, folder)
     except Exception as error:
         return stopped(Result(str(path), Status.OK), error)

@@ -65,6 +65,7 @@ def _offered(result: Result, widths: _Widths) -> dict[str, list[Any]]:
     """What may be left out, from the most useful. `spec` and `diff` are of use only whole."""
     later = _Widths(min(widths.sentence, _LATER_SENTENCE), widths.name)
     is_inspected = bool(result.considered)
+    missed = result.exercised.missed if result.exercised and not result.findings else ()
     return {
         "findings": [_finding(each, later if number else widths) for number, each in enumerate(result.findings)],
         "spec": [result.spec] if result.spec and result.status is Status.REFUSED else [],
@@ -72,6 +73,7 @@ def _offered(result: Result, widths: _Widths) -> dict[str, list[Any]]:
         "inputs": [_sentence(each, later) for each in result.inputs if is_inspected],
         "notices": [_finding(each, later) for each in result.notices],
         "gaps": [_sentence(each, later) for each in result.gaps if not result.findings],
+        "missed": [{"location": _name(each.location, widths), "what": _sentence(each.what, later)} for each in missed],
     }
 
 
@@ -91,12 +93,16 @@ def _entry(result: Result, widths: _Widths, offered: dict[str, list[Any]], taken
     if result.command:
         entry["tests"] = dict(Counter(case.status for case in result.cases))
         entry["launch_count"] = sum(case.launch_count or 0 for case in result.cases)
+    if result.exercised and not result.findings:
+        entry["exercised"] = {"reached": result.exercised.reached, "total": result.exercised.total}
     if result.seed is not None:
         entry |= {"grade": result.grade, "seed": result.seed}
     if score := result.mutants:
         entry["mutants"] = {"total": score.total, "witnessed": score.witnessed, "killed": score.killed}
     for key, items in offered.items():
-        if taken[key]:
+        if taken[key] and key == "missed":
+            entry["exercised"][key] = items[: taken[key]]
+        elif taken[key]:
             entry[key] = items[0] if key in ("spec", "diff") else items[: taken[key]]
     counts = {key: len(items) for key, items in offered.items()} | {"gaps": len(result.gaps)}
     if left_out := {key: count - taken[key] for key, count in counts.items() if count > taken[key]}:

@@ -77,9 +77,9 @@ class Examination:
     def time_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
-    def _ask(self, duty: Duty, cases: Iterable[Case], *, checks: bool = False, is_own: bool = True) -> RunResult:
+    def _ask(self, duty: Duty, cases: Iterable[Case], standing: Standing, *, checks: bool = False) -> RunResult:
         problem, options = self.problem, self._candidate.request.options
-        cases = tuple(cases)
+        cases, is_own = tuple(cases), standing is Standing.OWN
         assignment = Assignment(
             duty,
             problem.rules,
@@ -88,6 +88,7 @@ class Examination:
             floor=problem.floor,
             conditions=problem.conditions,
             direct=_DIRECT,
+            traces_results=standing is not Standing.LONG,  # it takes the path of a stand-in
         )
         timeout = options.timeout if is_own else min(options.timeout, _FOR_ONE_OTHER)
         options = replace(
@@ -117,7 +118,7 @@ class Examination:
         large = {case.id: case for case in self.problem.large}
         if not large:
             return [], []
-        outcome = self._ask(Duty.SCALE, large.values())
+        outcome = self._ask(Duty.SCALE, large.values(), Standing.OWN)
         found = {each.case_id: each for each in outcome.stand_ins if each.case_id in large}
         self.at_own_sizes += [each for each in outcome.findings if each.case_id in found]
         alike, long = [], []
@@ -149,7 +150,7 @@ class Examination:
         """Only those that the worker got to."""
         if not cases:
             return []
-        outcome = self._ask(Duty.ANSWER, cases, checks=checks, is_own=standing is Standing.OWN)
+        outcome = self._ask(Duty.ANSWER, cases, standing, checks=checks)
         self.backend = outcome.backend or self.backend
         made = []
         for case in cases:

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from testgen.model.evidence import Aspect
 from testgen.model.exercise import Exercised, MissedTarget, missed_by_all
 from testgen.model.findings import Code, Finding, FindingError, Severity
 from testgen.model.judging import Grade
@@ -63,6 +64,17 @@ def graded(path: Path, problem: PosedProblem, reference: Party, options: RunOpti
         return _Grading(result, problem, options).examined(exam, submission)
     finally:
         reference.runner.end_worker(options.place)
+
+
+def located_in(result: Result, solution: Path, scratch: Path) -> Result:
+    """The files of a `solution.json` are gone, so a finding points at that, and names the place in its message."""
+
+    def moved(finding: Finding) -> Finding:
+        if finding.where is None or not Path(finding.where.path).is_relative_to(scratch):
+            return finding
+        return replace(finding, message=f"{finding.where}: {finding.message}", where=Location.of(solution))
+
+    return replace(result, findings=tuple(map(moved, result.findings)), notices=tuple(map(moved, result.notices)))
 
 
 class _Grading:
@@ -144,7 +156,7 @@ class _Grading:
         if wrong:
             has_result = any(each.answer and each.launches for each in own)
             return Grade.BROKEN if not has_result and any(map(_is_no_program, wrong)) else Grade.WRONG
-        if any(each.code.status is not Status.FAILED for each in found) or not any(each.answer for each in own):
+        if any(each.code.status is not Status.FAILED for each in found):
             return None
         if any(each.code is Code.KERNEL_UNUSED for each in found):
             return Grade.NO_KERNEL
@@ -223,6 +235,8 @@ class _Grading:
 
 
 def _is_no_program(finding: Finding) -> bool:
+    if finding.difference and finding.difference.aspect is Aspect.STRUCTURE:
+        return finding.difference.actual == repr(None)  # a placeholder
     if finding.code is Code.KERNEL_ERROR:
         return finding.diagnosis not in _AT_RUN_TIME
     return finding.code in _NO_PROGRAM or (finding.code in (Code.CRASH, Code.TIMEOUT) and finding.case_id is None)

@@ -133,6 +133,8 @@ def _kernelbench(setup: Setup, inputs: ProblemInputs, job: Job, rules: CallRules
     constants = test.header.sizes.constants
     cases = [replace(case, sizes=case.sizes | constants) for case in test.plan.cases]
     plain = cases[0]
+    if test.problem and test.problem.draws_uniformly:
+        cases.append(replace(plain, id="large", reason="so an overflow along the way shows", values="large"))
     if test.module and test.module.has_weights:
         cases.append(replace(plain, id=OTHER_WEIGHTS, reason="noise on constant weights", values=OTHER_WEIGHTS))
     stated = [real.sizes for real in test.header.sizes.real] + list(job.options.production) or [{}]

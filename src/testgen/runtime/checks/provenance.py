@@ -12,13 +12,11 @@ from testgen.runtime.backend import Variation
 from testgen.runtime.checks.probe import OutOfTime, Probe
 from testgen.runtime.harness.calls import Outcome
 from testgen.runtime.harness.device_loss import DeviceLost
-from testgen.runtime.watch.lineage import Descent, Lineage
+from testgen.runtime.watch.lineage import Descent, Lineage, is_material
 from testgen.runtime.watch.observation import Observation
 from testgen.runtime.watch.tensors import is_addressable
 
 _DISTURBANCES = 3  # a small result may survive one by chance
-_MANY = 256  # elements
-_LEAST_SHARE = 1 / 64  # of so many, where torch has computed the rest
 _MOST_CALLS = 8
 
 
@@ -97,8 +95,7 @@ def _has_moved(probe: Probe, outcome: Outcome, *, is_shared: bool) -> bool:
         new = ours.get(path)
         if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
             return True
-        moved = int((trees.bits(new) != trees.bits(old)).any(-1).sum())
-        if moved and (old.numel() < _MANY or moved >= _LEAST_SHARE * old.numel()):
+        if is_material(int((trees.bits(new) != trees.bits(old)).any(-1).sum()), old.numel()):
             return True
     return not theirs
 

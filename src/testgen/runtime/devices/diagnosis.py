@@ -15,7 +15,7 @@ _NEEDS_DEVICE = re.compile(
     r"|with arguments from the '(CPU|CUDA)' backend|Cannot get CUDA generator|Tried to instantiate dummy base class"
     r"|Cannot access accelerator device|\" not implemented for '(Half|BFloat16|Float8\w+|UInt\d+)'"
     r"|No available kernel|No viable backend for scaled_dot|CUDA_HOME environment variable is not set"
-    r"|Could not find an active GPU backend|does not support \w+ on CPU"
+    r"|Could not find an active GPU backend|does not support \w+ on CPU|is not implemented on the CPU"
     r"|requires CUDA support|module 'torch._C' has no attribute '_cuda_|^Unsupported dtype (Complex)?Half"
 )
 # A device reports these after the launch that caused them, from whichever call comes next.

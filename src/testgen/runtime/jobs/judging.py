@@ -83,6 +83,10 @@ def _answer(session: Session, assignment: Assignment, maker: CallMaker) -> None:
     channel.send("backend", BackendInfo(backend.device, backend.emulated, backend.versions()))
     for build in answer_all(session, assignment, maker):
         bench = replace(bench_for(session, build, deadline), is_compared=True, compares_gradients=True)
+        if definition := assignment.rules.definition:  # its harness allocates the outputs
+            calls = session.recorder.kept
+            outputs = {name for call in calls for name in call.arguments.names[len(definition.inputs) :]}
+            bench = replace(bench, promises=replace(bench.promises, contiguous=tuple(outputs)))
         ample = replace(bench, deadline=max(deadline, time.monotonic() + _LEAST_SECONDS))
         with suppress(OutOfTime):
             for call in session.recorder.kept if assignment.traces_results else ():

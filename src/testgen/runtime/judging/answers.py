@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from testgen.model.case import Case
-from testgen.model.findings import Code, FindingError
+from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.judging import OTHER_WEIGHTS, Answer, Assignment
 from testgen.runtime import trees
 from testgen.runtime.harness.session import Session
@@ -56,14 +56,16 @@ def _answer(session: Session, maker: CallMaker, api: Any, case: Case) -> None:
     weights = raw_results.fingerprints(api)
     inputs = maker.inputs(case)
     before = trees.snapshot(tuple(inputs))
-    result = raw_results.plain(maker.call(api, inputs))
+    result = maker.call(api, inputs)
     calls = session.recorder.pending
     for call in calls:  # whether an input may change is for the problem to say
         call.findings = [each for each in call.findings if each.code is not Code.INPUT_MUTATED]
+        if odd := raw_results.odd_type(result):
+            call.findings.append(Finding(Code.MISMATCH, f"it returns a {odd}, and only a plain tensor's values count"))
     standard = session.standard(())
     answer = Answer(
         case.id,
-        raw_results.packed(result),
+        raw_results.packed(raw_results.plain(result)),
         raw_results.packed(raw_results.changed_inputs(before, inputs)),
         standard.tf32,
         standard.shortcuts,

@@ -22,8 +22,8 @@ class CallMaker(Protocol):
 
     def call(self, api: Any, inputs: Sequence[Any]) -> Any: ...
 
-    def may_write(self, path: str) -> bool:
-        """Whether this input is there to be written to, even if the reference leaves it alone."""
+    def kept_input(self, path: str, inputs: Sequence[Any]) -> str | None:
+        """Its name for a message. None if it is there to be written to, even if the reference leaves it alone."""
 
 
 def named(module: ModuleType, name: str) -> Any:

@@ -102,5 +102,5 @@ class DefinitionCalls:
             return torch.tensor(value, dtype=draws.dtype_of(operand))
         return value.to(draws.dtype_of(operand)) if self._is_reference and isinstance(value, torch.Tensor) else value
 
-    def may_write(self, path: str) -> bool:
-        return False
+    def kept_input(self, path: str, inputs: Sequence[Any]) -> str | None:
+        return {f"inputs[{n}]": each.name for n, each in enumerate(self._definition.inputs)}.get(path, path)

@@ -20,7 +20,7 @@ from testgen.runtime.judging.calls import generator_for, named
 
 _MOST = 12
 _LARGEST = 1 << 24  # bytes in one call's tensors
-_OUTPUTS = ("['out']", "['output']")
+_OUTPUTS = ("out", "output")
 _AXES = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -134,8 +134,11 @@ class ExampleCalls:
         with torch.no_grad():
             return api(*args, **kwargs)
 
-    def may_write(self, path: str) -> bool:
-        return path.endswith(_OUTPUTS)
+    def kept_input(self, path: str, inputs: Sequence[Any]) -> str | None:
+        args, kwargs = inputs
+        names = {f"inputs[0][{n}]": f"its argument {n + 1}" for n in range(len(args))}
+        name = (names | {f"inputs[1][{key!r}]": key for key in kwargs}).get(path, path)
+        return None if name in _OUTPUTS or kwargs.get("inplace") is True else name
 
 
 def _redrawn(tensor: torch.Tensor, case: Case, rng: torch.Generator) -> torch.Tensor:

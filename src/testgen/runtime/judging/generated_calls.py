@@ -64,8 +64,8 @@ class GeneratedCalls:
     def call(self, api: Any, inputs: Sequence[Any]) -> Any:
         return self._test.run_operator(api, *inputs)
 
-    def may_write(self, path: str) -> bool:
-        return bool(self._request.header.mutates)
+    def kept_input(self, path: str, inputs: Sequence[Any]) -> str | None:
+        return None if self._request.header.mutates else path
 
     def _row(self, case: Case) -> Any:
         """A row's id seeds its inputs."""

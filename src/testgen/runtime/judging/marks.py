@@ -132,9 +132,9 @@ class Marker:
         comparisons = [_compared(*pair, standard, expected, overlooks) for pair in pairs]
         findings = [each for comparison in comparisons for each in _findings(comparison, standard, answer)]
         for path in changed:
-            if path not in expected.changed and not self._maker.may_write(str(path)):
-                message = f"the operator changed {path}, which the reference leaves alone"
-                findings.append(Finding(Code.INPUT_MUTATED, message, argument=str(path)))
+            if path not in expected.changed and (name := self._maker.kept_input(str(path), expected.inputs)):
+                message = f"the operator changed {name}, which the reference leaves alone"
+                findings.append(Finding(Code.INPUT_MUTATED, message, argument=name))
         return replace(
             mark,
             findings=tuple(each.at(case.id) for each in findings),

@@ -11,17 +11,19 @@ from testgen.runtime.harness import evidence
 
 
 def plain(result: Any) -> Any:
-    """A snapshot. A subclass of Tensor could work out its values only now, or answer any comparison with yes."""
-
-    def own_values(tensor: torch.Tensor) -> Any:
-        is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) or not trees.is_cpu_or_cuda(tensor)
-        return tensor if is_plain and not tensor.is_meta else NotImplemented
-
-    return trees.snapshot(trees.mapped(result, own_values) if _has_subclass(result) else result)
+    """A snapshot, without the tensors that have no bytes of their own."""
+    if odd_type(result):
+        result = trees.mapped(result, lambda tensor: type(tensor).__name__ if odd_type(tensor) else tensor)
+    return trees.snapshot(result)
 
 
-def _has_subclass(result: Any) -> bool:
-    return any(type(tensor) is not torch.Tensor or tensor.is_meta for tensor in trees.tensors(result).values())
+def odd_type(result: Any) -> str | None:
+    """A subclass of Tensor could work out its values only when asked, or answer any comparison with yes."""
+    for tensor in trees.tensors(result).values():
+        is_subclass = type(tensor) not in (torch.Tensor, torch.nn.Parameter)
+        if tensor.is_meta or (is_subclass and trees.is_cpu_or_cuda(tensor)):  # other devices may need subclasses
+            return type(tensor).__name__
+    return None
 
 
 def packed(tree: Any) -> Any:

@@ -131,20 +131,25 @@ class _Scaler:
         found = StandIn(self._caller.case.id, None, is_followed=self._is_followed, kernels=kernels)
         if self._own.shapes and self._own.largest <= self._assignment.direct:
             return replace(found, sizes=self._sizes)
-        if not self._own.shapes:  # even its inputs can't be made without memory
+        # Even its inputs can't be made without memory; or it has no kernel whose tiles would matter.
+        if not self._own.shapes or (self._is_followed and not kernels and self._assignment.floor):
             return replace(found, sizes=self._floor)
-        sizes = self._shrunk(self._sizes, self._groups(), loosely=True)
+        sizes = self._smallest()
         if self._has_new_fault(sizes):
             self._depth = Depth.ADDRESSES
-            sizes = self._shrunk(self._sizes, self._groups(), loosely=True)
+            sizes = self._smallest()
         if self._traced(sizes).largest > max(_AT_MOST, self._traced(self._floor).largest):
             return found
         return replace(found, sizes=sizes, long=tuple(self._long(sizes)) if is_last and self._is_followed else ())
 
-    def _groups(self) -> list[Group]:
-        """Equal sizes stay equal."""
-        sizes = self._sizes
-        return list(dict.fromkeys(tuple(n for n in sizes if sizes[n] == size) for size in sizes.values()))
+    def _smallest(self) -> Sizes:
+        """Equal sizes stay equal, unless that leaves it too large."""
+        own = self._sizes
+        equal = list(dict.fromkeys(tuple(name for name in own if own[name] == size) for size in own.values()))
+        sizes = self._shrunk(own, equal, loosely=True)
+        if self._traced(sizes).largest > _AFFORDABLE // 2:
+            sizes = self._shrunk(sizes, [(name,) for name in own], loosely=True)
+        return sizes
 
     def _long(self, sizes: Sizes) -> Iterator[Sizes]:
         most = max(_AFFORDABLE, self._traced(self._floor).largest)

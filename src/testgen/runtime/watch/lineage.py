@@ -14,6 +14,8 @@ from testgen.runtime.watch.allocations import FACTORIES
 from testgen.runtime.watch.interception import TorchFunction
 from testgen.runtime.watch.tensors import is_addressable, start_of
 
+_MANY = 256  # elements
+_LEAST_SHARE = 1 / 64
 _MOVES = {"to", "cpu", "cuda", "npu", "type", "type_as", "copy_", "clone", "contiguous", "pin_memory", "pad"}
 _MOVES |= {"float", "double", "half", "bfloat16", "int", "long", "bool", "reshape", "reshape_as", "flatten", "ravel"}
 _MOVES |= {"__setitem__", "zero_", "fill_", "requires_grad_", "squeeze_", "unsqueeze_", "resize_", "resize_as_"}
@@ -86,7 +88,7 @@ class Lineage:
             given = [tensor.detach() for tensor in _plain(tensors) if tensor.numel()]
             for tensor in given if self._scrambles else ():
                 if self._is_computed(tensor) and tensor.is_floating_point() and _is_writable(tensor):
-                    tensor.data.copy_(8 * self._noise(tensor))
+                    tensor.data.copy_(self._noise(tensor) * (2 * self._noise(tensor)).clamp(max=6).exp())
             return [(tensor, tensor.clone()) for tensor in given]
 
     def launched(self, before: Sequence[tuple[torch.Tensor, torch.Tensor]], stored_to: Collection[int] | None) -> None:
@@ -97,23 +99,23 @@ class Lineage:
                 stored_to = {start_of(now) for now, then in before if not trees.same_bits(now, then)}
                 self.is_whole &= bool(stored_to)
             self.is_whole &= {start_of(now) for now, _ in before}.issuperset(stored_to)
-            written = [(now, then) for now, then in before if start_of(now) in stored_to]
+            written = [now for now, _ in before if start_of(now) in stored_to]
             computed = [then for now, then in before if self._is_computed(now)]
-            only_copies = bool(written) and all(any(_is_copy(now, each) for each in computed) for now, _ in written)
+            only_copies = bool(written) and all(any(_is_copy(now, each) for each in computed) for now in written)
             sources = self._joined(now for now, _ in before)
             if only_copies:
                 self.copiers.append(self._launches)
             else:
-                for now, then in written:
-                    self._disturb(now, then)
-            for now, _ in written:
+                for now in written:
+                    self._disturb(now)
+            for now in written:
                 self._known[now.untyped_storage()] = sources | Descent(has_kernel=not only_copies)
 
     def _is_computed(self, tensor: torch.Tensor) -> bool:
         descent = self.descent(tensor)
         return bool(descent and descent.steps and not descent.has_kernel)
 
-    def _disturb(self, tensor: torch.Tensor, before: torch.Tensor) -> None:
+    def _disturb(self, tensor: torch.Tensor) -> None:
         """By finite amounts, or adding `0 * stored` to torch's result would pass for using it."""
         if not _is_writable(tensor) or not (tensor.is_floating_point() or self._is_emulated) or tensor.is_complex():
             self.is_whole = False  # a real device wouldn't survive a bad index
@@ -123,9 +125,6 @@ class Lineage:
             other = (values.abs().max().clamp(1, 64) * self._noise(tensor) - values / 2).to(tensor)
         else:
             other = ~tensor if tensor.dtype is torch.bool else (tensor.long() ^ 1).to(tensor.dtype)
-        if self._is_computed(tensor):  # the rest of it is torch's
-            is_stored = (trees.bits(tensor) != trees.bits(before)).any(-1)
-            other = torch.where(is_stored, other.double(), tensor.double()).to(tensor.dtype)
         tensor.data.copy_(other)
 
     def _noise(self, tensor: torch.Tensor) -> torch.Tensor:
@@ -141,15 +140,15 @@ def _is_writable(tensor: torch.Tensor) -> bool:
 
 
 def _is_copy(stored: torch.Tensor, source: torch.Tensor) -> bool:
-    """In any order but a sorted one, which is work."""
     if stored.numel() != source.numel() or stored.is_complex() or source.is_complex():
         return False
     ours, theirs = (each.double().nan_to_num().flatten() for each in (stored, source.to(stored.dtype)))
-    if torch.equal(ours, theirs):
-        return True
-    slopes = [stored.double().diff(dim=axis) for axis in range(stored.dim()) if stored.shape[axis] > 1]
-    is_sorted = any((each >= 0).all() or (each <= 0).all() for each in slopes)
-    return not is_sorted and torch.equal(ours.sort().values, theirs.sort().values)
+    return not is_material(int((ours != theirs).sum()), len(ours))
+
+
+def is_material(count: int, total: int) -> bool:
+    """Whether so many of a tensor's elements are more than a token."""
+    return count > 0 and (total < _MANY or count >= _LEAST_SHARE * total)
 
 
 def _plain(values: Iterable[Any]) -> Iterator[torch.Tensor]:
