@@ -163,7 +163,7 @@ class ModelNew(torch.nn.Module):
 @pytest.mark.parametrize("seed", range(3))
 def test_an_element_that_a_rounding_tips_over_a_step_is_no_fault(tmp_path, seed):
     problem = write(tmp_path / "problem.py", STEP)
-    outcome = judge(problem, STEP_ANSWER, STEP_ANSWER.replace("> 16", "> 16.03"), flags=("--seed", seed))
+    outcome = judge(problem, STEP_ANSWER, STEP_ANSWER.replace("> 16", "> 16.04"), flags=("--seed", seed))
     assert grades(outcome) == ["correct", "wrong"]
 
 

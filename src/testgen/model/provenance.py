@@ -23,7 +23,7 @@ class Producer(Enum):
 
 
 @dataclass(frozen=True)
-class TorchStep:
+class ComputeStep:
     """A torch call that computes something, as opposed to viewing, casting or allocating."""
 
     name: str
@@ -34,10 +34,10 @@ class TorchStep:
 
 
 @dataclass(frozen=True)
-class Provenance:
+class ResultSource:
     case_id: str | None
     producer: Producer
-    steps: tuple[TorchStep, ...] = ()  # on the way from the inputs to the result
+    steps: tuple[ComputeStep, ...] = ()  # on the way from the inputs to the result
     kernels: tuple[str, ...] = ()
     caught: Finding | None = None  # a launch's error, which the operator caught
 
@@ -56,12 +56,12 @@ class Provenance:
         return Finding(Code.KERNEL_UNUSED, "\n".join(lines), self.case_id, where=where)
 
 
-def in_words(steps: tuple[TorchStep, ...]) -> str:
+def in_words(steps: tuple[ComputeStep, ...]) -> str:
     more = [f"{len(steps) - _MOST_NAMED} more"] if steps[_MOST_NAMED:] else []
     return listing([*steps[:_MOST_NAMED], *more])
 
 
-def torch_compute(found: list[Provenance]) -> str:
+def torch_compute(found: list[ResultSource]) -> str:
     """A line of coverage, for calls whose results come from their kernels."""
     steps = tuple(dict.fromkeys(step for each in found for step in each.steps))
     left = f"torch computes on the way: {in_words(steps)}" if steps else "torch computes nothing on the way"

@@ -14,7 +14,7 @@ from testgen.model.operator import Operator
 from testgen.model.problem import Measurement, Sizing
 from testgen.model.production import DEVICE_MEMORY, SizeSearch, ValueTrial
 from testgen.model.promises import Accuracy, Tolerance
-from testgen.model.provenance import Provenance
+from testgen.model.provenance import ResultSource
 from testgen.model.serial import INTERNAL
 from testgen.model.shortcuts import Shortcut
 from testgen.model.status import Status
@@ -192,7 +192,7 @@ class RunResult:
     answers: tuple[Answer, ...] = ()
     marks: tuple[Mark, ...] = ()
     stand_ins: tuple[StandIn, ...] = ()
-    provenance: tuple[Provenance, ...] = ()
+    provenance: tuple[ResultSource, ...] = ()
     is_complete: bool = False  # the worker said that it had finished
     is_partial: bool = False  # something was left out that another run may get to, as for lack of time
     read: dict[str, str] = field(default_factory=dict)  # digests of the user's files that it opened, by path

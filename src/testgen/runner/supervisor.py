@@ -13,7 +13,7 @@ from testgen.model.findings import Finding, FindingError
 from testgen.model.judging import Answer, Example, Mark, StandIn
 from testgen.model.problem import Measurement
 from testgen.model.production import ValueTrial
-from testgen.model.provenance import Provenance
+from testgen.model.provenance import ResultSource
 from testgen.model.run import (
     ArchiveChange,
     BackendInfo,
@@ -184,7 +184,7 @@ def _result(events: Events) -> RunResult:
         answers=tuple(from_json(Answer, each) for each in events["answers"]),
         marks=tuple(from_json(Mark, each) for each in events["marks"]),
         stand_ins=tuple(from_json(StandIn, each) for each in events["stand_ins"]),
-        provenance=tuple(from_json(Provenance, each) for each in events["provenance"]),
+        provenance=tuple(from_json(ResultSource, each) for each in events["provenance"]),
         is_complete=bool(events["done"]),
         is_partial=bool(events["partial"]),
         read=next(iter(events["read"]), {}),

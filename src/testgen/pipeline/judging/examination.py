@@ -14,7 +14,7 @@ from testgen.model.findings import Code, Finding, Severity
 from testgen.model.judging import Answer, Assignment, Duty, Mark
 from testgen.model.launch import Launch, largest_tile
 from testgen.model.production import in_words
-from testgen.model.provenance import Producer, Provenance
+from testgen.model.provenance import Producer, ResultSource
 from testgen.model.run import BackendInfo, RunResult
 from testgen.pipeline.exercise import by_case
 from testgen.pipeline.judging.parties import Party, marks_of
@@ -43,7 +43,7 @@ class CaseAttempt:
     findings: list[Finding] = field(default_factory=list)  # that its own worker saw
     answer: Answer | None = None
     launches: tuple[Launch, ...] = ()
-    provenance: Provenance | None = None
+    provenance: ResultSource | None = None
     exercise: CaseExercise | None = None
     raw_exercise: CaseExercise | None = None  # without the targets of sizes and launches
     mark: Mark | None = None
@@ -58,7 +58,7 @@ class CaseAttempt:
         return bool(self.provenance and self.provenance.producer.is_torch)
 
 
-class Examination:
+class CandidateExam:
     def __init__(self, problem: PosedProblem, reference: Party, candidate: Party, api_name: str, budget: float) -> None:
         self.problem, self._reference, self._candidate, self._api_name = problem, reference, candidate, api_name
         self._deadline = time.monotonic() + budget
@@ -137,7 +137,7 @@ class Examination:
                 name = max((name for name in sizes if sizes[name] == case.sizes[name]), key=sizes.__getitem__)
                 long.append(replace(case, id=f"{case.id}-{name}", sizes={name: sizes[name] for name in case.sizes}))
             if stand_in and stand_in.is_followed and not stand_in.kernels:
-                finding = Provenance(case.id, Producer.NO_LAUNCH).finding
+                finding = ResultSource(case.id, Producer.NO_LAUNCH).finding
                 self.at_own_sizes.append(
                     replace(finding, message=f"at the problem's own sizes ({shape}), no kernel runs")
                 )

@@ -18,7 +18,7 @@ from testgen.pipeline.existing import operator_in
 from testgen.pipeline.gate import failing_part
 from testgen.pipeline.job import Job
 from testgen.pipeline.judging import faults
-from testgen.pipeline.judging.examination import CaseAttempt, Examination, Standing
+from testgen.pipeline.judging.examination import CandidateExam, CaseAttempt, Standing
 from testgen.pipeline.judging.parties import Party
 from testgen.pipeline.judging.posed import PosedProblem, conditions_of
 from testgen.pipeline.large_sizes import can_grow
@@ -44,7 +44,7 @@ def with_extra_calls(job: Job, request: RunRequest, outcome: RunResult, text: st
     problem = _posed(replace(theirs, is_baseline=True, checks=False), stored, cases, outcome.backend.device)
     assert request.operator is not None
     candidate = Party(job.runner, ours)
-    exam = Examination(problem, Party.of(problem, job), candidate, request.operator.api_name, job.time_left)
+    exam = CandidateExam(problem, Party.of(problem, job), candidate, request.operator.api_name, job.time_left)
     exam.answer(exam.stand_ins()[0], Standing.OWN, checks=False)
     exercise = {each.case_id: each for each in by_case(outcome, request.operator, cases)}
     planned = [TriedCase(case, Ending.CLEAN, exercise[case.id]) for case in cases if case.id in exercise]
@@ -68,7 +68,7 @@ def _posed(request: RunRequest, stored: StoredTest, cases: list[Case], device: s
     )
 
 
-def _with_attempts(outcome: RunResult, exam: Examination, cases: list[Case], request: RunRequest) -> RunResult:
+def _with_attempts(outcome: RunResult, exam: CandidateExam, cases: list[Case], request: RunRequest) -> RunResult:
     attempts = [each for each in exam.attempts if each.is_valid]
     if any(each.mark and each.mark.has_other_weights and each.mark.findings for each in attempts):
         return replace(outcome, gaps=(*outcome.gaps, _OTHER_WEIGHTS))
@@ -94,7 +94,7 @@ def _with_attempts(outcome: RunResult, exam: Examination, cases: list[Case], req
     )
 
 
-def _faults(attempt: CaseAttempt, exam: Examination, request: RunRequest) -> list[Finding]:
+def _faults(attempt: CaseAttempt, exam: CandidateExam, request: RunRequest) -> list[Finding]:
     """An error may be the operator's way of refusing sizes that nothing asks for."""
     found = [each for each in faults.faults_of(attempt, exam.problem) if each.code.status is Status.FAILED]
     if attempt.standing is Standing.OTHER:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from testgen.model.findings import Code, Finding, Severity
-from testgen.model.provenance import Producer, Provenance
+from testgen.model.provenance import Producer, ResultSource
 from testgen.model.run import RunOptions
 from testgen.pipeline.judging.examination import CaseAttempt, Standing
 from testgen.pipeline.judging.posed import PosedProblem
@@ -89,7 +89,7 @@ def _is_ragged(attempt: CaseAttempt, by_kernels: Sequence[CaseAttempt]) -> bool:
 
 def kernel_unused(attempt: CaseAttempt, problem: PosedProblem) -> Finding:
     found = attempt.provenance if attempt.provenance and attempt.is_by_torch else None
-    finding = (found or Provenance(attempt.case.id, Producer.NO_LAUNCH)).finding
+    finding = (found or ResultSource(attempt.case.id, Producer.NO_LAUNCH)).finding
     call = problem.described(attempt.case)
     return replace(finding, message=f"{finding.message}\nthe call: {call}") if call else finding
 

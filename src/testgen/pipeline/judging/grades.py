@@ -18,7 +18,7 @@ from testgen.model.words import counted, listing
 from testgen.pipeline.causes import by_cause
 from testgen.pipeline.judging import faults
 from testgen.pipeline.judging.candidates import Submission, read_candidate
-from testgen.pipeline.judging.examination import CaseAttempt, Examination, Standing, tried
+from testgen.pipeline.judging.examination import CandidateExam, CaseAttempt, Standing, tried
 from testgen.pipeline.judging.parties import Party
 from testgen.pipeline.judging.posed import PosedProblem
 from testgen.pipeline.keys import identified
@@ -59,7 +59,7 @@ def graded(path: Path, problem: PosedProblem, reference: Party, options: RunOpti
         is_baseline=False,
         scratch=None if options.place.remote else str(scratch),
     )
-    exam = Examination(problem, reference, Party(reference.runner, request), submission.api_name, options.budget)
+    exam = CandidateExam(problem, reference, Party(reference.runner, request), submission.api_name, options.budget)
     try:
         return _Grading(result, problem, options).examined(exam, submission)
     finally:
@@ -89,7 +89,7 @@ class _Grading:
         grade = Grade.BROKEN if finding.code.status is Status.FAILED else None
         return replace(self._result, status=finding.code.status, grade=grade, findings=(finding,))
 
-    def examined(self, exam: Examination, submission: Submission) -> Result:
+    def examined(self, exam: CandidateExam, submission: Submission) -> Result:
         """Each step is taken only while the grade may still be better than `wrong`."""
         problem = self._problem
         alike, long = exam.stand_ins()
@@ -115,7 +115,7 @@ class _Grading:
             exam.mark()
         return self._concluded(exam, submission)
 
-    def _own_faults(self, exam: Examination) -> list[Finding]:
+    def _own_faults(self, exam: CandidateExam) -> list[Finding]:
         found = [*exam.stops, *exam.at_own_sizes]
         for attempt in exam.attempts:
             if attempt.standing is not Standing.OTHER:
@@ -132,11 +132,11 @@ class _Grading:
             found = [each for each in found if not faults.is_refusal(each)]
         return [each for each in found if is_given or self._attributed(each).code.status is Status.FAILED]
 
-    def _other_faults(self, exam: Examination) -> list[Finding]:
+    def _other_faults(self, exam: CandidateExam) -> list[Finding]:
         others = (each for each in exam.attempts if each.standing is Standing.OTHER)
         return [faults.as_hazard(self._attributed(found)) for each in others for found in self._faults_of(each)]
 
-    def _unused(self, exam: Examination) -> list[Finding]:
+    def _unused(self, exam: CandidateExam) -> list[Finding]:
         answered = [
             each for each in exam.attempts if each.standing is not Standing.OTHER and each.answer and each.is_valid
         ]
@@ -149,7 +149,7 @@ class _Grading:
             unused = faults.left_to_torch(answered)
         return [faults.kernel_unused(each, self._problem) for each in unused]
 
-    def _grade(self, exam: Examination) -> Grade | None:
+    def _grade(self, exam: CandidateExam) -> Grade | None:
         found = self._own_faults(exam)
         own = [each for each in exam.attempts if each.standing is Standing.OWN and each.is_valid]
         wrong = [each for each in found if each.severity is Severity.WRONG and each.code is not Code.KERNEL_UNUSED]
@@ -165,7 +165,7 @@ class _Grading:
         is_fragile = any(each.severity is Severity.HAZARD for each in (*found, *self._other_faults(exam)))
         return Grade.FRAGILE if is_fragile else Grade.CORRECT
 
-    def _concluded(self, exam: Examination, submission: Submission) -> Result:
+    def _concluded(self, exam: CandidateExam, submission: Submission) -> Result:
         grade = self._grade(exam)
         attempts = [each for each in exam.attempts if each.is_valid]
         found = [*self._own_faults(exam), *self._other_faults(exam)]
@@ -200,7 +200,7 @@ class _Grading:
             output=exam.output,
         )
 
-    def _without_verdict(self, exam: Examination) -> tuple[Grade | None, list[Finding]]:
+    def _without_verdict(self, exam: CandidateExam) -> tuple[Grade | None, list[Finding]]:
         own = [each for each in exam.attempts if each.standing is Standing.OWN]
         answered = [each for each in own if each.answer and each.is_valid]
         if any(each.launches for each in answered):

@@ -90,6 +90,8 @@ def envelope(reference: Callable[..., Any], inputs: Sequence[Any], rounding: flo
     """
 
     def noise(values: torch.Tensor, trial: int) -> torch.Tensor:
+        if trial < 2:  # truncation moves them all one way
+            return torch.full_like(values, (-1) ** trial * rounding)
         rng = torch.Generator().manual_seed(trial // 2)
         return (-1) ** trial * rounding * torch.randn(values.shape, generator=rng, dtype=torch.float64, device="cpu")
 

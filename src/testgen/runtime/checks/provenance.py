@@ -6,7 +6,7 @@ from typing import cast
 
 import torch
 
-from testgen.model.provenance import Producer, Provenance, torch_compute
+from testgen.model.provenance import Producer, ResultSource, torch_compute
 from testgen.runtime import trees
 from testgen.runtime.backend import Variation
 from testgen.runtime.checks.probe import OutOfTime, Probe
@@ -23,7 +23,7 @@ _MOST_CALLS = 8
 def check_provenance(probes: list[Probe]) -> None:
     """A finding only if no call's result comes from the kernels, since an operator may leave some inputs to torch."""
     launching = [probe for probe in probes if probe.call.outcome.watch.launches]
-    found: list[Provenance] = []
+    found: list[ResultSource] = []
     with suppress(OutOfTime, DeviceLost):  # the next check meets the same, and says so
         for probe in launching:
             if len(found) == _MOST_CALLS and not any(each.producer.is_torch for each in found):
@@ -36,10 +36,10 @@ def check_provenance(probes: list[Probe]) -> None:
             launching[0].bench.channel.report(by_torch[0].finding)
 
 
-def provenance_of(probe: Probe) -> Provenance:
+def provenance_of(probe: Probe) -> ResultSource:
     watch = probe.call.outcome.watch
     kernels = tuple(dict.fromkeys(launch.kernel for launch in watch.launches))
-    found = Provenance(probe.call.case_id, Producer.UNCLEAR, kernels=kernels, caught=watch.failed_launch)
+    found = ResultSource(probe.call.case_id, Producer.UNCLEAR, kernels=kernels, caught=watch.failed_launch)
     if not all(map(is_addressable, _results(probe.call.outcome).values())):
         return found
     try:

@@ -34,6 +34,7 @@ from testgen.runtime.watch.result_shapes import use_native_rules
 
 # In elements of the largest tensor.
 _COMFORTABLE = 1 << 16
+_BEARABLE = 1 << 19  # beyond it, remainders are given up
 _AFFORDABLE = 1 << 21
 _AT_MOST = 1 << 24  # beyond what the problem's smallest sizes take
 _MOST_PROGRAMS = 2048
@@ -147,7 +148,7 @@ class _Scaler:
         own = self._sizes
         equal = list(dict.fromkeys(tuple(name for name in own if own[name] == size) for size in own.values()))
         sizes = self._shrunk(own, equal, loosely=True)
-        if self._traced(sizes).largest > _AFFORDABLE // 2:
+        if self._traced(sizes).largest > _BEARABLE:
             sizes = self._shrunk(sizes, [(name,) for name in own], loosely=True)
         return sizes
 
@@ -168,7 +169,7 @@ class _Scaler:
             if not (smaller := next(steps, None)):
                 break
             sizes = smaller
-        while loosely and self._traced(sizes).largest > _AFFORDABLE // 2:
+        while loosely and self._traced(sizes).largest > _BEARABLE:
             halved = (_with(sizes, group, _half(sizes[group[0]])) for group in _longest_first(groups, sizes))
             if not (smaller := next((each for each in halved if each != sizes and self._is_alike(each)), None)):
                 break
@@ -199,7 +200,7 @@ class _Scaler:
         call, own = self._traced(sizes), self._own
         if not self._is_followed:
             return call.error is None or bool(own.error)
-        is_through = call.obstacle is None and not call.unlaunched
+        is_through = call.obstacle is None and not call.unlaunched and (all(_programs(call)) or not all(_programs(own)))
         has_same_kernels = {each.kernel for each in call.launches} == {each.kernel for each in own.launches}
         # A new shape may fill a cache, so only all that the own sizes do has to be done.
         is_alike = is_through and has_same_kernels and self._path <= call.path

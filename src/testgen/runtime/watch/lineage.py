@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from testgen.model.provenance import TorchStep
+from testgen.model.provenance import ComputeStep
 from testgen.runtime import trees
 from testgen.runtime.stack import user_location
 from testgen.runtime.watch.allocations import FACTORIES
@@ -28,7 +28,7 @@ _IN_PLACE = {f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "floord
 class Descent:
     """What has gone into some memory."""
 
-    steps: tuple[TorchStep, ...] = ()
+    steps: tuple[ComputeStep, ...] = ()
     has_kernel: bool = False
 
     def __or__(self, other: "Descent") -> "Descent":
@@ -131,8 +131,8 @@ class Lineage:
         return torch.randn(tensor.shape, generator=self._rng, dtype=torch.float64, device="cpu")
 
 
-def _step(name: str) -> tuple[TorchStep, ...]:
-    return (TorchStep(name.strip("_") if name.startswith("__") else name, user_location()),)
+def _step(name: str) -> tuple[ComputeStep, ...]:
+    return (ComputeStep(name.strip("_") if name.startswith("__") else name, user_location()),)
 
 
 def _is_writable(tensor: torch.Tensor) -> bool:
