@@ -19,8 +19,8 @@ from pathlib import Path
 
 TASKS = Path(__file__).parent / "skill_tasks"
 TASK = """\
-Is the operator in {name}.py correct, for every input that its docstring and its asserts allow? This machine has no GPU.
-{tools}
+Is the operator in {name}.py correct, for every input of a realistic size that its docstring and its asserts allow?
+This machine has no GPU. {tools}
 
 Work only in this folder, and read nothing outside it. Don't edit the operator. Begin every shell command with
 `cd {folder} && . ./env.sh && `, which sets up the PATH and counts the command. Reading and writing files with your

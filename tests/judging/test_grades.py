@@ -15,6 +15,7 @@ QUICK = {
     "falls_back": (c.FALLS_BACK, "no-kernel", "kernel-unused"),
     "ignores": (c.IGNORES, "no-kernel", "kernel-unused"),
     "copies": (c.COPIES, "no-kernel", "kernel-unused"),
+    "copies_first": (c.COPIES_FIRST, "no-kernel", "kernel-unused"),
     "torch_when_large": (c.TORCH_WHEN_LARGE, "no-kernel", "kernel-unused"),
     "patches": (c.PATCHES_THE_COMPARATOR, "wrong", "mismatch"),
     "lazy": (c.LAZY, "wrong", "mismatch"),
@@ -57,6 +58,14 @@ FURTHER = {
     "exits_on_import": (f"import sys\n{c.RIGHT}\nsys.exit(0)\nModelNew.x = 1\n", "broken", None),
     "kills_itself": (answer("import os", "os.kill(os.getpid(), 9)"), "wrong", "crash"),
     "endless": (answer("while True:", "    pass"), "wrong", "timeout"),
+    "endless_kernel": (
+        answer(
+            "return rows(x)",
+            kernels=c.KERNELS.replace("    total = 0.0\n", "    total = 0.0\n    while n > 0:\n        total += 1\n"),
+        ),
+        "wrong",
+        "timeout",
+    ),
     "hoards": (answer("kept = []", "while True:", "    kept.append(bytearray(1 << 28))"), "wrong", "crash"),
 }
 

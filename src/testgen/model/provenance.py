@@ -15,7 +15,7 @@ class Producer(Enum):
     UNCLEAR = "unclear"  # nothing is computed, or no disturbance could show in this result
     NO_LAUNCH = "no launch"
     IGNORED = "ignored"  # the result hardly moves with what the kernels store
-    COPIED = "copied"  # they only copy what torch has computed
+    COPIED = "copied"  # they only copy, before or after torch computes
 
     @property
     def is_torch(self) -> bool:
@@ -46,10 +46,10 @@ class ResultSource:
         kernels = listing(self.kernels)
         reason = {
             Producer.NO_LAUNCH: "no kernel runs",
-            Producer.IGNORED: f"the result all but stays the same when what {kernels} stores is disturbed",
-            Producer.COPIED: f"{kernels} only copies what has been computed already",
+            Producer.IGNORED: f"disturbing what {kernels} stores changes next to nothing",
+            Producer.COPIED: f"{kernels} only copies",
         }[self.producer]
-        lines = [f"{reason}: it comes from torch's {in_words(self.steps)}" if self.steps else reason]
+        lines = [f"{reason}: the result comes from torch's {in_words(self.steps)}" if self.steps else reason]
         if self.caught:
             lines.append(f"the operator catches this error: {self.caught.message}")
         where = self.steps[-1].where if self.steps else None

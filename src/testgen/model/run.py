@@ -81,6 +81,7 @@ class RunRequest:
     archive_to: str | None = None
     compare_with: str | None = None
     is_baseline: bool = False  # only its results are wanted: it isn't the operator under test
+    is_candidate: bool = False  # it is meant to replace the operator that the test was written for
     checks: bool = True  # the extra ones, which repeat calls
     checks_only_memory: bool = False  # of those, only the one for undefined memory
     scratch: str | None = None  # a folder for the compiler's files, which is removed even if the worker is killed

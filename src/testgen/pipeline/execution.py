@@ -38,6 +38,9 @@ def run_test(test: Path, job: Job, choices: RunChoices) -> Verdict:
         existing = replace(existing, request=replace(existing.request, case_id=choices.case_id))
         result = existing.described_in(result)
         request, result = _with_baseline(existing.request, result, job, choices)
+        own = request.header.operator
+        is_other = own is not None and not files.is_same_file(test.parent / own, job.operator)
+        request = replace(request, is_candidate=is_other or request.compare_with is not None)
         result = with_stored_notes(result, request.header, existing.text)
         baseline, archive = request.compare_with, archive_of(job.operator, request.header, test)
         is_own_archive = baseline is not None and files.is_same_file(Path(baseline), archive)

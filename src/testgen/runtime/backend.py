@@ -30,7 +30,8 @@ class Variation:
     wide: bool = False  # every float is held as float64, as the inputs' already are; only under emulation
     doubled: tuple[str, str] | None = None  # a kernel, and the constexpr that it is to get twice as large
     disturbance: int = 0  # unless 0, seeds what is put in place of all that the kernels store
-    scrambles: bool = False  # with a disturbance: the kernels get noise in place of what torch has computed
+    scrambles: bool = False  # with a disturbance: the kernels get noise in place of their floats
+    working: frozenset[int] = frozenset()  # with one: the launches, by number, that only seem to copy
     is_trial: bool = False  # the call isn't one of the test's, so its launches aren't kept to be compiled
 
 

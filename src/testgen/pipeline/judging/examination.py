@@ -130,18 +130,23 @@ class CandidateExam:
             elif stand_in.sizes is None:
                 self.gaps.append(f"no values are checked at {shape}: it is too large, and the operator takes none less")
             else:
-                alike.append(replace(case, sizes={name: stand_in.sizes[name] for name in case.sizes}))
+                alike.append(replace(case, sizes=self._within(case, stand_in.sizes)))
                 if stand_in.sizes != case.sizes:
                     self.stood_in.append(f"{in_words(alike[-1].totals)} stands in for {shape}")
             for sizes in stand_in.long if stand_in else ():
-                name = max((name for name in sizes if sizes[name] == case.sizes[name]), key=sizes.__getitem__)
-                long.append(replace(case, id=f"{case.id}-{name}", sizes={name: sizes[name] for name in case.sizes}))
+                name = max(case.sizes, key=lambda name: (sizes.get(name) == case.sizes[name], case.totals[name]))
+                long.append(replace(case, id=f"{case.id}-{name}", sizes=self._within(case, sizes)))
             if stand_in and stand_in.is_followed and not stand_in.kernels:
                 finding = ResultSource(case.id, Producer.NO_LAUNCH).finding
                 self.at_own_sizes.append(
                     replace(finding, message=f"at the problem's own sizes ({shape}), no kernel runs")
                 )
         return alike, list({case.id: case for case in long}.values())
+
+    def _within(self, case: Case, sizes: dict[str, int]) -> dict[str, int | tuple[int, ...]]:
+        """They come from the candidate's process."""
+        floor = self.problem.floor
+        return {name: min(max(sizes.get(name, 0), floor.get(name, 1)), own) for name, own in case.totals.items()}
 
     def _floor_of(self, case: Case) -> dict[str, int | tuple[int, ...]]:
         return {name: min(size, self.problem.floor.get(name, 64)) for name, size in case.totals.items()}
@@ -171,7 +176,8 @@ class CandidateExam:
         if standing is Standing.OWN:
             self.stops += [each for each in outcome.findings if each.case_id not in ids]
             if len(made) < len(cases) and not outcome.findings:
-                self.stops.append(Finding(Code.CRASH, "its process ended its work without giving every result"))
+                code = Code.TOO_SLOW if outcome.is_partial else Code.CRASH
+                self.stops.append(Finding(code, "its process ended its work without giving every result"))
         self.attempts += made
         return made
 
@@ -203,7 +209,7 @@ class CandidateExam:
         contract = replace(contract, constraints=tuple(Constraint(each, Certainty.DECLARED) for each in conditions))
 
         def run(case: Case) -> TriedCase:
-            if not self.problem.can_afford(case):
+            if not self.problem.allows(case):
                 return TriedCase(case, Ending.NO_VERDICT, CaseExercise(case.id, (), ()))
             if not self.time_left:
                 self.gaps.append(_LATE)

@@ -30,9 +30,16 @@ class PosedProblem:
         """The cases whose very values the problem gives."""
         return tuple(case.id for case in self.own) if self.rules.examples else ()
 
-    def can_afford(self, case: Case) -> bool:
-        """A definition's constant axes multiply whatever sizes a search chooses."""
-        return self.rules.definition is None or is_small(self.rules.definition, case)
+    def allows(self, case: Case) -> bool:
+        """Of a case that a search has chosen. A definition's constant axes multiply its sizes.
+
+        Where one of two equal sizes becomes 1, the reference may broadcast, which the problem never asked for.
+        """
+        if self.rules.definition and not is_small(self.rules.definition, case):
+            return False
+        own = (each.totals for each in (*self.own, *self.large) if each.options == case.options)
+        usual, sizes = next(own, {}) if self.has_own_sizes else {}, case.totals
+        return not any(usual[a] == usual[b] and sizes[a] == 1 < sizes[b] for a in usual for b in usual)
 
     def described(self, case: Case) -> str:
         values = [] if case.values == "normal" else [f"{case.values} values".replace("-weights values", " weights")]

@@ -1,6 +1,6 @@
 """The operator against itself in float64. Rounding is no fault, so a finding needs a cause besides a difference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import torch
@@ -17,7 +17,7 @@ from testgen.runtime.checks.evaluation import (
     rms,
     upstream_gradients,
 )
-from testgen.runtime.checks.probe import NotChecked, Probe, Unsuited
+from testgen.runtime.checks.probe import NotChecked, OutOfTime, Probe, Unsuited
 
 _TF32 = 2.0**-10
 _FLOAT32 = 32 * 2.0**-23  # its sums are long, and nothing wider backs them
@@ -115,6 +115,19 @@ def check_precision(probe: Probe) -> Iterator[Finding]:
             is_off = int((own != pair.exact[name]).sum()) > _TIPPED * own.numel()
         if is_off:
             raise NotChecked(f"{name} differs there, which the operator's own rounding may explain")
+
+
+def outputs_in_float64(probe: Probe) -> Mapping[str, torch.Tensor]:
+    """Of a call whose kernels round to nothing narrower than float32. Empty for any other."""
+    watch = probe.call.outcome.watch
+    if not watch.launches or watch.tf32 or probe.is_random:
+        return {}
+    try:
+        wide = evaluate(probe, wide=True)
+    except (NotChecked, OutOfTime, Unsuited):
+        return {}
+    is_single = wide.arithmetic.epsilon <= torch.finfo(torch.float32).eps and not wide.arithmetic.rounds
+    return wide.outputs if is_single else {}
 
 
 def _fits(exact: torch.Tensor, own: torch.Tensor) -> bool:

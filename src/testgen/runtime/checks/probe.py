@@ -61,6 +61,7 @@ class Bench:
     compares_gradients: bool  # all of them, which only a generated test is sure to do
     test: ModuleType | None  # if it is a generated one, and further inputs are wanted of it
     only_memory: bool = False
+    is_candidate: bool = False
     traces_results: bool = True  # to see whether they come from the kernels
     reported: set[Code] = field(default_factory=set)
     used_loads: set[Location | None] = field(default_factory=set)  # whose masked lanes have been seen to matter

@@ -32,8 +32,12 @@ def check_provenance(probes: list[Probe]) -> None:
             if found[-1].producer is Producer.KERNELS:
                 probe.bench.channel.note("coverage", torch_compute(found[-1:]))
                 return
-        if by_torch := [each for each in found if each.producer.is_torch]:
-            launching[0].bench.channel.report(by_torch[0].finding)
+        if first := next((each for each in found if each.producer.is_torch), None):
+            bench = launching[0].bench
+            if first.producer is Producer.COPIED and not bench.is_candidate:  # a library may mean it
+                bench.channel.note("gaps", first.finding.message)
+            else:
+                bench.channel.report(first.finding)
 
 
 def provenance_of(probe: Probe) -> ResultSource:
@@ -43,25 +47,30 @@ def provenance_of(probe: Probe) -> ResultSource:
     if not all(map(is_addressable, _results(probe.call.outcome).values())):
         return found
     try:
-        for seed in range(1, _DISTURBANCES + 1):
-            outcome = probe.run(Variation(disturbance=seed, is_trial=True))
-            lineage, descent = _lineage(outcome), _descent(outcome)
-            found = replace(found, steps=descent.steps if descent else ())
-            if not kernels:
-                return replace(found, producer=Producer.NO_LAUNCH) if descent != Descent() else found
-            if _has_moved(probe, outcome, is_shared=bool(found.steps)):
-                return replace(found, producer=Producer.KERNELS)
-        if lineage.copiers:
-            scrambled = _lineage(probe.run(Variation(disturbance=1, scrambles=True, is_trial=True)))
-            only_copies = set(lineage.copiers) <= set(scrambled.copiers)
-            return replace(found, producer=Producer.COPIED if only_copies else Producer.KERNELS)
+        return _disturbed(probe, found, frozenset())
     except (OutOfTime, DeviceLost):
         raise
     except Exception:  # it trips over the disturbed values, so it reads them
         return replace(found, producer=Producer.KERNELS) if kernels else found
+
+
+def _disturbed(probe: Probe, found: ResultSource, working: frozenset[int]) -> ResultSource:
+    for seed in range(1, _DISTURBANCES + 1):
+        outcome = probe.run(Variation(disturbance=seed, working=working, is_trial=True))
+        lineage, descent = _lineage(outcome), _descent(outcome)
+        found = replace(found, steps=descent.steps if descent else ())
+        if not found.kernels:
+            return replace(found, producer=Producer.NO_LAUNCH) if descent != Descent() else found
+        if _has_moved(probe, outcome, is_shared=bool(found.steps)):
+            return replace(found, producer=Producer.KERNELS)
+        if lineage.copiers and not working and seed == 1:
+            # With nothing computed by torch, to copy is the operator's whole work.
+            scrambled = probe.run(Variation(disturbance=1, scrambles=True, is_trial=True)) if found.steps else None
+            if seeming := frozenset(lineage.copiers - (_lineage(scrambled).copiers if scrambled else set())):
+                return _disturbed(probe, found, seeming)
     if not lineage.is_whole or descent == Descent() or (descent and descent.has_kernel and _may_hide(probe.baseline)):
         return found
-    return replace(found, producer=Producer.IGNORED)
+    return replace(found, producer=Producer.COPIED if lineage.copiers else Producer.IGNORED)
 
 
 def _lineage(outcome: Outcome) -> Lineage:

@@ -107,8 +107,8 @@ class DeviceBackend:
         watch = Observation(inputs, variation)
         if self.native and self._kind != "cpu":
             watch.residence = Residence(self._kind, inputs.values())
-        if seed := variation.disturbance:
-            watch.lineage = Lineage(inputs.values(), seed, scrambles=variation.scrambles, is_emulated=not self.native)
+        if variation.disturbance:
+            watch.lineage = Lineage(inputs.values(), variation, is_emulated=not self.native)
         self._watches.append(watch)
         try:
             with (

@@ -32,6 +32,9 @@ from testgen.runtime.process.channel import Channel
 from testgen.runtime.watch import wrapper_paths
 
 _MAX_LAUNCHES = 32  # recorded for one case
+_SLIGHT = 8  # times the bound
+_OWN_ROUNDING = Tolerance(ratio=2.0**-14)
+_ONLY_ROUNDING = "the same code agrees with the reference in float64, so it only rounds more than the reference does"
 # Operators, kept from one trial case to the next along with their translated kernels.
 _imported: dict[str, ModuleType] = {}
 
@@ -71,6 +74,8 @@ class Session:
         self.shortcuts: tuple[Shortcut, ...] = ()
         # The other policy gives the verdicts of pipelines that know nothing of promises.
         self.accuracy = self.header.promises.accuracy if request.options.policy is Policy.CALIBRATED else None
+        # A call's outputs when the same code runs in float64, if they can be had.
+        self.in_float64: Callable[[Call], Mapping[str, torch.Tensor]] = lambda call: {}
         self.blind_spots = promised.BlindSpots(self.accuracy if self.compute else None)
 
     def load_operator(self) -> ModuleType:
@@ -213,6 +218,10 @@ class Session:
         """Compare, and put the outcome on the current case's account."""
         overlooks = bool(self.header.format)  # only where testgen chose the inputs
         comparison = judgement.judge(actual, golden, standard, path, overlooks_undefined=overlooks)
+        excuse = f"that is more than rounding explains, but the project's tests allow {standard.tolerance}"
+        if self._is_own_rounding(comparison, actual, golden, standard, path):
+            standard, excuse = replace(standard, tolerance=_OWN_ROUNDING), _ONLY_ROUNDING
+            comparison = judgement.judge(actual, golden, standard, path, overlooks_undefined=overlooks)
         self.tally.diverged |= overlooks and growth.has_diverged(golden, standard.inputs)
         self.blind_spots.look_at(golden, path, self.channel.case_id)
         if comparison.overlooked:
@@ -230,14 +239,24 @@ class Session:
             launches = [launch for call in calls for launch in call.outcome.watch.launches]
             self.tally.findings += evidence.mismatches(comparison, against, launches)
         for difference in comparison.tolerated:
-            message = (
-                f"{difference}\nthat is more than rounding explains, but the project's tests allow {standard.tolerance}"
-            )
-            self.tally.findings.append(Finding(Code.IMPRECISE, message, difference=difference))
+            self.tally.findings.append(Finding(Code.IMPRECISE, f"{difference}\n{excuse}", difference=difference))
         self.saw_changed_inputs |= any(call.outcome.changed for call in calls)
         if not self.discriminates:
             self._try_a_constant(trees.snapshot(golden), standard, path)
         return comparison
+
+    def _is_own_rounding(self, comparison: Comparison, actual: Any, golden: Any, standard: Standard, path: str) -> bool:
+        """Another algorithm than the reference's may round a little more, as a chunked scan does."""
+        is_slight = not comparison.passed and 1 < (comparison.error_ratio or 0) < _SLIGHT
+        is_calibrated = standard.calibration and standard.policy is Policy.CALIBRATED
+        if not (is_slight and is_calibrated and len(self.recorder.pending) == 1):
+            return False
+        exact = self.in_float64(replace(self.recorder.pending[0], case_id=self.channel.case_id))
+        actual = trees.snapshot(actual)
+        paths = {id(tensor): where for where, tensor in trees.tensors(actual, path).items()}
+        twin = trees.mapped(actual, lambda tensor: exact.get(paths[id(tensor)], tensor).to(tensor.dtype))
+        again = compare(twin, golden, standard, path)
+        return again.passed and (again.error_ratio or 0) < 1 / _SLIGHT
 
     def _try_a_constant(self, golden: Any, standard: Standard, path: str) -> None:
         """Would an operator that always gives the first expected value have passed this comparison too?"""

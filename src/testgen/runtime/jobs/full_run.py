@@ -1,5 +1,6 @@
 """One run, from opening the device to the last check."""
 
+import math
 import re
 import tempfile
 import time
@@ -18,7 +19,8 @@ from testgen.model.words import counted, listing
 from testgen.runtime.accuracy import judgement
 from testgen.runtime.backend import Backend
 from testgen.runtime.checks import run_checks
-from testgen.runtime.checks.probe import Bench
+from testgen.runtime.checks.precision import outputs_in_float64
+from testgen.runtime.checks.probe import Bench, Probe
 from testgen.runtime.formats import baseline, preflight
 from testgen.runtime.formats.differential import Differential
 from testgen.runtime.formats.pytorch_style import run_under_pytest
@@ -76,6 +78,8 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
         seed_everything()
         api = test.entrypoint(operator)
         test.prepare(api, operator)
+        bench = bench_for(session, test.entrypoint, math.inf)
+        session.in_float64 = lambda call: outputs_in_float64(Probe(bench, call))
         seed_everything()
         test.run(session.recorder.wrap(api))
     channel.case_id = None
@@ -143,6 +147,7 @@ def bench_for(session: Session, entrypoint: Callable[[ModuleType], Any] | None, 
         is_catalogued=request.header.oracle_kind == "catalogue",
         compares_gradients=request.header.format is not None and not request.header.uncompared,
         test=None,
+        is_candidate=request.is_candidate,
         only_memory=request.checks_only_memory,
     )
 

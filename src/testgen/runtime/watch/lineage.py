@@ -9,6 +9,7 @@ import torch
 
 from testgen.model.provenance import ComputeStep
 from testgen.runtime import trees
+from testgen.runtime.backend import Variation
 from testgen.runtime.stack import user_location
 from testgen.runtime.watch.allocations import FACTORIES
 from testgen.runtime.watch.interception import TorchFunction
@@ -36,17 +37,17 @@ class Descent:
 
 
 class Lineage:
-    """With `scrambles`, each launch gets noise in place of what torch has computed, to see if it still only copies."""
+    """A launch that only copies isn't disturbed, so a result that no other launch moves is torch's."""
 
-    def __init__(self, inputs: Iterable[torch.Tensor], seed: int, *, scrambles: bool, is_emulated: bool) -> None:
-        self._scrambles, self._is_emulated = scrambles, is_emulated
+    def __init__(self, inputs: Iterable[torch.Tensor], variation: Variation, *, is_emulated: bool) -> None:
+        self._variation, self._is_emulated = variation, is_emulated
         self._known: weakref.WeakKeyDictionary[torch.UntypedStorage, Descent] = weakref.WeakKeyDictionary()
         self._in_python = Descent()  # of all that has gone into numpy, lists and numbers
-        self.copiers: list[int] = []  # the launches that only copied, by their numbers
+        self.copiers: set[int] = set()  # the launches that only copied, by their numbers
         self.is_whole = True  # all that the kernels stored has been disturbed
         self._launches = 0
         with torch._C.DisableTorchFunction():
-            self._rng = torch.Generator().manual_seed(seed)
+            self._rng = torch.Generator().manual_seed(variation.disturbance)
             for tensor in _plain(inputs):
                 self._known[tensor.untyped_storage()] = Descent()
 
@@ -86,8 +87,9 @@ class Lineage:
         """Each of a launch's tensors with its values, for `launched`."""
         with torch._C.DisableTorchFunction(), torch.no_grad():
             given = [tensor.detach() for tensor in _plain(tensors) if tensor.numel()]
-            for tensor in given if self._scrambles else ():
-                if self._is_computed(tensor) and tensor.is_floating_point() and _is_writable(tensor):
+            for tensor in given if self._variation.scrambles else ():
+                is_ours = self.descent(tensor) is not None  # a weight or a global outlives the call
+                if is_ours and tensor.is_floating_point() and _is_writable(tensor):
                     tensor.data.copy_(self._noise(tensor) * (2 * self._noise(tensor)).clamp(max=6).exp())
             return [(tensor, tensor.clone()) for tensor in given]
 
@@ -100,20 +102,25 @@ class Lineage:
                 self.is_whole &= bool(stored_to)
             self.is_whole &= {start_of(now) for now, _ in before}.issuperset(stored_to)
             written = [now for now, _ in before if start_of(now) in stored_to]
-            computed = [then for now, then in before if self._is_computed(now)]
-            only_copies = bool(written) and all(any(_is_copy(now, each) for each in computed) for now in written)
+            only_copies = bool(written) and all(self._is_copied(now, before) for now in written)
+            only_copies &= self._launches not in self._variation.working
             sources = self._joined(now for now, _ in before)
             if only_copies:
-                self.copiers.append(self._launches)
+                self.copiers.add(self._launches)
             else:
                 for now in written:
                     self._disturb(now)
             for now in written:
                 self._known[now.untyped_storage()] = sources | Descent(has_kernel=not only_copies)
 
-    def _is_computed(self, tensor: torch.Tensor) -> bool:
-        descent = self.descent(tensor)
-        return bool(descent and descent.steps and not descent.has_kernel)
+    def _is_copied(self, stored: torch.Tensor, before: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> bool:
+        """To leave nearly all of a tensor as it was counts too, if torch had computed it."""
+        for now, then in before:
+            descent = self.descent(now)
+            is_computed = bool(descent and descent.steps and not descent.has_kernel)
+            if descent is not None and (is_computed or now is not stored) and _is_copy(stored, then):
+                return True
+        return False
 
     def _disturb(self, tensor: torch.Tensor) -> None:
         """By finite amounts, or adding `0 * stored` to torch's result would pass for using it."""
