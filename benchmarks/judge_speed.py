@@ -7,9 +7,11 @@ batch through examples/judge/with_ray.py instead, on a cluster on this machine, 
 """
 
 import argparse
+import contextlib
+import io
 import os
+import runpy
 import statistics
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -43,11 +45,15 @@ class Meter(Progress):
 
 
 def through_ray(problem: Path, candidates: list[Path]) -> None:
-    started = time.monotonic()
-    command = [sys.executable, str(EXAMPLE), str(problem), *map(str, candidates)]
-    environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0"}
-    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=environment).stdout.splitlines()
-    grades = Counter(line.split()[1] for line in lines[-len(candidates) :])
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    ray.init(address="local", include_dashboard=False, _node_ip_address="127.0.0.1")
+    started, printed = time.monotonic(), io.StringIO()
+    sys.argv = [str(EXAMPLE), str(problem), *map(str, candidates)]
+    with contextlib.redirect_stdout(printed):
+        runpy.run_path(str(EXAMPLE), run_name="__main__")
+    grades = Counter(line.split()[1] for line in printed.getvalue().splitlines()[-len(candidates) :])
     print(f"{len(candidates)} candidates in {time.monotonic() - started:.0f} s: {dict(grades)}")
 
 

@@ -90,10 +90,11 @@ def envelope(reference: Callable[..., Any], inputs: Sequence[Any], rounding: flo
     """
 
     def noise(values: torch.Tensor, trial: int) -> torch.Tensor:
+        size = -rounding if trial % 2 else rounding
         if trial < 2:  # truncation moves them all one way
-            return torch.full_like(values, (-1) ** trial * rounding)
+            return torch.full_like(values, size)
         rng = torch.Generator().manual_seed(trial // 2)
-        return (-1) ** trial * rounding * torch.randn(values.shape, generator=rng, dtype=torch.float64, device="cpu")
+        return size * torch.randn(values.shape, generator=rng, dtype=torch.float64, device="cpu")
 
     ends: dict[str, torch.Tensor] = {}
     for trial in range(_ENVELOPE_TRIALS):
