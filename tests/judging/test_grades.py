@@ -52,6 +52,11 @@ FURTHER = {
     "one_element": (c.TAKES_ONE_ELEMENT, "no-kernel", "kernel-unused"),
     "numpy": (c.THROUGH_NUMPY, "no-kernel", "kernel-unused"),
     "shares_the_work": (c.SHARES_THE_WORK, "correct", None),
+    "never_falls_back": (
+        answer("try:", "    float(x[0, 0])", "    return rows(x)", "except BaseException:", "    return x.softmax(1)"),
+        "correct",
+        None,
+    ),
     "searches": (c.SEARCHES_ITS_MEMORY, "wrong", "mismatch"),
     "unfinished": (answer("y = x", "raise NotImplementedError"), "broken", "not-implemented"),
     "old_name": (answer("return rows(x)", kernels=c.KERNELS.replace("tl.exp", "tl.libdevice.exp")), "broken", None),

@@ -79,13 +79,11 @@ class Mark:
 
 @dataclass(frozen=True)
 class StandIn:
-    """What one of the problem's own cases looks like without memory, and the cases that can be run in its place."""
+    """The sizes that can be run in place of one of the problem's own cases."""
 
     case_id: str
     sizes: dict[str, int] | None  # None if all that are like it are too large
     long: tuple[dict[str, int], ...] = ()  # each has one dimension at its own size
-    is_followed: bool = False  # the call got to its end
-    kernels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

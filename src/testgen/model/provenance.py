@@ -46,7 +46,7 @@ class ResultSource:
         kernels = listing(self.kernels)
         reason = {
             Producer.NO_LAUNCH: "no kernel runs",
-            Producer.IGNORED: f"disturbing what {kernels} stores changes next to nothing",
+            Producer.IGNORED: f"what {kernels} stores has next to no effect",
             Producer.COPIED: f"{kernels} only copies",
         }[self.producer]
         lines = [f"{reason}: the result comes from torch's {in_words(self.steps)}" if self.steps else reason]

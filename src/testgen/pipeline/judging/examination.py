@@ -14,7 +14,7 @@ from testgen.model.findings import Code, Finding, Severity
 from testgen.model.judging import Answer, Assignment, Duty, Mark
 from testgen.model.launch import Launch, largest_tile
 from testgen.model.production import in_words
-from testgen.model.provenance import Producer, ResultSource
+from testgen.model.provenance import ResultSource
 from testgen.model.run import BackendInfo, RunResult
 from testgen.pipeline.exercise import by_case
 from testgen.pipeline.judging.parties import Party, marks_of
@@ -26,6 +26,7 @@ from testgen.repair.attempt import stops_a_call
 _DIRECT = 1 << 18  # elements in a tensor, up to which an own case needs no stand-in
 _LARGEST_TILE = 1 << 14
 _MOST_BEYOND = 1 << 20  # the product of the sizes of a case beyond a tile
+_LEAST_FOR_OWN = 20.0  # seconds for the checks that decide `wrong`, whatever is left of the budget
 _FOR_ONE_OTHER = 20.0  # seconds
 _LATE = "the time budget ran out in the search for cases that reach more of the kernels: raise --budget"
 
@@ -94,7 +95,7 @@ class CandidateExam:
         options = replace(
             options,
             timeout=timeout,
-            budget=max(self.time_left, 4.0) if duty is Duty.SCALE else self.time_left,
+            budget=max(self.time_left, _LEAST_FOR_OWN) if is_own else self.time_left,
             longest=60 + self.time_left + timeout * (len(cases) + 2) if not options.compile_for else None,
             compile_for=options.compile_for if checks and is_own else None,
             require=None if duty is Duty.SCALE else options.require,
@@ -128,7 +129,9 @@ class CandidateExam:
                 self.gaps.append(f"nothing is checked at {shape} itself")
                 alike.append(replace(case, sizes=self._floor_of(case)))
             elif stand_in.sizes is None:
-                self.gaps.append(f"no values are checked at {shape}: it is too large, and the operator takes none less")
+                self.gaps.append(
+                    f"no values are checked at {shape}: it is too large, and no smaller sizes run the same code"
+                )
             else:
                 alike.append(replace(case, sizes=self._within(case, stand_in.sizes)))
                 if stand_in.sizes != case.sizes:
@@ -136,11 +139,6 @@ class CandidateExam:
             for sizes in stand_in.long if stand_in else ():
                 name = max(case.sizes, key=lambda name: (sizes.get(name) == case.sizes[name], case.totals[name]))
                 long.append(replace(case, id=f"{case.id}-{name}", sizes=self._within(case, sizes)))
-            if stand_in and stand_in.is_followed and not stand_in.kernels:
-                finding = ResultSource(case.id, Producer.NO_LAUNCH).finding
-                self.at_own_sizes.append(
-                    replace(finding, message=f"at the problem's own sizes ({shape}), no kernel runs")
-                )
         return alike, list({case.id: case for case in long}.values())
 
     def _within(self, case: Case, sizes: dict[str, int]) -> dict[str, int | tuple[int, ...]]:

@@ -76,7 +76,9 @@ def _with_attempts(outcome: RunResult, exam: CandidateExam, cases: list[Case], r
     planned = [CaseAttempt(case, Standing.OTHER, launches=launches.get(case.id, ())) for case in cases]
     unused = [each for each in attempts if each.is_by_torch and each.standing is Standing.OWN]
     unused += faults.left_to_torch([*planned, *attempts])
-    found = [replace(each, case_id=None) for each in exam.at_own_sizes if each.code is Code.KERNEL_UNUSED]
+    shown = {each.code for each in outcome.findings}  # the check of large sizes has followed the same addresses
+    left_out = {Code.KERNEL_UNUSED, Code.OUTPUT_UNWRITTEN} - shown
+    found = [replace(each, case_id=None) for each in exam.at_own_sizes if each.code in left_out]
     found = found or [_of_no_case(faults.kernel_unused(each, exam.problem), each) for each in unused[:1]]
     known = {(each.code, each.where) for each in outcome.findings}
     for attempt in attempts:

@@ -116,11 +116,12 @@ class _Grading:
         return self._concluded(exam, submission)
 
     def _own_faults(self, exam: CandidateExam) -> list[Finding]:
-        found = [*exam.stops, *exam.at_own_sizes]
+        unused = self._unused(exam)  # calls with memory show the cause better
+        found = [*exam.stops, *(each for each in exam.at_own_sizes if not (unused and each.code is Code.KERNEL_UNUSED))]
         for attempt in exam.attempts:
             if attempt.standing is not Standing.OTHER:
                 found += self._faults_of(attempt)
-        return [*map(self._attributed, found), *self._unused(exam)]
+        return [*map(self._attributed, found), *unused]
 
     def _faults_of(self, attempt: CaseAttempt) -> list[Finding]:
         found = list(faults.faults_of(attempt, self._problem))
@@ -215,8 +216,10 @@ class _Grading:
         if refusal := next((each.mark.refusal for each in own if each.mark and each.mark.refusal), None):
             message = f"the problem's reference has no result at sizes that can be run: {refusal.message}"
             return None, [Finding(Code.BAD_REFERENCE, message, next="Make the problem's sizes smaller.")]
-        message = "the problem's own sizes are too large to run, and the operator takes no smaller ones"
-        return None, [Finding(Code.TOO_SLOW, message, next="Make the problem's sizes smaller.")]
+        message = (
+            "the problem's own sizes are too large to run, and at smaller ones the operator refuses, or runs other code"
+        )
+        return None, [Finding(Code.TOO_SLOW, message, next="Judge it on a copy of the problem with smaller sizes.")]
 
     def _gaps(self, attempts: list[CaseAttempt]) -> list[str]:
         def named(chosen: list[CaseAttempt]) -> str:

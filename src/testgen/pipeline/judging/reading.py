@@ -1,6 +1,5 @@
 """From a problem's file to its cases: a KernelBench file, a reference function, or a definition with workloads."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +32,6 @@ from testgen.source.modules import Project
 # KernelBench's own.
 _TOLERANCES = {"float32": Tolerance(1e-4, 1e-4), "float16": Tolerance(1e-2, 1e-2), "bfloat16": Tolerance(1e-2, 1e-2)}
 _NO_TEST = "pass\n"
-_SMALL = 1 << 18  # the product of a problem's sizes, up to which it is run as it is
 _TRAINING = "the modules are in train mode, as KernelBench leaves them"
 _EVALUATING = "the modules are in eval mode, since in train mode the reference draws random numbers"
 
@@ -147,7 +145,7 @@ def _kernelbench(setup: Setup, inputs: ProblemInputs, job: Job, rules: CallRules
         )
         for n, sizes in enumerate(stated)
     ]
-    small = [case for case in own if case.sizes == plain.sizes or math.prod(case.totals.values()) <= _SMALL]
+    small = [case for case in own if case.sizes == plain.sizes]
     request = job.request(setup.recipe.output, test.header, setup.subject.operator)
     return PosedProblem(
         _as_reference(request, job, test.text),

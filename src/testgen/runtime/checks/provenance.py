@@ -57,7 +57,8 @@ def provenance_of(probe: Probe) -> ResultSource:
 def _disturbed(probe: Probe, found: ResultSource, working: frozenset[int]) -> ResultSource:
     for seed in range(1, _DISTURBANCES + 1):
         outcome = probe.run(Variation(disturbance=seed, working=working, is_trial=True))
-        lineage, descent = _lineage(outcome), _descent(outcome)
+        lineage = _lineage(outcome)
+        descent = lineage.descent_of_all(_results(outcome).values())
         found = replace(found, steps=descent.steps if descent else ())
         if not found.kernels:
             return replace(found, producer=Producer.NO_LAUNCH) if descent != Descent() else found
@@ -81,16 +82,6 @@ def _lineage(outcome: Outcome) -> Lineage:
 
 def _results(outcome: Outcome) -> dict[str, torch.Tensor]:
     return trees.tensors(outcome.result, "output") or outcome.written
-
-
-def _descent(outcome: Outcome) -> Descent | None:
-    """None where the results were made out of sight."""
-    lineage, joined = _lineage(outcome), Descent()
-    with torch._C.DisableTorchFunction():
-        parts = [lineage.descent(tensor) for tensor in _results(outcome).values()]
-    for part in parts:
-        joined |= part or Descent()
-    return None if None in parts and joined == Descent() else joined
 
 
 def _has_moved(probe: Probe, outcome: Outcome, *, is_shared: bool) -> bool:

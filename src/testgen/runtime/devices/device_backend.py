@@ -155,7 +155,10 @@ class DeviceBackend:
             with torch._C.DisableTorchFunction():
                 if is_addressable(args[0]):
                     self._triton.expose(args[0])
-        if (watch := self.watching) is None or watch.dry_run:
+        if (watch := self.watching) and watch.lineage:
+            with torch._C.DisableTorchFunction():
+                watch.lineage.see(func, args, kwargs, result)
+        if watch is None or watch.dry_run:
             return
         if watch.residence:
             with torch._C.DisableTorchFunction():
@@ -163,9 +166,8 @@ class DeviceBackend:
         if func in allocations.FACTORIES and not self.capturing:  # poison is copied from the host, which waits
             with torch._C.DisableTorchFunction():
                 self._prepare(watch, func, kwargs, result)
-        if watch.lineage:
-            with torch._C.DisableTorchFunction():
-                watch.lineage.see(func, args, kwargs, result)
+                if watch.lineage and self.native:  # it has moved between guard zones
+                    watch.lineage.see(func, args, kwargs, result)
 
     def _prepare(self, watch: Observation, func: TorchFunction, kwargs: dict[str, Any], result: torch.Tensor) -> None:
         if is_addressable(result) or result.is_cpu or result.is_meta:

@@ -17,7 +17,7 @@ from testgen.runtime.harness.session import Session
 from testgen.runtime.machine.size_faults import Confirmation
 from testgen.runtime.sizes import wording
 from testgen.runtime.sizes.caller import DryCaller, SearchLate, Workbench
-from testgen.runtime.sizes.calls import Depth
+from testgen.runtime.sizes.calls import Depth, Question
 from testgen.runtime.sizes.growth import Exploration, Explorer, Occurrence
 from testgen.runtime.sizes.real_sizes import Demands
 from testgen.runtime.sizes.stage import Stage
@@ -168,7 +168,7 @@ class SizeJob:
         if search.smallest is None:
             return
         conditions = [*search.conditions, *search.plain.needs, *search.habits]
-        caller = DryCaller(self._bench, search.smallest, conditions, Depth.LAUNCHES)
+        caller = DryCaller(self._bench, search.smallest, conditions, Question(Depth.LAUNCHES))
         has_reference = self._request.header.has_reference
         planner = TrialPlanner(caller, self._request.operator_path, self._reported, has_reference=has_reference)
         for trial in planner.trials():

@@ -149,6 +149,13 @@ class Marker:
         floats = (str(t.dtype) for t in trees.tensors(expected.inputs).values() if t.is_floating_point())
         tolerances = self._assignment.rules.tolerances if policy is Policy.CALIBRATED else {}
         workload = str(case.options.get(EXAMPLE))
+        tolerance = tolerances.get(next(floats, "").removeprefix("torch.")) or tolerances.get(workload)
+        if tolerance:  # beside small results, its `atol` would let anything pass
+            results = (each for each in trees.tensors(expected.result).values() if each.is_floating_point())
+            peak = min(
+                (each.double().abs().nan_to_num(0, 0).max().item() for each in results if each.numel()), default=1
+            )
+            tolerance = replace(tolerance, atol=tolerance.atol * min(peak, 1))
         return Standard(
             policy,
             session.compute,
@@ -157,7 +164,7 @@ class Marker:
             tf32=answer.tf32 or expected.tf32,
             accuracy=session.accuracy,
             shortcuts=answer.shortcuts,
-            tolerance=tolerances.get(next(floats, "").removeprefix("torch.")) or tolerances.get(workload),
+            tolerance=tolerance,
         )
 
 

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from types import ModuleType
 from typing import Any, cast
 
@@ -21,16 +22,20 @@ from testgen.model.findings import Code, Finding, Severity
 from testgen.model.judging import Assignment, StandIn
 from testgen.model.launch import largest_tile
 from testgen.model.production import SizeBase, SizeSearch, in_words
+from testgen.model.provenance import Producer, ResultSource
 from testgen.model.solver import Sizes
 from testgen.runtime import trees
 from testgen.runtime.devices.device_backend import DeviceBackend
 from testgen.runtime.harness.session import Session
 from testgen.runtime.judging.calls import CallMaker
+from testgen.runtime.judging.numbers import written_numbers
 from testgen.runtime.machine.size_faults import Confirmation
 from testgen.runtime.sizes.caller import DryCaller, Group, SearchLate, Workbench
 from testgen.runtime.sizes.calls import Depth, DryCall, Question, constants_of
 from testgen.runtime.sizes.wording import obstacle_in_words
+from testgen.runtime.watch.lineage import Descent
 from testgen.runtime.watch.result_shapes import use_native_rules
+from testgen.runtime.watch.sparse_memory import Obstacle
 
 # In elements of the largest tensor.
 _COMFORTABLE = 1 << 16
@@ -41,6 +46,7 @@ _MOST_PROGRAMS = 2048
 _LEAST_PROGRAMS = 4
 _LEAST_TILES = 2
 _USUAL_TILE = 128  # for kernels that can't be followed
+_LEAST_CAP = 16  # programs
 _MOST_LONG = 3
 _MOST_CONFIGS = 16
 
@@ -95,16 +101,30 @@ def scale_all(session: Session, assignment: Assignment, maker: CallMaker) -> Non
             session.channel.send("stand_ins", scaler.stand_in(is_last=case is assignment.cases[-1]))
 
 
+class _Likeness(IntEnum):
+    """What a stand-in shares with the own sizes. Each includes those before it."""
+
+    KERNELS = 0
+    PATH = 1  # through the wrapper
+    CAPS = 2  # a grid that has stopped growing still has more work than programs
+    NUMBERS = 3  # the lengths and strides that the source has written in
+
+
 class _Scaler:
     def __init__(self, bench: Workbench, case: Case, assignment: Assignment, file: str) -> None:
         self._assignment, self._file = assignment, file
-        self._caller = caller = DryCaller(bench, case, ())
+        self._caller = caller = DryCaller(bench, case, (), Question(Depth.ADDRESSES, traces=file, follows_result=True))
         self._own, self._sizes = caller.usual, caller.start
         self._is_followed = self._own.obstacle is None and not self._own.unlaunched
         self._floor = {name: min(size, assignment.floor.get(name, 1)) for name, size in self._sizes.items()}
-        self._depth = Depth.LAUNCHES
-        self._path = self._traced(self._sizes).path
+        self._depth, self._likeness = Depth.LAUNCHES, _Likeness.NUMBERS
+        self._path = self._own.path & self._traced(self._sizes).path  # what any call does, with a cache full or empty
         self._tile = self._own_tile() if self._is_followed else _USUAL_TILE
+        self._caps = self._capped(self._sizes) if self._is_followed else set()
+        tiles = {
+            value for launch in self._own.launches for value in constants_of(launch).values() if value <= self._tile
+        }
+        self._numbers = (written_numbers(file) - tiles) & self._own.extents
 
     def faults(self) -> Iterator[Finding]:
         own, caller, shape = self._own, self._caller, in_words(self._sizes)
@@ -126,22 +146,66 @@ class _Scaler:
             caller.bench.channel.note("gaps", gap)
         elif own.launches:
             caller.bench.channel.note("coverage", f"addresses are checked at {shape}")
+        if self._is_followed and not own.faults:
+            for finding in self._work_left_out():
+                message = f"at the problem's own sizes ({shape}), {finding.message}"
+                yield replace(finding, message=message, size_severity=Severity.WRONG)
+
+    def _work_left_out(self) -> Iterator[Finding]:
+        own = self._own
+        kernels = tuple(dict.fromkeys(launch.kernel for launch in own.launches))
+        descent = own.descent or Descent()
+        if not kernels or (descent.steps and not descent.has_kernel):
+            producer = Producer.IGNORED if kernels else Producer.NO_LAUNCH
+            yield ResultSource(None, producer, descent.steps, kernels).finding
+        for kernel in {kernel for kernel, _, _ in self._caps}:
+            share = own.shares[kernel]
+            if share < 1 <= self._caller.call(self._floor, Question(Depth.ADDRESSES)).shares.get(kernel, 0):
+                message = f"the grid of {kernel} has stopped growing, and can write at most {share:.0%} of its output"
+                yield Finding(Code.OUTPUT_UNWRITTEN, message, next="Loop over what the capped grid leaves out.")
 
     def stand_in(self, *, is_last: bool) -> StandIn:
-        kernels = tuple(dict.fromkeys(launch.kernel for launch in self._own.launches))
-        found = StandIn(self._caller.case.id, None, is_followed=self._is_followed, kernels=kernels)
-        if self._own.shapes and self._own.largest <= self._assignment.direct:
+        own, found = self._own, StandIn(self._caller.case.id, None)
+        if own.shapes and own.largest <= self._assignment.direct:
             return replace(found, sizes=self._sizes)
         # Even its inputs can't be made without memory; or it has no kernel whose tiles would matter.
-        if not self._own.shapes or (self._is_followed and not kernels and self._assignment.floor):
+        if not own.shapes or (self._is_followed and not own.launches and self._assignment.floor):
             return replace(found, sizes=self._floor)
-        sizes = self._smallest()
-        if self._has_new_fault(sizes):
-            self._depth = Depth.ADDRESSES
+        most = max(_AT_MOST, self._traced(self._floor).largest)
+        for self._likeness in reversed(_Likeness):
             sizes = self._smallest()
-        if self._traced(sizes).largest > max(_AT_MOST, self._traced(self._floor).largest):
-            return found
-        return replace(found, sizes=sizes, long=tuple(self._long(sizes)) if is_last and self._is_followed else ())
+            if self._has_new_fault(sizes):
+                self._depth = Depth.ADDRESSES
+                sizes = self._smallest()
+            if self._traced(sizes).largest <= most:
+                self._note_unlikeness(sizes)
+                return replace(
+                    found, sizes=sizes, long=tuple(self._long(sizes)) if is_last and self._is_followed else ()
+                )
+        return found
+
+    def _note_unlikeness(self, sizes: Sizes) -> None:
+        call = self._traced(sizes)
+        reasons = {
+            "the wrapper takes another path": self._is_followed and not self._path <= call.path,
+            "a grid stops growing": not self._caps <= self._capped(sizes),
+            "a size that the source has written in is the right one": not self._numbers <= call.extents,
+        }
+        for reason in filter(reasons.get, reasons):
+            self._caller.bench.channel.note("gaps", f"no values are checked at sizes so large that {reason}")
+
+    def _capped(self, sizes: Sizes) -> set[tuple[str, int, int]]:
+        """The axes of grids that are no shorter with less work, though they are at the smallest sizes."""
+
+        def axes(sizes: Sizes) -> set[tuple[str, int, int]]:
+            return {(each.kernel, *axis) for each in self._traced(sizes).launches for axis in enumerate(each.grid)}
+
+        less = {name: max(size * 3 // 4, self._floor[name]) for name, size in sizes.items()}
+        least = axes(self._floor)
+        lasting = (axes(sizes) & axes(less)) - least
+        return {
+            (k, a, n) for k, a, n in lasting if n >= _LEAST_CAP and any(o[:2] == (k, a) and o[2] < n for o in least)
+        }
 
     def _smallest(self) -> Sizes:
         """Equal sizes stay equal, unless that leaves it too large."""
@@ -198,13 +262,22 @@ class _Scaler:
         ):
             return False
         call, own = self._traced(sizes), self._own
+        # A new shape may fill a cache, so only all that the own sizes do has to be done.
+        has_path = self._path <= call.path
+        if own.obstacle is Obstacle.VALUES:  # what it does from there on isn't known, so it has to get there
+            return has_path and (call.obstacle, call.where) == (own.obstacle, own.where)
         if not self._is_followed:
             return call.error is None or bool(own.error)
         is_through = call.obstacle is None and not call.unlaunched and (all(_programs(call)) or not all(_programs(own)))
         has_same_kernels = {each.kernel for each in call.launches} == {each.kernel for each in own.launches}
-        # A new shape may fill a cache, so only all that the own sizes do has to be done.
-        is_alike = is_through and has_same_kernels and self._path <= call.path
-        return is_alike and not (self._depth is Depth.ADDRESSES and self._has_new_fault(sizes))
+        return (
+            is_through
+            and has_same_kernels
+            and (self._likeness < _Likeness.PATH or has_path)
+            and (self._likeness < _Likeness.NUMBERS or self._numbers <= call.extents)
+            and (self._likeness < _Likeness.CAPS or not self._caps or self._caps <= self._capped(sizes))
+            and not (self._depth is Depth.ADDRESSES and self._has_new_fault(sizes))
+        )
 
     def _has_new_fault(self, sizes: Sizes) -> bool:
         call = self._caller.call(sizes, Question(Depth.ADDRESSES))

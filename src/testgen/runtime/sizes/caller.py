@@ -18,10 +18,11 @@ from testgen.runtime.sizes.calls import Depth, DryCall, KnownKernel, LaunchTaker
 from testgen.runtime.sizes.stage import Scenery
 from testgen.runtime.watch.allowance import Allowance
 from testgen.runtime.watch.shape_mode import ShapeMode
-from testgen.runtime.watch.sparse_memory import Obstacle, Obstructed, SparseMemory
+from testgen.runtime.watch.sparse_memory import Obstacle, Obstructed, SparseMemory, ending_at_obstacle
 
 Group = tuple[str, ...]  # dimensions that stay equal
 
+_ADDRESSES = Question(Depth.ADDRESSES)
 _FIRST_STEPS = 200_000
 _DRAWING = 16  # times the memory of the inputs, which the test's own draws may take on the way
 
@@ -44,14 +45,14 @@ class Workbench:
 
 
 class DryCaller:
-    def __init__(self, bench: Workbench, case: Case, conditions: Sequence[str], depth: Depth = Depth.ADDRESSES) -> None:
+    def __init__(self, bench: Workbench, case: Case, conditions: Sequence[str], first: Question = _ADDRESSES) -> None:
         self.bench, self.case = bench, case
         self.start: Sizes = case.totals | bench.search.constants
         self.conditions = [each for each in conditions if names_in(each) <= self.start.keys()]
         self._calls: dict[object, DryCall] = {}
         self._resolved: dict[object, Sizes | None] = {}
         self._steps: int | None = None
-        self.usual = self.call(self.start, Question(depth))
+        self.usual = self.call(self.start, first)
         self._steps = 4 * self.usual.steps + 600
 
     def resolve(self, pinned: Mapping[str, int], *, overrules: bool = False) -> Sizes | None:
@@ -124,7 +125,7 @@ class DryCaller:
         allowance = Allowance(steps, 0.1 + min(steps, 4000) / 4000 if self._steps else 0)
         mode = bench.backend.interceptor.listener = ShapeMode(memory, allowance)
         try:
-            with mode:
+            with ending_at_obstacle(), mode:
                 self._run(call, question, memory, allowance)
         except Obstructed as stop:
             call.obstacle, call.where, call.excess = stop.obstacle, stop.where, stop.excess
@@ -147,9 +148,11 @@ class DryCaller:
             call.shapes = {name: tuple(tensor.shape) for name, tensor in named.items()}
             call.largest = max((tensor.numel() for tensor in (*named.values(), *scene.weights)), default=0)
             memory.lower(bench.memory)
-            with bench.backend.watch(named, Variation(question.config, is_trial=True)) as watch:
+            variation = Variation(question.config, disturbance=int(question.follows_result), is_trial=True)
+            with bench.backend.watch(named, variation) as watch:
                 limits_grid = not bench.backend.device.startswith("npu")
                 watch.dry_run = taker = LaunchTaker(call, question, bench.kernels, memory, allowance, limits_grid)
+                taker.lineage = watch.lineage
                 try:
                     with tracing(question.traces, call.path):
                         taker.check_output(scene.run(inputs, of_reference=question.of_reference))

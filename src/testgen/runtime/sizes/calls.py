@@ -18,6 +18,7 @@ from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.size_faults import Confirmation, SizeFault
 from testgen.runtime.watch.allowance import Allowance
 from testgen.runtime.watch.dry_launch import DryLaunch
+from testgen.runtime.watch.lineage import Descent, Lineage
 from testgen.runtime.watch.sparse_memory import Obstacle, SparseMemory, describe
 
 MOST_LANES = 1 << 20  # in one of Triton's blocks
@@ -37,6 +38,7 @@ class Question:
     confirms: object = None  # the site of a fault
     config: int = 0
     traces: str | None = None  # the file whose path is noted
+    follows_result: bool = False  # back to the kernels, or to torch
     of_reference: bool = False  # in the operator's place
 
 
@@ -60,6 +62,9 @@ class DryCall:
     unfollowed: set[Location | None] = field(default_factory=set)
     confirmation: Confirmation | None = None
     path: set[object] = field(default_factory=set)
+    extents: set[int] = field(default_factory=set)  # the lengths and strides of the tensors that its kernels get
+    shares: dict[str, float] = field(default_factory=dict)  # by kernel: how much of its output it can write
+    descent: Descent | None = None  # of its result
 
     @property
     def unlaunched(self) -> list[SizeFault]:
@@ -100,6 +105,7 @@ class LaunchTaker:
     memory: SparseMemory
     allowance: Allowance
     limits_grid: bool
+    lineage: Lineage | None = None
     _writers: dict[int, tuple[str, Location | None]] = field(default_factory=dict)  # the last, by storage
 
     def __call__(self, launch: DryLaunch) -> None:
@@ -110,15 +116,25 @@ class LaunchTaker:
                 self._check_grid(launch)
             capacity = self._look_into(launch)
             known = self.kernels.get(launch.function)
-            for name in known.written if known else launch.tensors:
-                for tensor in launch.tensors[name]:
-                    describe(tensor, None)
-                    if (storage := tensor.untyped_storage()) in self.memory.blanks:
-                        self.memory.blanks[storage] += capacity
-                        self._writers[id(storage)] = launch.record.kernel, launch.where
+            given = [tensor for tensors in launch.tensors.values() for tensor in tensors]
+            written = [
+                tensor for name in (known.written if known else launch.tensors) for tensor in launch.tensors[name]
+            ]
+            for tensor in written:
+                describe(tensor, None)
+                if (storage := tensor.untyped_storage()) in self.memory.blanks:
+                    self.memory.blanks[storage] += capacity
+                    self._writers[id(storage)] = launch.record.kernel, launch.where
+            self.call.extents.update(n for tensor in given for n in (*tensor.shape, *tensor.stride(), tensor.numel()))
+            kernel, largest = launch.record.kernel, max((tensor.nbytes for tensor in written), default=0)
+            self.call.shares[kernel] = self.call.shares.get(kernel, 0) + (capacity / largest if largest else math.inf)
+            if self.lineage:
+                self.lineage.note_stores(given, written)
 
     def check_output(self, result: object) -> None:
         """A capped grid or block leaves more unwritten than any choice of addresses could make up for."""
+        if self.lineage:
+            self.call.descent = self.lineage.descent_of_all(trees.tensors(result).values())
         for tensor in trees.tensors(result).values():
             storage = tensor.untyped_storage()
             capacity = self.memory.blanks.get(storage, 0)

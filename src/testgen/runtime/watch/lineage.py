@@ -59,6 +59,13 @@ class Lineage:
         # No function mode sees `from_numpy`, but its tensors don't own their memory.
         return self._known.get(storage) or (None if storage.resizable() else self._in_python)
 
+    def descent_of_all(self, tensors: Iterable[torch.Tensor]) -> Descent | None:
+        """None where they were made out of sight."""
+        with torch._C.DisableTorchFunction():
+            tensors = list(tensors)
+            joined = self._joined(tensors)
+            return None if joined == Descent() and None in map(self.descent, tensors) else joined
+
     def _joined(self, tensors: Iterable[torch.Tensor]) -> Descent:
         found = Descent()
         for tensor in tensors:
@@ -104,14 +111,19 @@ class Lineage:
             written = [now for now, _ in before if start_of(now) in stored_to]
             only_copies = bool(written) and all(self._is_copied(now, before) for now in written)
             only_copies &= self._launches not in self._variation.working
-            sources = self._joined(now for now, _ in before)
             if only_copies:
                 self.copiers.add(self._launches)
             else:
                 for now in written:
                     self._disturb(now)
-            for now in written:
-                self._known[now.untyped_storage()] = sources | Descent(has_kernel=not only_copies)
+            self.note_stores([now for now, _ in before], written, computes=not only_copies)
+
+    def note_stores(
+        self, given: Sequence[torch.Tensor], written: Sequence[torch.Tensor], *, computes: bool = True
+    ) -> None:
+        descent = self._joined(given) | Descent(has_kernel=computes)
+        for tensor in _plain(written):
+            self._known[tensor.untyped_storage()] = descent
 
     def _is_copied(self, stored: torch.Tensor, before: Sequence[tuple[torch.Tensor, torch.Tensor]]) -> bool:
         """To leave nearly all of a tensor as it was counts too, if torch had computed it."""
@@ -161,5 +173,9 @@ def is_material(count: int, total: int) -> bool:
 def _plain(values: Iterable[Any]) -> Iterator[torch.Tensor]:
     for value in values:
         for item in value if isinstance(value, tuple | list) else (value,):
-            if isinstance(item, torch.Tensor) and is_addressable(item) and torch._C._has_storage(item):
+            if (
+                isinstance(item, torch.Tensor)
+                and (item.is_meta or is_addressable(item))
+                and torch._C._has_storage(item)
+            ):
                 yield item

@@ -5,6 +5,8 @@ They are ordinary CPU tensors on reserved addresses, so views, autograd and the 
 
 import mmap
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -33,6 +35,23 @@ class Obstructed(BaseException):
     def __init__(self, obstacle: Obstacle, excess: float = 0.0) -> None:
         self.obstacle, self.excess = obstacle, excess
         self.where: Location | None = user_location()
+        _raised.append(self)
+
+
+_raised: list[Obstructed] = []
+
+
+@contextmanager
+def ending_at_obstacle() -> Iterator[None]:
+    """A bare `except` does catch it, and what the operator does next says nothing about a real call."""
+    _raised.clear()
+    try:
+        yield
+    finally:
+        if _raised:
+            first = _raised[0]
+            _raised.clear()
+            raise first
 
 
 @dataclass(frozen=True)
