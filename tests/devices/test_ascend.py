@@ -71,3 +71,23 @@ def test_a_loop_over_the_cores_goes_round_on_rows_of_any_length(tmp_path):
     outcome = gen(write(tmp_path / "op.py", STRIDING))
     assert outcome.verdict == "failed output-unwritten"
     assert "next_power_of_2" not in " ".join(outcome.result["assumptions"])
+
+
+def test_loaded_booleans_add_as_bytes_under_the_profiler(tmp_path):
+    operators = """
+    import torch, torch_npu, triton, triton.language as tl
+
+    @triton.jit
+    def count_kernel(x, y, out, N: tl.constexpr):
+        i = tl.arange(0, N)
+        tl.store(out + i, tl.load(x + i) + tl.load(y + i))
+
+    def count(x):
+        out = torch.empty_like(x, dtype=torch.int32)
+        with torch_npu.profiler.profile(activities=[torch_npu.profiler.ProfilerActivity.NPU]) as session:
+            count_kernel[(1,)](x > -99, x < 99, out, 3)
+            session.step()
+        assert out.tolist() == [2, 2, 2]
+        return out
+    """
+    assert statuses(by_case(tmp_path, operators, {"count": "r(3)"}, device="npu")) == {"count": "unverified"}

@@ -1,5 +1,6 @@
 """What Ascend's operators ask of `torch.npu` and `torch_npu`, besides what they share with `torch.cuda`."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
@@ -8,6 +9,21 @@ import torch
 from testgen.runtime.devices.fake.callers import pretend
 from testgen.runtime.devices.fake.queries import add_stand_in
 from testgen.runtime.gpus import ASCEND, CORES, PROPERTIES, Properties
+
+
+class _Profiling(nullcontext["_Profiling"]):
+    """Any of the profiler's settings, classes or sessions. There is nothing to time, and none changes a result."""
+
+    def __init__(self) -> None:
+        super().__init__(self)
+
+    def __call__(self, *args: object, **kwargs: object) -> "_Profiling":
+        return self
+
+    def __getattr__(self, name: str) -> "_Profiling":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self
 
 
 def install() -> None:
@@ -24,3 +40,4 @@ def install() -> None:
     # Imported for their effects on a real device. `cuda` already means the same as `npu` here.
     for name in "_inductor", "contrib", "contrib.transfer_to_npu":
         add_stand_in(f"torch_npu.{name}")
+    vars(add_stand_in("torch_npu.profiler"))["__getattr__"] = _Profiling().__getattr__

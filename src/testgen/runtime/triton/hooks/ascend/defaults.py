@@ -13,6 +13,7 @@ from testgen.runtime.triton.hooks.ascend.builtins import builtin, plain
 
 def install() -> None:
     _pad_with_zeros()
+    _add_booleans_as_bytes()
     _multiply_exactly()
     _accept_half_precision()
     _round_any_number_up()
@@ -34,9 +35,21 @@ def _pad_with_zeros() -> None:
     ) -> Any:
         if plain(mask) is not None and plain(other) is None and plain(care_padding):
             other = None if pointer.dtype.scalar.element_ty.is_ptr() else 0
-        return stock(pointer, mask, other, *args, _semantic=_semantic, **kwargs)
+        loaded = stock(pointer, mask, other, *args, _semantic=_semantic, **kwargs)
+        loaded.is_loaded_bool = loaded.dtype == tl.int1
+        return loaded
 
     stock = replace(tl, "load", builtin(load))
+
+
+def _add_booleans_as_bytes() -> None:
+    """A loaded boolean stays an int8, so the sum of two doesn't wrap to False."""
+
+    def add(x: Any, y: Any, _semantic: Any = None) -> Any:
+        x, y = (_semantic.cast(each, tl.int8) if getattr(each, "is_loaded_bool", False) else each for each in (x, y))
+        return stock(x, y, _semantic=_semantic)
+
+    stock = replace(tl.tensor, "__add__", builtin(add))
 
 
 def _multiply_exactly() -> None:
