@@ -16,6 +16,7 @@ class Host(Protocol):
 
     device: str
     native: bool  # the device is really there
+    gaps: list[str]
     emulated: bool  # a language sets it when it runs a kernel on the CPU
 
     def count_program(self) -> None:

@@ -108,7 +108,8 @@ def _package_of(path: Path, tree: ast.Module) -> str | None:
     modules = [alias.name for node in imports if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module for node in imports if isinstance(node, ast.ImportFrom) and node.module and not node.level]
     for folder in path.parents:
-        if any(module.partition(".")[0] == folder.name and _leads_to_file(folder.parent, module) for module in modules):
+        named = [module for module in modules if module.partition(".")[0] == folder.name]
+        if any(_leads_to_file(folder.parent, module) for module in named) and not _is_checkout(folder):
             _add_to_path(folder.parent)
     depth = max((node.level for node in imports if isinstance(node, ast.ImportFrom)), default=0)
     if not depth:
@@ -144,6 +145,11 @@ class _LazyPackage(ModuleType):
         self.__file__ = str(source)
         exec(_Loader(self.__name__, source, ()).get_code(self.__name__), vars(self))
         return getattr(self, name)
+
+
+def _is_checkout(folder: Path) -> bool:
+    """A repository that is named after the package in it. What lies beside it is none of the operator's."""
+    return (folder / folder.name / "__init__.py").is_file() and not (folder / "__init__.py").is_file()
 
 
 def _leads_to_file(root: Path, module: str) -> bool:

@@ -8,6 +8,13 @@ from tilelang.autotuner import tuner
 from testgen.model.findings import Code
 from testgen.runtime.machine.faults import KernelStop
 
+_MOST_TRIED = 12
+
+
+def _in_turn(configs: list[dict[str, Any]], first: int) -> list[dict[str, Any]]:
+    """From the chosen one on. Of very many, an even sample, since an input that is turned away fails them all."""
+    return [*configs[first:], *configs[:first]][:: -(-len(configs) // _MOST_TRIED) | 1]
+
 
 def pin(choose: Callable[[str, int], int]) -> None:
     """`choose` is given the kernel's name and the number of configs."""
@@ -22,7 +29,7 @@ def pin(choose: Callable[[str, int], int]) -> None:
             return run(*args, **kwargs)  # the caller has chosen, so TileLang doesn't tune
         first = choose(factory.func.__name__, len(configs))
         errors = []
-        for config in (*configs[first:], *configs[:first]):
+        for config in _in_turn(configs, first):
             try:
                 factory.get_tir(*args, **kwargs, **config)
             except Exception as error:  # the tuner passes over a config that doesn't build

@@ -1,5 +1,6 @@
 """TileLang's side of the backend: a call goes to the device if its tensors are there, or to the emulator."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from testgen.runtime.gpus import EMULATED, parse_target
 from testgen.runtime.language import Host
 from testgen.runtime.machine.faults import KernelStop, attach, attached, blame_emulator
 from testgen.runtime.tilelang import errors, jit
+from testgen.runtime.tilelang.moved_modules import MovedModules
 from testgen.runtime.tilelang.origin import Origin
 
 if TYPE_CHECKING:
@@ -41,9 +43,11 @@ class TileLang:
     def _pretend(self) -> None:
         from tilelang.backend.target import register_target_detector
 
-        from testgen.runtime.tilelang import autotune, compilation
+        from testgen.runtime.tilelang import autotune, compilation, rewrites
 
         jit.skip_compilation()
+        rewrites.reuse()
+        sys.meta_path.append(MovedModules(self._host.gaps.append))
         autotune.pin(self._choose_config)
         register_target_detector("cuda", lambda: compilation.tvm_target(EMULATED), override=True)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from tvm import tirx
 
 from testgen.runtime.machine.accesses import AccessSite
 from testgen.runtime.machine.numbers import Array, Format, full
@@ -13,6 +14,7 @@ from testgen.runtime.tilelang.emulator.dtypes import converter, unsupported
 from testgen.runtime.tilelang.emulator.expressions import Expressions, Node, call_name
 from testgen.runtime.tilelang.emulator.frame import Compute, Frame, Step, both
 from testgen.runtime.tilelang.emulator.nibbles import FLOAT4
+from testgen.runtime.tilelang.emulator.sequences import InOrder
 from testgen.runtime.tilelang.emulator.tile import Tile
 from testgen.runtime.tilelang.emulator.tile_operations import common_shape
 
@@ -89,6 +91,21 @@ def _element_atomic(operation: str, keep: bool, code: Expressions, node: Node) -
     return element_update(code, node.args[0].args[0], node.args[1], operation, keep=keep)
 
 
+def _vector_atomic(count: int, code: Expressions, node: Node) -> Step:
+    """`T.atomic_addx4` is given the first elements of two runs."""
+    if any(call_name(each) != "tl.access_ptr" for each in node.args):
+        raise unsupported("an atomic through an address")
+    if not code.in_parallel and code.threads > 1:
+        code.need_threads("an atomic update")
+    target, source = (each.args[0] for each in node.args)
+
+    def later(first: Node, step: int) -> Node:
+        *leading, last = first.indices
+        return tirx.BufferLoad(first.buffer, [*leading, last + step])
+
+    return InOrder([element_update(code, later(target, step), later(source, step), "sum") for step in range(count)])
+
+
 def _tile_atomic(operation: str, code: Expressions, node: Node) -> Step:
     target = Tile(code, node.args[1])
     site = code.site()
@@ -123,6 +140,7 @@ def _update_reducer(code: Expressions, node: Node) -> Step:
 OPERATIONS: dict[str, Callable[[Expressions, Node], Step]] = {
     **{f"tl.atomic_{name}_elem_op": partial(_element_atomic, how, False) for name, how in _ATOMICS.items()},
     **{f"tl.atomic_{name}_ret_elem_op": partial(_element_atomic, how, True) for name, how in _ATOMICS.items()},
+    **{f"tl.atomic_addx{count}_elem_op": partial(_vector_atomic, count) for count in (2, 4)},
     **{f"tl.tileop.atomic{name}": partial(_tile_atomic, how) for name, how in _ATOMICS.items()},
     "tl.tileop.reducer_init": _start_reducer,
     "tl.reducer_update": _update_reducer,
