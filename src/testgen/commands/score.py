@@ -12,7 +12,7 @@ from testgen.model.status import Status
 from testgen.model.words import counted
 from testgen.mutation.fates import tally
 from testgen.pipeline.existing import open_test
-from testgen.pipeline.experiment import default_jobs, set_up
+from testgen.pipeline.experiment import Judgement, default_jobs, quick_kills, set_up
 from testgen.pipeline.job import Job
 from testgen.pipeline.large_sizes import with_large_sizes
 from testgen.pipeline.report_file import recorded
@@ -23,6 +23,8 @@ from testgen.project.options import Options, check_flags
 from testgen.project.recipe import recipe_behind
 from testgen.project.settings import Settings
 from testgen.runner import Runner
+
+_SLOW = 0.05  # of the budget, for one run of the test
 
 
 @command
@@ -40,8 +42,10 @@ def _score(test: Path, job: Job, flags: Options, options: Options, progress: Pro
     outcome = None
     try:
         existing = open_test(test, job)
-        result = existing.described_in(result)
-        outcome = job.run(existing.request, archives=True)
+        result = described = existing.described_in(result)
+        with job.hurried():
+            outcome = job.run(existing.request, archives=True)
+        is_slow = job.time_left < (1 - _SLOW) * job.options.budget
         outcome = with_large_sizes(job, existing.request, outcome, existing.text)
         result = existing.concluded(result, outcome)
         if result.findings:
@@ -49,11 +53,22 @@ def _score(test: Path, job: Job, flags: Options, options: Options, progress: Pro
         recipe = recipe_behind(existing.request.header, test, job.operator, options)
         recipe = replace(recipe, spec=flags.spec or recipe.spec, init_inputs=True)
         subject = existing.lookup.required()
-        experiment = set_up(job, subject, existing.request, outcome, lambda: search_model(job, recipe))
+        jobs = flags.jobs or default_jobs(job, outcome)
+        killed: list[Judgement] = []
+        if is_slow:  # the budget may not reach to the search, so what the cases alone kill is found first
+            experiment, killed = quick_kills(job, subject, existing.request, outcome, jobs, progress)
+        if outcome.is_partial and not job.is_late:  # what the checks find in the operator mustn't count as a kill
+            outcome = job.run(existing.request, archives=True)
+            outcome = with_large_sizes(job, existing.request, outcome, existing.text)
+            result = existing.concluded(described, outcome)
+            if result.findings:
+                return Verdict(result, outcome)
+        if not (is_slow and job.is_late):
+            experiment = set_up(job, subject, existing.request, outcome, lambda: search_model(job, recipe))
+        judgements = experiment.judge_all(jobs, progress, killed)
         result = noted(result, assumptions=experiment.assumptions, gaps=experiment.gaps)
-        judgements = experiment.judge_all(flags.jobs or default_jobs(job, outcome), progress)
-        score = tally([each.result for each in judgements], experiment.searched)
         untried = sum(not each.was_tried for each in judgements)
+        score = replace(tally([each.result for each in judgements], experiment.searched), unsettled=untried)
         result = replace(result, mutants=score)
         if untried:
             gap = f"the time budget ran out before {untried} of {counted(score.total, 'mutant')}: raise --budget"

@@ -52,6 +52,7 @@ class Score:
     causes: dict[str, int]  # of the kills
     searched: int  # inputs
     each: tuple[MutantResult, ...]
+    unsettled: int = 0  # those of the undecided for which the budget ran out
 
 
 @dataclass(frozen=True)

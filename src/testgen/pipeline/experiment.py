@@ -27,7 +27,7 @@ from testgen.project.options import usable_cores
 from testgen.runner import Runner
 from testgen.source.files import checked_text
 
-_OUT_OF_TIME = "the time budget ran out before its turn"
+_OUT_OF_TIME = "the time budget ran out before it was settled"
 _LEAST_TIMEOUT = 10.0  # seconds
 _SLOWDOWN = 10  # times the whole unmutated run: a call that takes longer hangs
 _MEMORY = 4.0  # GiB, unless the unmutated run needs more
@@ -152,14 +152,15 @@ class Experiment:
         options = replace(self.request.options, compile_for=None)
         return workspace.sight(mutant, replace(self.search.request, options=options))
 
-    def judge_all(self, jobs: int, progress: Progress) -> list[Judgement]:
-        """Until the budget is spent. They go in a scattered order, so that a part is a fair sample."""
+    def judge_all(self, jobs: int, progress: Progress, killed: Sequence[Judgement] = ()) -> list[Judgement]:
+        """Until the budget is spent, and but for those `killed` already. They go in a scattered order."""
         mutants = self.mutants
         stopped = threading.Event()
         pending: SimpleQueue[Mutant] = SimpleQueue()
+        done = {each.mutant: each for each in killed}
         for index in sorted(range(len(mutants)), key=lambda index: index * 0.618034 % 1):
-            pending.put(mutants[index])
-        done: dict[Mutant, Judgement] = {}
+            if mutants[index] not in done:
+                pending.put(mutants[index])
         errors: list[Exception] = []
 
         def work(runner: Runner | None) -> None:
@@ -198,36 +199,58 @@ def _result(mutant: Mutant, fate: Fate, evidence: str) -> MutantResult:
     return MutantResult(mutant.rule, mutant.location, mutant.before, mutant.after, fate, evidence=evidence)
 
 
+def quick_kills(
+    job: Job, subject: Subject, request: RunRequest, clean: RunResult, jobs: int, progress: Progress
+) -> tuple[Experiment, list[Judgement]]:
+    """By the test's most telling case, and then by all. With no checks and no search, only a kill is final."""
+    ids = [case.id for case in clean.cases] if request.header.format and not request.header.style else []
+    telling = next((each for each in ids if each.startswith("ragged")), None)
+    experiment = set_up(job, subject, replace(request, case_id=telling), clean, None)
+    killed = _kills(experiment.judge_all(jobs, progress))
+    if telling and not job.is_late:
+        whole = replace(experiment.request, case_id=None, options=job.options)
+        experiment = replace(experiment, request=Workspace(job, job.runner).limited(whole))
+        killed = _kills(experiment.judge_all(jobs, progress, killed))
+    return experiment, killed
+
+
+def _kills(judgements: list[Judgement]) -> list[Judgement]:
+    return [each for each in judgements if each.result.fate == Fate.KILLED]
+
+
 def set_up(
-    job: Job, subject: Subject, request: RunRequest, clean: RunResult, model: Callable[[], SearchModel]
+    job: Job, subject: Subject, request: RunRequest, clean: RunResult, model: Callable[[], SearchModel] | None
 ) -> Experiment:
-    """`clean` is the unmutated operator's run of `request`, in which nothing was found that fails it."""
+    """`clean` is the unmutated operator's run of `request`, in which nothing was found that fails it.
+
+    Without a `model`, only the test's own cases are run.
+    """
     assumptions = []
     gaps = []
     if clean.archive and any(case.status is not Status.PASSED for case in clean.cases):
         request = replace(request, compare_with=clean.archive)
         assumptions.append("the test has no reference, so mutants are held against the unmutated operator's results")
-    if clean.backend and clean.backend.emulated and "tilelang" in clean.backend.versions:
-        # Its import takes seconds. With a real device it might touch that, which wouldn't survive a fork.
-        job.options = replace(job.options, place=replace(job.options.place, preload=("tilelang",)))
-        request = replace(request, options=job.options)
+    request = replace(request, options=replace(request.options, place=job.options.place))  # with what it preloads
     workspace = Workspace(job, job.runner)
-    request = workspace.limited(replace(request, known_faults=clean.findings))
+    request = workspace.limited(replace(request, known_faults=clean.findings, checks=request.checks and bool(model)))
     mutants = mutants_of(subject.graph, subject.entry)
     for path in dict.fromkeys(mutant.path for mutant in mutants):
         if not workspace.is_felt(path, request):
             gaps.append(f"{path.name} isn't mutated, since the test passes even where importing its copy raises")
             mutants = [mutant for mutant in mutants if mutant.path != path]
+    if model is None:
+        return Experiment(job, request, None, mutants, assumptions, gaps)
     search = None
     try:
-        if mutants:
+        if mutants and not job.is_late:
             device = clean.backend.device if clean.backend else subject.operator.device
             search = prepare_search(job, model(), replace(request, options=job.options), device)
     except FindingError as error:
         if error.finding.code is Code.BAD_SPEC or error.finding.code.status is Status.ERROR:
             raise
         reason = error.finding.message.splitlines()[0]
-        gaps.append(f"there is no score, since no witnesses could be searched for ({reason}): give a --spec")
+        if not job.is_late:
+            gaps.append(f"there is no score, since no witnesses could be searched for ({reason}): give a --spec")
     drops_casts = any(mutant.rule == WIDE_CAST_DROPPED for mutant in mutants)
     overflows = OverflowSearch.of(job, workspace, request, clean) if drops_casts else None
     return Experiment(job, request, search, mutants, assumptions, gaps, overflows)

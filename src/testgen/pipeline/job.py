@@ -92,6 +92,15 @@ class Job:
         finally:
             self._checks_end = before
 
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """For a run that only prepares the work: its extra checks get a fifth of the budget."""
+        before, self._checks_end = self._checks_end, lambda: self.budget_end() - self.options.budget * 0.8
+        try:
+            yield
+        finally:
+            self._checks_end = before
+
     def request(self, test: Path, header: Header, operator: Operator | None, text: str | None = None) -> RunRequest:
         """With `text`, that runs as if it were the file, and nothing is written."""
         evidence = str(self.tensors) if self.report else None
@@ -134,6 +143,10 @@ class Job:
             self._worker = object()  # a device's fault may stick to the process, so the next run gets another
         return outcome
 
+    def _preloaded(self, request: RunRequest) -> RunRequest:
+        place = replace(request.options.place, preload=self.options.place.preload)
+        return replace(request, options=replace(request.options, place=place))
+
     def _within_budget(self, request: RunRequest, share: object = None) -> RunResult:
         """A search needs whole runs to tell two cases apart, and has a deadline of its own."""
         if request.trial_case is None:
@@ -141,7 +154,10 @@ class Job:
             request = replace(request, options=replace(request.options, budget=left))
         if request.options.compile_for and not request.options.place.remote:
             request = replace(request, scratch=str(self.folder))
-        outcome = self.runner.run(request, share=share)
+        outcome = self.runner.run(self._preloaded(request), share=share)
+        if outcome.backend and outcome.backend.emulated and "tilelang" in outcome.backend.versions:
+            # Its import takes seconds. With a real device it might touch that, which wouldn't survive a fork.
+            self.options = replace(self.options, place=replace(self.options.place, preload=("tilelang",)))
         self._hangs += any(finding.code in (Code.TIMEOUT, Code.TOO_SLOW) for finding in outcome.findings)
         return outcome
 

@@ -69,9 +69,12 @@ def prepare_search(job: Job, model: SearchModel, request: RunRequest, device: st
         is_search=True,
         contiguous_inputs=tuple(place for place, name in enumerate(names) if lies_in(name, contiguous)),
     )
-    outcome = job.runner.run(replace(search, archive_to=archive))
+    options = replace(search.options, budget=job.time_left)
+    outcome = job.runner.run(replace(search, archive_to=archive, options=options))
     if outcome.findings:
         raise FindingError.of(outcome.findings[0])
+    if job.is_late:
+        raise FindingError(Code.TOO_SLOW, "the time budget ran out first")
     if not outcome.cases:
         raise FindingError(Code.UNKNOWN_INPUTS, "the operator runs clean on none of the inputs that were inferred")
     valid = {case.id: plan.by_id[case.id] for case in outcome.cases}

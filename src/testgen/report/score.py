@@ -13,7 +13,10 @@ def summary(score: Score | None) -> list[str]:
     parts = [f"{score.witnessed} witnessed", *(f"{count} {what}" for what, count in apart.items() if count)]
     causes = ", ".join(f"{cause} {count}" for cause, count in score.causes.items())
     headline = f"no score: {counted(score.killed, 'mutant')} killed"
-    if score.witnessed and score.searched:
+    if score.unsettled and score.killed:  # the quickest kills come first, so the part that is done would flatter
+        least = 1000 * score.killed // (score.total - score.no_witness - score.cannot_run) / 10
+        headline = f"at least {least:g}%: {score.killed} killed, and no time left for {score.unsettled}"
+    elif score.witnessed and score.searched:
         percent = 1000 * score.killed // score.witnessed / 10  # rounded down, so that 100 means all
         headline = f"{percent:g}%: {score.killed} of {score.witnessed} witnessed mutants killed"
     searched = f"; the search had {counted(score.searched, 'input')}" if score.searched else ""
@@ -24,7 +27,7 @@ def survivors(score: Score | None) -> Iterator[str]:
     if score is None:
         return
     for mutant in score.each:
-        if mutant.fate == "survived" or (mutant.fate == "undecided" and not score.searched):
+        if mutant.fate == "survived" or (mutant.fate == "undecided" and not (score.searched or score.unsettled)):
             yield f"  survived: {mutant.location}, {mutant.rule}"
             yield f"    - {mutant.before}"
             yield f"    + {mutant.after}"

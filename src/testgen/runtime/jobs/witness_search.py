@@ -1,6 +1,7 @@
 """Look through many inputs for one on which a mutant misbehaves. The operator itself goes first, and is archived."""
 
 import random
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -44,7 +45,8 @@ class WitnessSearch:
         if request.compare_with:
             self._find_witness({record["id"]: record for record in archive.load(request.compare_with)["cases"]})
         elif request.archive_to:
-            records = [record for case in self.test.CASES if (record := self._record(case))]
+            end = time.monotonic() + request.options.budget
+            records = [record for case in self.test.CASES if time.monotonic() < end and (record := self._record(case))]
             archive.save(request.archive_to, self.session.compute, records)
 
     def _record(self, case: Any) -> dict[str, Any] | None:
