@@ -52,7 +52,7 @@ def _mark_demo(statements: list["_Statement"]) -> None:
     for statement in statements:
         statement.is_demo = statement.runs_operator or statement.is_for_show or bool(statement.uses & results)
         if statement.is_demo:
-            results |= statement.binds
+            results |= statement.binds | statement.fills
         else:
             results -= statement.binds
 
@@ -89,6 +89,12 @@ class _Statement:
     def binds(self) -> set[str]:
         defined = {node.name.value for node in (self.node, *self.code.body) if isinstance(node, SCOPES)}
         return defined | self.code.variables | self.code.imports.keys()
+
+    @property
+    def fills(self) -> set[str]:
+        """The lists that it adds to, as a benchmark does with its timings."""
+        callees = (syntax.dotted(call.func) for call in self.code.calls)
+        return {parts[0] for parts in callees if parts[1:] == ("append",)}
 
     @property
     def aliased(self) -> set[str]:

@@ -10,7 +10,7 @@ from testgen.analysis.movement import only_moves_data
 from testgen.analysis.ranking import Candidate
 from testgen.model.operator import ApiKind, ComputeKind, Kernel, Operator
 from testgen.model.words import words
-from testgen.source import kinds
+from testgen.source import factories, kinds
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 
@@ -46,6 +46,7 @@ def describe(chosen: Candidate, graph: CallGraph) -> Operator:
         has_backward=len(forward) < len(reached),
         demo_lines=demo_lines(entry, graph),
         claims=claims_of(entry, reached),
+        kernel_inputs=tuple(factories.kernel_inputs(entry)),
     )
 
 
@@ -63,6 +64,8 @@ def _is_backward(definition: Definition, user: Definition, graph: CallGraph) -> 
 def _api_kind(entry: Definition, graph: CallGraph) -> ApiKind:
     if kinds.is_module_class(entry):
         return ApiKind.TORCH_MODULE
+    if factories.kernel_inputs(entry):
+        return ApiKind.TILELANG_WRAPPER
     # Kernels that lie behind `torch.ops` are the dispatcher's to launch.
     direct = graph.reach(entry, lambda definition: list(graph.mentions(definition)))
     languages = {graph.language(kernel) or "triton" for kernel in graph.kernels(entry).values() if kernel in direct}

@@ -10,9 +10,9 @@ from testgen.model.findings import Code, Finding, FindingError
 from testgen.model.location import Location
 from testgen.model.operator import Considered
 from testgen.model.words import listing
-from testgen.source import kinds, syntax
+from testgen.source import factories, kinds, syntax
 from testgen.source.graph import CallGraph
-from testgen.source.modules import Definition
+from testgen.source.modules import Definition, is_main_guard
 
 _WRAPPING_CALLS = ("torch.compile", "torch.no_grad", "torch.library.", "torch.amp.", "functools.", "torch.jit.")
 _AN_ENTRYPOINT = "a public entrypoint"
@@ -40,6 +40,8 @@ def resolve(graph: CallGraph, api: str | None = None, *, init_inputs: bool = Fal
         chosen = best[0]
     except FindingError as error:
         refusal = error.finding
+        if refusal.code is Code.NO_ENTRYPOINT and api is None:
+            best = _factories(graph)
     return Resolution(chosen, refusal, tuple(candidate.name for candidate in best), _considered(verdicts))
 
 
@@ -98,7 +100,8 @@ def _named(graph: CallGraph, api: str) -> Candidate:
         )
         raise FindingError(Code.USAGE, f"--api {api!r}: the file defines no such name", where=where, next=hint)
     definition = found[-1]
-    if (graph.language(definition) and not kinds.is_eager_kernel(definition)) or kinds.builds_kernel(definition):
+    is_kernel = graph.language(definition) or kinds.builds_kernel(definition)
+    if is_kernel and not (kinds.is_eager_kernel(definition) or factories.kernel_inputs(definition)):
         message = f"{api} is a kernel, and tests call the function that launches it"
         raise FindingError(Code.NO_ENTRYPOINT, message, where=definition.location)
     if kinds.is_autograd_function(definition) and parts[1:] in ((), ("apply",)):
@@ -173,6 +176,9 @@ def _gather(graph: CallGraph, verdicts: dict[Candidate, str]) -> list[Candidate]
             eligible.append(candidate)
     launchers = [c for c in eligible if graph.launches_kernels(c.definition) or c.name == "ModelNew"]
     kernels = [d for d in module.definitions if graph.language(d) or kinds.builds_kernel(d)]
+    hosts = [each for each in module.definitions if isinstance(each.node, cst.FunctionDef) and each not in kernels]
+    tests = [each for each in hosts if roles.is_named_as_a_test(each)]
+    kernels += [inner for test in tests for inner in test.members.values() if graph.language(inner)]
     if launchers or kernels:
         verdicts.update((c, "launches no kernel") for c in eligible if not graph.launches_kernels(c.definition))
     if launchers:
@@ -181,7 +187,14 @@ def _gather(graph: CallGraph, verdicts: dict[Candidate, str]) -> list[Candidate]
         return eager  # they take tensors, and so need no wrapper
     if kernels:
         message = f"the file lacks an operator API: no function launches {listing(k.name for k in kernels)}"
-        raise FindingError(Code.NO_ENTRYPOINT, message, where=kernels[0].location)
+        hint = ""
+        if any(map(graph.launches_kernels, hosts)):
+            is_suite = "pytest" in module.bindings and not any(map(is_main_guard, module.tree.body))
+            command = f"testgen sanitize -- {'pytest ' * is_suite}{module.path}"
+            hint = f"Add a Python function that launches the kernel. Or watch the file's own test with `{command}`."
+        if named := listing(f"--api {each.name}" for each in _factories(graph)):
+            hint = f"Test a factory and the kernel that it gives, with {named}. Or add a function that launches it."
+        raise FindingError(Code.NO_ENTRYPOINT, message, where=kernels[0].location, next=hint)
     bound = (target for name in module.bindings for target in module.lookup((name,)))
     uses_torch = any(isinstance(target, str) and target.startswith("torch") for target in bound)
     # A lone `torch_softmax` is the operator, with nothing to be a reference for.
@@ -189,6 +202,13 @@ def _gather(graph: CallGraph, verdicts: dict[Candidate, str]) -> list[Candidate]
         return plain
     message = "the file holds no kernel, PyTorch function or nn.Module"
     raise FindingError(Code.NO_OPERATOR, message, where=Location.of(module.path, 1))
+
+
+def _factories(graph: CallGraph) -> list[Candidate]:
+    """Those that `--api` could name, the likeliest first."""
+    found = [Candidate(each.name, each) for each in graph.module.definitions if factories.kernel_inputs(each)]
+    meant = [each for each in found if not roles.is_named_as_a_test(each.definition)]
+    return list(dict.fromkeys([*_narrow(graph, meant, {}), *found]))
 
 
 def _uses_torch_inside(candidates: list[Candidate]) -> bool:

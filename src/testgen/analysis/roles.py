@@ -14,12 +14,14 @@ _HARNESS_NAME = re.compile(
     r"^(run |do |unit |self |smoke |quick )?(tests?|bench|benchmarks?|main|demo|example|profile|perf|warmup)( |$)"
     r"|^(run )?(check|verify|validate|compare|sanity)( |$)| (tests?|bench|benchmark|demo)$"
 )
+_INPUTS_NAME = re.compile(r"^(prepare|generate|gen|make|create|get|build) (.* )?(inputs?|data)$")
 _HARNESS_CALLS = ("triton.testing.", "pytest.", "unittest.")
 _COMPARISONS = ("torch.testing.", "torch.allclose")
 _CLOCKS = (
     *("time.time", "time.perf_counter", "time.monotonic", "timeit."),
     *("torch.profiler.profile", "torch.utils.benchmark."),
 )
+_PROFILERS = (("get_profiler",), ("do_bench",))
 _MAKES_INPUTS = ("torch.rand", "torch.manual_seed")
 _WEAK_REFERENCE_WORDS = {"cpu", "expected", "oracle", "py", "python", "pt", "std", "standard", "gold", "slow"}
 _REFERENCE_DOCSTRING = re.compile(r"\b(reference|golden|ground.truth)\b", re.IGNORECASE)
@@ -30,18 +32,25 @@ def harness_role(definition: Definition, graph: CallGraph) -> str | None:
     node = definition.node
     if definition.name in ("get_inputs", "get_init_inputs"):
         return "supplies example inputs"
+    if _only_makes_inputs(definition):
+        return "supplies example inputs"
     if any(definition in helpers for helpers in graph.supports.values()):
         return "registered as part of a torch.library op"
     if _compares_or_times(definition) and not _launches_itself(definition, graph) and not _has_reference(definition):
         return "a test or benchmark: it compares or times"
+    if _is_timed_by_a_decorator(definition):
+        return "a benchmark: its decorator returns the time that it takes"
     if _drives_tilelang(definition, graph):
         return "a test or benchmark: it makes its own inputs, or profiles a kernel"
     if isinstance(node, cst.FunctionDef) and not any(isinstance(n, cst.Param) for n in syntax.walk(node.params)):
         return "takes no arguments"
-    names = [" ".join(words(d.name)) for d in (definition, definition.parent) if d]
-    if any(map(_HARNESS_NAME.search, names)) and not _works_like_an_operator(definition, graph):
+    if is_named_as_a_test(definition) and not _works_like_an_operator(definition, graph):
         return "a test or benchmark, by its name"
     return None
+
+
+def is_named_as_a_test(definition: Definition) -> bool:
+    return any(_HARNESS_NAME.search(" ".join(words(d.name))) for d in (definition, definition.parent) if d)
 
 
 def compares_with_reference(definition: Definition, graph: CallGraph) -> bool:
@@ -58,15 +67,32 @@ def compares_with_reference(definition: Definition, graph: CallGraph) -> bool:
 def _drives_tilelang(definition: Definition, graph: CallGraph) -> bool:
     """TileLang's tests go straight to a kernel, and take only sizes."""
     node = definition.node
-    near = [d for target in graph.mentions(definition) for d in (target, *target.members.values())]
-    if not isinstance(node, cst.FunctionDef) or not any(graph.language(d) == "tilelang" for d in near):
+    if not isinstance(node, cst.FunctionDef) or not any(
+        graph.language(d) == "tilelang" for d in graph.reached(definition)
+    ):
         return False
-    profiles = any(syntax.dotted(call.func)[-1:] in (("get_profiler",), ("do_bench",)) for call in definition.calls)
+    profiles = any(syntax.dotted(call.func)[-1:] in _PROFILERS for call in definition.calls)
+    profiles |= _only_tunes(definition, graph)
     if profiles or definition.name.startswith(("run_test", "run_regression")):
         return True
     makes_inputs = any(definition.external(call.func).startswith(_MAKES_INPUTS) for call in definition.calls)
     needs_nothing = all(parameter.default is not None for parameter in syntax.named_parameters(node.params))
-    return makes_inputs and (needs_nothing or _compares_or_times(definition))
+    compiles = any(definition.external(call.func) in kinds.TILELANG_COMPILERS for call in definition.calls)
+    return (needs_nothing and compiles) or (makes_inputs and (needs_nothing or _compares_or_times(definition)))
+
+
+def _only_tunes(definition: Definition, graph: CallGraph) -> bool:
+    """It runs an AutoTuner, or prints what one found, and nothing in it asks for a tensor's shape."""
+    reached = [each for each in graph.reached(definition) if not graph.language(each)]
+    tunes = any(each.external(call.func).endswith("AutoTuner.from_kernel") for each in reached for call in each.calls)
+    asked = {node.attr.value for node in definition.body if isinstance(node, cst.Attribute)}
+    return (tunes or "latency" in asked) and not asked & {"shape", "size", "numel"}
+
+
+def _only_makes_inputs(definition: Definition) -> bool:
+    """It may well run a kernel on the way, to give its inputs their structure."""
+    draws = any(definition.external(call.func).startswith(_MAKES_INPUTS) for call in definition.calls)
+    return draws and bool(_INPUTS_NAME.search(" ".join(words(definition.name))))
 
 
 def _compares_or_times(definition: Definition) -> bool:
@@ -82,6 +108,14 @@ def _compares_or_times(definition: Definition) -> bool:
     returned = [node.value for node in definition.body if isinstance(node, cst.Return) and node.value]
     is_local = any(_is_local_result(value, definition) for value in returned)
     return timed and not is_local and not _hands_on_a_result(definition)
+
+
+def _is_timed_by_a_decorator(definition: Definition) -> bool:
+    decorators = definition.node.decorators if isinstance(definition.node, cst.FunctionDef) else ()
+    own = [t for each in decorators for t in definition.resolve(each.decorator) if isinstance(t, Definition)]
+    wrappers = [member for decorator in own for member in decorator.members.values()]
+    timed = [each for each in wrappers if any(_reads_a_clock(call, each) for call in each.calls)]
+    return any(_returns_value(each) and not _hands_on_a_result(each) for each in timed)
 
 
 def _reads_a_clock(call: cst.Call, definition: Definition) -> bool:

@@ -83,6 +83,8 @@ def _tensor(
         Certainty.DECLARED if name in full.checked and values in (Values.NORMAL, Values.BOUNDED) else Certainty.INFERRED
     )
     is_guess = full.is_guess(name) or values in _DATA_DEPENDENT or is_doubtful(full, name)
+    # Its integers decide where a kernel stores, and so may have to agree with another tensor's indices.
+    is_guess |= values is Values.INTEGER and name in full.walk.trace.skipped_by and bool(index_limits(full))
     return TensorArgument(
         name,
         shape=tuple(map(dimensions.text, given.shape)),

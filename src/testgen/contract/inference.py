@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
-from testgen.contract import conventions, initial_reading, outputs, sequences
+from testgen.contract import conventions, initial_reading, kernel_settings, outputs, sequences
 from testgen.contract.arguments import describe_arguments, implied_constraints
 from testgen.contract.assumptions import assumptions, gaps
 from testgen.contract.builder import unseen
@@ -17,8 +18,8 @@ from testgen.contract.options import VariedOptions, explore
 from testgen.contract.production import real_sizes
 from testgen.contract.promises import with_promises
 from testgen.contract.ranks import deepened, untested_ranks
-from testgen.contract.reading import ParameterKind, Reading, open_shape
-from testgen.contract.shapes import Shapes, stated_shapes
+from testgen.contract.reading import Given, ParameterKind, Reading, open_shape
+from testgen.contract.shapes import Shapes, free_sizes, stated_shapes
 from testgen.contract.skipped_statements import skipped_statements
 from testgen.contract.structure import passing_on
 from testgen.contract.tensor_values import index_limits, unknowable_values
@@ -44,7 +45,7 @@ from testgen.model.findings import Code, FindingError
 from testgen.model.repair import EVERY_TENSOR
 from testgen.model.spec import Spec
 from testgen.model.words import listing
-from testgen.source import syntax
+from testgen.source import factories, syntax
 from testgen.source.graph import CallGraph
 from testgen.source.modules import Definition
 from testgen.source.reference import Reference
@@ -83,6 +84,8 @@ def spare_arguments(sources: Sources) -> list[str]:
         name for name in walk.reading.given if conventions.is_tuning_name(name) and name not in walk.reading.shapes
     ]
     spare = [*(walk.writes - walk.reads), *sizes, *blocks]
+    if kernel_settings.takes_settings(sources.entry):
+        spare += [name for name in walk.reading.given if name not in walk.reading.shapes]
     containers = walker.structure.containers
     roots = dict.fromkeys(map(root_of, spare))
     return [name for name in roots if set(spare).issuperset(leaf_names(name, containers))]
@@ -106,6 +109,9 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
     spec, structure, reference = walker.spec, walker.structure, walker.reference
     walk = _as_taken(walker, walk, narrowing)
     base = tie(walker, walk) if walk.accepted else Shapes(walk)
+    if (blocked := _with_example_blocks(base)) != base.walk.reading and (other := walker.accepted_walk(blocked)):
+        walk = walker.accepted_walk(_with_example_blocks(base, walk.reading)) or walk
+        base = tie(walker, other, base)
     questions = _questions(walker, base)
     is_settled = walk.accepted and not questions
     integers = explore_integers(walker, walk.reading, base) if is_settled else Integers(base)
@@ -136,7 +142,8 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         left_out.update(suspected)
     contract = Contract(
         arguments=arguments,
-        positional=sum(parameter.name in passed for parameter in by_position),
+        positional=len(list(takewhile(passed.__contains__, (each.name for each in by_position)))),
+        is_factory=bool(factories.kernel_inputs(sources.entry)),
         containers=structure.holding(passed),
         parameters=tuple(structure.signature.names),
         starred=next((parameter.name for parameter in parameters if parameter.starred), None),
@@ -164,6 +171,7 @@ def _infer(sources: Sources, reference: Reference | None, narrowing: Narrowing) 
         init_arguments=", ".join(map(repr, walker.init_arguments)) if walker.init_arguments else None,
         questions=questions,
         has_loops=any(launch.loops for launch in base.walk.trace.launches),
+        guards_accesses=any(launch.is_tiled for launch in base.walk.trace.launches),
         in_place=options.in_place,
         together=options.together,
         apart=tuple(options.apart),
@@ -259,6 +267,18 @@ def _as_taken(walker: Walker, walk: Walk, narrowing: Narrowing) -> Walk:
         elif name in reading.shapes and is_rank and name not in stated_shapes(reading):
             reading = reading.changed(name, shape=open_shape(name, int(form[5:])))
     return walk if reading == walk.reading else walker.accepted_walk(reading) or walk
+
+
+def _with_example_blocks(shapes: Shapes, reading: Reading | None = None) -> Reading:
+    """An integer that measures no tensor, and is the length of a block, is as the file's own call has it."""
+    reading = reading or shapes.walk.reading
+    lengths = [length for launch in shapes.walk.trace.launches for lane in launch.lanes for length in lane.args]
+    lengths += [step for launch in shapes.walk.trace.launches for _, _, step in launch.loops]
+    for name in sorted(free_sizes(shapes.walk.reading, index_limits(shapes).values())):
+        given = shapes.walk.reading.given[name]
+        if type(given.example) is int and given.value in lengths:
+            reading = reading.with_given(name, Given(ParameterKind.VALUE, given.example, chosen=True))
+    return reading
 
 
 def _questions(walker: Walker, base: Shapes) -> dict[str, str]:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import libcst as cst
 
+from testgen.contract import kernel_settings
 from testgen.contract.builder import with_built_arguments
 from testgen.contract.reading import Given, ParameterKind, Reading, is_literal, new_tensor, stated
 from testgen.contract.structure import stated_structure
@@ -71,7 +72,8 @@ def result_of(graph: CallGraph, name: str) -> Value:
 
 def example_of(walker: Walker) -> dict[str, Value]:
     """By the operator's parameters."""
-    return next(_examples(walker), {})
+    examples = _examples(walker)
+    return kernel_settings.fullest(examples) if kernel_settings.takes_settings(walker.entry) else next(examples, {})
 
 
 def first_reading(walker: Walker, example_call: dict[str, Value]) -> Reading:
@@ -84,6 +86,7 @@ def first_reading(walker: Walker, example_call: dict[str, Value]) -> Reading:
         if isinstance(items, dict):
             examples |= {member: items.get(key) for key, member in container.members.items()}
     shapes = walker.documented
+    settings = kernel_settings.settings(walker, example_call)
     given = {}
     for parameter in walker.signature.parameters:
         name = parameter.name
@@ -92,6 +95,8 @@ def first_reading(walker: Walker, example_call: dict[str, Value]) -> Reading:
         sample = walker.sample_of(name)
         if statement is not None and not (isinstance(statement, TensorArgument) and statement.optional):
             given[name] = stated(statement)
+        elif name in settings:
+            given[name] = settings[name]
         elif name in walker.spec.ranks:
             rank, dtype = walker.spec.ranks[name]
             given[name] = replace(new_tensor(name, rank, dtype), example=(None,) * rank)

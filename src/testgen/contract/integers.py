@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-import libcst as cst
-
 from testgen.contract import conventions
 from testgen.contract.dimensions import Dimensions
 from testgen.contract.options import tied_shapes, variant_of
@@ -16,10 +14,9 @@ from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import Value
 from testgen.contract.walker import Walk, Walker
 from testgen.model.case import Scalar
-from testgen.model.containers import root_of
 from testgen.model.contract import Argument, Certainty, ScalarArgument, SizeArgument
 from testgen.model.words import words
-from testgen.source.signature import Parameter, signature_of
+from testgen.source.signature import Parameter
 
 # Names that say enough for these values to be valid, even with no reference to vouch for them.
 _SIGNED = (  # all of their values are tried
@@ -110,7 +107,7 @@ def _wishes(walker: Walker, parameter: Parameter, given: Given) -> tuple[Value, 
         if default == 0 and conventions.is_count_name(parameter.name):
             return (_A_FEW,)
         return tuple(value for value in known if value != default)
-    if re.search(_LEFT_ALONE, name) or not _reference_uses(walker, parameter.name):
+    if re.search(_LEFT_ALONE, name) or not walker.reference_uses(parameter.name):
         return ()
     return tuple(value for value in (*known, *_near(default or 0)) if value != default)
 
@@ -126,13 +123,6 @@ def _near(default: int) -> tuple[int, ...]:
 
 def _is_signed(name: str) -> bool:
     return any(re.search(pattern, " ".join(words(name))) for pattern, _ in _SIGNED)
-
-
-def _reference_uses(walker: Walker, name: str) -> bool:
-    """One that only repeats the operator's signature says nothing of which values are valid."""
-    theirs = [their for their, our in walker.binding.items() if our == root_of(name)]
-    body = signature_of(walker.reference.definition).function.body if walker.reference else []
-    return sum(isinstance(node, cst.Name) and node.value in theirs for node in body) > len(theirs)
 
 
 def _layout(shapes: Shapes) -> tuple[object, ...]:

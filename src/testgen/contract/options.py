@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import libcst as cst
 
 from testgen.contract import conventions, docstrings
+from testgen.contract.footprint import size_at
 from testgen.contract.reading import Given, ParameterKind, Reading
 from testgen.contract.shapes import Shapes
 from testgen.contract.tensor_values import unknowable_values
@@ -17,6 +18,7 @@ from testgen.source.signature import Parameter
 
 _MAX_ALTERNATIVES = 4
 _MAX_MEMBERS = 8
+_SOME_SIZES = (1, 2, 3, 64, 96, 4096)
 
 
 @dataclass
@@ -237,6 +239,18 @@ def _fixes_a_stated_size(variant: Walk, before: Walk) -> bool:
     )
 
 
+def _leaves_no_sizes(variant: Walk, before: Walk) -> bool:
+    """As `N // 2 == N` does, which would rule out every other case too."""
+    known = [demand.condition for demand in before.trace.demands]
+    for condition in (each.condition for each in variant.trace.demands if each.condition not in known):
+        equality = symbols.lone(condition, "==")
+        dimensions = symbols.unknowns(condition)
+        is_about_one = equality and len(dimensions) == 1 and all(map(symbols.unknowns, equality.args))
+        if is_about_one and not any(size_at(condition, size) for size in _SOME_SIZES):
+            return True
+    return False
+
+
 def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -> Shapes | None:
     """Those shapes, if they also leave the other arguments as they were."""
     variant = tied_shapes(walker, reading, before)
@@ -245,6 +259,7 @@ def variant_of(walker: Walker, reading: Reading, before: Shapes, base: Shapes) -
     old, new = before.walk.reading, variant.walk.reading
     same_tensors = old.dtype == new.dtype and all(new.given[name] == old.given[name] for name in old.shapes)
     same_tensors = same_tensors and not _fixes_a_stated_size(variant.walk, before.walk)
+    same_tensors = same_tensors and not _leaves_no_sizes(variant.walk, before.walk)
     as_sure = variant.is_as_sure_as(before)
     # The test names the outputs and the changed arguments once, for all of its cases.
     plain = base.walk.trace.result is not None and walker.reference is None and not base.walk.writes

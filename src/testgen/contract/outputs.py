@@ -14,10 +14,15 @@ from testgen.model.contract import Contract, TensorArgument, Trait, Values
 from testgen.model.findings import Code, FindingError
 from testgen.model.words import listing
 from testgen.source import syntax
+from testgen.source.signature import signature_of
 
 _NOT_DIFFERENTIABLE = (Values.BLANK, Values.ZEROS)
 _WIDENS = re.compile(r"\.(float|double)\(\)|\bfloat(32|64)\b")
 _NARROWS = re.compile(r"\.(half|type_as)\(|float(8|16)|dtype\b(?!\s*=)|\.to\((?!torch\.)")
+_GIVE_A_TENSOR = {
+    *("to", "type", "float", "half", "bfloat16", "contiguous", "view", "reshape", "permute", "transpose"),
+    *("einsum", "rearrange", "matmul", "cat", "stack"),
+}
 _WIDE_RESULT = re.compile(r"(?i)(return|output|result)[^.]*(float32|fp32)|(float32|fp32) (output|result)")
 
 
@@ -37,7 +42,7 @@ def meant_writes(walker: Walker, walk: Walk, writes: list[str]) -> list[str]:
     switched_on = [other for other, given in walk.reading.given.items() if given.value is True]
     if any(conventions.says_in_place(name, docstrings) for name in (walker.entry.name, *switched_on)):
         return writes
-    unknown_to_reference = [name for name in writes if not walker.is_bound(name)]
+    unknown_to_reference = [name for name in writes if not walker.reference_uses(name)]
     return [
         n for n in writes if n in walk.reference_writes or n in unknown_to_reference or conventions.is_output_name(n)
     ]
@@ -61,7 +66,7 @@ def lined_up(contract: Contract, walker: Walker, walk: Walk, full: Walk) -> Cont
         gives_one = isinstance(walk.reference_result, Tensor) or (
             (from_catalogue or not walker.reference) and not isinstance(walk.reference_result, tuple | list)
         )
-        if isinstance(result, tuple) and gives_one:
+        if isinstance(result, tuple) and (gives_one or _ends_in_a_tensor(walker)):
             fresh = [i for i, leaf in enumerate(result) if not (isinstance(leaf, Tensor) and leaf.owner)]
             written = [i for i, leaf in enumerate(result) if isinstance(leaf, Tensor) and leaf.owner in walk.writes]
             selected = (written or fresh or [0])[0]
@@ -75,6 +80,9 @@ def lined_up(contract: Contract, walker: Walker, walk: Walk, full: Walk) -> Cont
         message = "an expected result can be given only where the operator has one output"
         raise FindingError(Code.BAD_SPEC, message, where=answered[0].location)
     dtype = compared.dtype if isinstance(compared, Tensor) else None
+    questions = dict(contract.questions)
+    if selected is not None and _is_dequantised(dtype, walk):
+        questions[""] = "how do the operator's quantised values and scales give the reference's one result?"
     offered = walk.differentiable and walk.differentiable | (full.differentiable - full.host_writes)
     differentiable = [t.name for t in contract.tensors if t.name in offered and _takes_gradient(t, contract)]
     if contract.returns_none or set(differentiable) & walk.host_writes:
@@ -91,6 +99,7 @@ def lined_up(contract: Contract, walker: Walker, walk: Walk, full: Walk) -> Cont
         contract,
         unreturned=tuple(unreturned),
         selected_output=selected,
+        questions=questions,
         output_dtype=dtype.name if dtype and not _follows(dtype, contract, walker, walk, selected) else None,
         rounds_reference=_only_computes_wider(dtype, contract, walker, walk),
         differentiable=tuple(differentiable),
@@ -98,6 +107,26 @@ def lined_up(contract: Contract, walker: Walker, walk: Walk, full: Walk) -> Cont
         differentiates_every_output=every_output,
         gaps=tuple(gaps),
     )
+
+
+def _is_dequantised(dtype: DType | None, walk: Walk) -> bool:
+    theirs = getattr(walk.reference_result, "dtype", None)
+    is_narrow = dtype is not None and "float8" in dtype.name and bool(walk.trace.declared)
+    return is_narrow and isinstance(theirs, DType) and DTYPE_BYTES[theirs.name] > 1
+
+
+def _ends_in_a_tensor(walker: Walker) -> bool:
+    """Where the reference couldn't be followed, its last step may still show that it gives no tuple."""
+    function = signature_of(walker.reference.definition).function if walker.reference else None
+    returned = [node.value for node in function.body if isinstance(node, cst.Return)] if function else []
+    if function is None or len(returned) != 1:
+        return False
+    last = returned[0]
+    if isinstance(last, cst.Name):
+        last = next((value for targets, value in reversed(function.assignments) if targets[0].deep_equals(last)), None)
+    callee = last.func if isinstance(last, cst.Call) else None
+    verb = callee.attr if isinstance(callee, cst.Attribute) else callee
+    return isinstance(verb, cst.Name) and verb.value in _GIVE_A_TENSOR
 
 
 def _only_computes_wider(dtype: DType | None, contract: Contract, walker: Walker, walk: Walk) -> bool:

@@ -8,6 +8,7 @@ from testgen.contract.footprint import Axis, sizes_along, whole
 from testgen.contract.shapes import Shapes
 from testgen.contract.tracing import symbols, tensors
 from testgen.contract.tracing.symbols import Size
+from testgen.contract.tracing.trace import Pick
 from testgen.model.contract import Values
 
 
@@ -54,6 +55,8 @@ def _least(sizes: list[Size]) -> Size:
 def _cautious_limits(shapes: Shapes, name: str) -> list[Size]:
     """An index below every size that it might pick from is in range, whichever that is. Lengths have no such bound."""
     reading = shapes.walk.reading
+    if picks := _picks(shapes, name):
+        return list({pick.limit for pick in picks})
     is_plain_index = name not in shapes.walk.trace.lengths and not conventions.is_length_name(name)
     if not (is_plain_index and _is_index(shapes, name) and _is_wide_integer(shapes, name)):
         return []
@@ -61,6 +64,12 @@ def _cautious_limits(shapes: Shapes, name: str) -> list[Size]:
         return picked
     own = symbols.unknowns(symbols.product(reading.shapes[name]))
     return [symbols.atom("dim", item.text) for item in reading.dimensions if item not in own]
+
+
+def _picks(shapes: Shapes, name: str) -> list[Pick]:
+    """Those where it gives a position, if there are any. One sequence's length may also bound a loop over another."""
+    picks = [pick for launch in shapes.walk.trace.launches for pick in launch.picks if pick.name == name]
+    return [pick for pick in picks if not pick.is_length] or picks
 
 
 def _picked_axes(shapes: Shapes, name: str) -> list[Size]:
@@ -92,6 +101,8 @@ def _is_index(shapes: Shapes, name: str) -> bool:
     given = shapes.walk.reading.given[name]
     addresses = any(name in _loaded_by(access.offset) for launch in trace.launches for access in launch.accesses)
     is_used = name in trace.read or not trace.launches
+    if name in trace.declared and not _is_wide_integer(shapes, name) and not addresses:
+        return False  # whatever it is called
     is_label = given.dtype in ("int32", "int64") and conventions.is_label_name(name)
     return (
         addresses
@@ -133,8 +144,15 @@ def contents_of(shapes: Shapes, name: str, *, positive: bool, is_output: bool) -
 
 
 def _steering_values(shapes: Shapes, name: str) -> tuple[Values, str | None]:
+    if picks := _picks(shapes, name):
+        if conventions.is_offsets_name(name) and len(shapes.walk.reading.shapes[name]) == 1:
+            return Values.OFFSETS, None
+        if picks[0].is_length:
+            return Values.LENGTHS, None
     for names, axis, _ in _data_axes(shapes):
         if axis is None or name not in names or not axis.sized_by:
+            continue
+        if axis.started_by != name and picks:  # it is also compared with a position, as under a causal mask
             continue
         if axis.started_by != name:
             return Values.LENGTHS, None

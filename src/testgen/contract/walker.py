@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+
+import libcst as cst
 
 from testgen.contract import conventions, documented_shapes
 from testgen.contract.reading import Given, ParameterKind, Reading, new_tensor, open_shape, stated
@@ -10,7 +12,7 @@ from testgen.contract.structure import Structure, call_by_name
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.expressions import OutOfSteps
 from testgen.contract.tracing.interpreter import Interpreter
-from testgen.contract.tracing.trace import CallTrace, Demand, Learned, WouldRaise
+from testgen.contract.tracing.trace import CallTrace, Demand, Learned, Wanted, WouldRaise
 from testgen.contract.tracing.values import UNKNOWN, TracedFrame, Value
 from testgen.model.case import FLOATS
 from testgen.model.containers import root_of
@@ -28,7 +30,7 @@ OTHER_DTYPES = ("int64", "int32", "int8", "uint8", "bool", "int16", "float64", "
 _ROLE_DTYPES = {"index": "int64", "mask": "bool", "integer": "int32"}
 _RANKS = (2, 1, 3, 4, 5, 0)
 _OTHER_NUMBERS = (0.25, 1.5, 0.0, 1, 2, 4, 0, 16)
-_MAX_MOVES = 40
+_MAX_MOVES = 60
 
 
 @dataclass
@@ -83,6 +85,12 @@ class Walker:
     def is_bound(self, name: str) -> bool:
         """Whether the reference gets this argument."""
         return root_of(name) in self.binding.values()
+
+    def reference_uses(self, name: str) -> bool:
+        """One that only repeats the operator's signature says nothing of this argument."""
+        theirs = [their for their, our in self.binding.items() if our == root_of(name)]
+        body = signature_of(self.reference.definition).function.body if self.reference else []
+        return sum(isinstance(node, cst.Name) and node.value in theirs for node in body) > len(theirs)
 
     def sample_of(self, name: str) -> TensorSample | None:
         return self.reference.tensors.get(name) if self.reference else None
@@ -151,7 +159,9 @@ class Walker:
                 known = reading.given[lesson.name]
                 if known.kind is not ParameterKind.TENSOR:
                     parameter = self.signature.parameters[self.signature.names.index(lesson.name)]
-                    reading = reading.with_given(lesson.name, self.supplied(parameter, lesson.kind))
+                    supplied = self.supplied(parameter, lesson.kind)
+                    kept = known.example if supplied.kind is ParameterKind.SIZE else None
+                    reading = reading.with_given(lesson.name, replace(supplied, example=kept))
                 elif known.role or known.pinned:  # it has to stay floats, so the kernel must be converting them
                     floats.add(lesson.name)
                 else:
@@ -236,7 +246,7 @@ class Walker:
         rejection = walk.trace.rejection
         about_dtype = rejection is not None and "dtype" in syntax.code(rejection[1])
         families = (_dtype_moves, _rank_moves) if about_dtype else (_rank_moves, _dtype_moves)
-        for family in families:
+        for family in (partial(_wanted_moves, walk.trace.wanted), *families):
             yield from (move for move in family(reading) if move != reading and move.keeps_pins(reading))
         for parameter in self.signature.parameters:
             given = reading.given[parameter.name]
@@ -282,7 +292,7 @@ class Walker:
             if is_integer and conventions.is_start_name(name):
                 given = Given(ParameterKind.VALUE, 0, chosen=True)
             elif is_integer and not isinstance(usual, int):
-                given = self.supplied(parameter, "size")
+                given = replace(self.supplied(parameter, "size"), example=reading.given[name].example)
             elif type(example := reading.given[name].example) is int and not isinstance(usual, int):
                 given = Given(ParameterKind.VALUE, example, chosen=True)
             elif conventions.annotated_kind(parameter) == "int" and not isinstance(usual, int):
@@ -308,6 +318,17 @@ def _stated_limits(reference: Reference, reading: Reading) -> dict[str, symbols.
         for name, sample in reference.tensors.items()
         if sample.limit and name in shapes and all(axis < len(shapes.get(other, ())) for other, axis in sample.limit)
     }
+
+
+def _wanted_moves(wanted: Wanted | None, reading: Reading) -> Iterator[Reading]:
+    if wanted is None or wanted.name is None or wanted.name not in reading.shapes:
+        return
+    if wanted.rank is not None:
+        yield reading.changed(wanted.name, shape=open_shape(wanted.name, wanted.rank))
+        return
+    if wanted.dtype in FLOATS:
+        yield replace(reading, dtype=wanted.dtype)
+    yield reading.changed(wanted.name, dtype=wanted.dtype)
 
 
 def _rank_moves(reading: Reading) -> Iterator[Reading]:

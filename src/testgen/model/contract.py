@@ -168,6 +168,7 @@ class Contract:
     containers: dict[str, Container] = field(default_factory=dict)  # by name, the nested ones too
     parameters: tuple[str, ...] = ()  # the operator's, in order
     starred: str | None = None  # the one of them that is `*args`
+    is_factory: bool = False  # it takes those that go by name, and gives a kernel that takes the others
     inferred_objects: tuple[str, ...] = ()  # the containers, dtypes and enums that no spec or default settles
     builder: InputBuilder | None = None
     is_stated: bool = False  # the spec leaves no tensor and no required argument to inference
@@ -182,6 +183,7 @@ class Contract:
     in_place: tuple[str, tuple[str, ...]] | None = None  # a flag, and what the operator writes only when it is set
     packing: PackedBatch | None = None
     has_loops: bool = False  # a kernel has one, and so may be a recurrence
+    guards_accesses: bool = False  # as TileLang does, so staying inside its tensors says nothing of its indices
     allows_empty: bool = False  # the file shows that a sequence may have no elements
     together: dict[str, Scalar] = field(default_factory=dict)  # options that can all be off their defaults at once
     apart: tuple[str, ...] = ()  # options under which the optional tensors would need other shapes

@@ -75,3 +75,4 @@ class Operator:
     has_backward: bool = False
     demo_lines: tuple[int, ...] = ()  # module-level statements that only try the operator out
     claims: Claims = Claims()
+    kernel_inputs: tuple[str, ...] = ()  # where it is a factory: what the kernel that it gives is called with

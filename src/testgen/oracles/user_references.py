@@ -122,6 +122,9 @@ def fitted(kind: str, definition: Definition, graph: CallGraph, entry: Definitio
         raise Unfit("it launches kernels; to compare two operators, use `testgen run --ref`")
     if entry.module is graph.module and definition in graph.reached(entry) and not graph.kernels(entry):
         raise Unfit("the operator calls it, so it isn't independent")
+    returned = [node.value for node in definition.body if isinstance(node, cst.Return)]
+    if any(isinstance(each, cst.Name) and each.value in definition.members for each in returned):
+        raise Unfit("it returns a function, and no result")
     is_built = kinds.is_module_class(definition) and kinds.required_constructor_arguments(definition)
     if (is_built or holds_weights(definition)) and not kinds.is_module_class(entry):
         raise Unfit("it is a module with constructor arguments or parameters, which a function can't share with it")

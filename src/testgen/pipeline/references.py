@@ -30,12 +30,21 @@ def find_references(subject: Subject, option: str | None) -> tuple[list[Referenc
     if subject.teaching and subject.teaching.recorded:
         return [subject.teaching.recorded.reference], []
     reference, reasons = oracles.in_file(subject.graph, subject.entry, subject.operator.references, spare)
-    if reference is not None:
+    if reference is not None and _takes_other_inputs(subject, reference):
+        name = reference.definition.name
+        reasons = [*reasons, f"{name} isn't used as the reference: it doesn't fit what the kernel declares"]
+    elif reference is not None:
         return [reference], list(reasons)
     variants = oracles.from_catalogue(subject.graph, subject.entry, spare)
     known = [each for group in by_source(variants) for each in _least_demanding(subject, _as_read(subject, group))]
     own, unused = _in_project(subject, spare)
     return _in_order(subject, own, known), [*reasons, *unused]
+
+
+def _takes_other_inputs(subject: Subject, reference: Reference) -> bool:
+    """TileLang's examples often repack the tensors on the way to their reference, or from it."""
+    is_declared = any(kernel.language == "tilelang" for kernel in subject.operator.kernels)
+    return is_declared and not workable_contract(subject, reference) and bool(workable_contract(subject, None))
 
 
 def by_source(references: Sequence[Reference]) -> list[list[Reference]]:

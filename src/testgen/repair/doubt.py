@@ -65,7 +65,9 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
     if _compiles_for_nothing(contract, doubtful):
         return None
     # A reference that accepts the inputs vouches for them, as long as the kernel stays inside them.
-    others = [fault for fault in doubtful if fault.code is not Code.MISMATCH]
+    steered = any(tensor.limit and tensor.name in contract.guessed for tensor in contract.tensors)
+    is_vouched_for = not (steered and contract.guards_accesses)
+    others = [fault for fault in doubtful if fault.code is not Code.MISMATCH or not is_vouched_for]
     # A tensor's masked lanes don't depend on another tensor's guessed shape, as long as that one is large enough.
     shapes = [tensor.name for tensor in contract.tensors if tensor.values is Values.NORMAL]
     only_lanes = set(contract.guessed) <= set(shapes) and all(

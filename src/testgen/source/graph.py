@@ -6,7 +6,7 @@ from functools import cache
 
 import libcst as cst
 
-from testgen.source import kinds, syntax
+from testgen.source import factories, kinds, syntax
 from testgen.source.modules import Definition, Module
 
 _DEFINES_OP = ("custom_op", "triton_op", "impl", "register_kernel")
@@ -85,7 +85,7 @@ class CallGraph:
 
     def kernels(self, start: Definition) -> dict[str, Definition]:
         """The kernels that host code launches, each with its definition, or its launcher if a library holds it."""
-        if kinds.is_eager_kernel(start):  # it is its own launcher
+        if kinds.is_eager_kernel(start) or factories.kernel_inputs(start):  # it is its own launcher
             return {start.name: start}
         hosts = self.reach(start, lambda d: [] if self.language(d) == "tilelang" else self.callees(d))
         return dict(launch for host in hosts for launch in self._launches(host))

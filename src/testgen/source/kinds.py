@@ -9,7 +9,7 @@ from testgen.source.modules import SCOPES, Definition
 
 _KERNEL_ONLY_CALLS = {f"triton.language.{name}" for name in ("load", "store", "program_id", "arange", "atomic_add")}
 _TILELANG_JITS = (".jit", ".lazy_jit")
-_TILELANG_COMPILERS = ("tilelang.compile", "tilelang.jit.compile", "tilelang.JITKernel")
+TILELANG_COMPILERS = ("tilelang.compile", "tilelang.jit.compile", "tilelang.JITKernel")
 _NEEDS_SIZES = re.compile(r"torch\.nn\..*\b((Bil|L)inear|Conv\w+|Embedding\w*|\w+Norm\w*|\w+Pool\dd|\w+Attention)$")
 
 
@@ -47,6 +47,10 @@ def is_tilelang_macro(definition: Definition) -> bool:
     return any(name.startswith("tilelang.") and name.endswith(".macro") for name in decorators(definition))
 
 
+def is_prim_func(definition: Definition) -> bool:
+    return any(name.startswith("tilelang.") and name.endswith(".prim_func") for name in decorators(definition))
+
+
 def is_eager_kernel(definition: Definition) -> bool:
     """A `@tilelang.jit` function that takes the tensors itself. A lazy-style one returns a `@T.prim_func`."""
     declares = any(isinstance(node, cst.AnnAssign) and node.value is None for node in definition.body)
@@ -57,7 +61,7 @@ def is_eager_kernel(definition: Definition) -> bool:
 def is_tilelang_kernel(scope: Definition, node: cst.CSTNode, hops: int = 0) -> bool:
     """Whether an expression gives a TileLang kernel, compiled or not, rather than the result of running one."""
     callee = node.func if isinstance(node, cst.Call) else None
-    if callee is not None and scope.external(callee) in _TILELANG_COMPILERS:
+    if callee is not None and scope.external(callee) in TILELANG_COMPILERS:
         return True
     if hops > 4:
         return False

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import libcst as cst
 
 from testgen.model.findings import Code, FindingError
-from testgen.source import kinds, syntax
+from testgen.source import factories, kinds, syntax
 from testgen.source.modules import Definition
 
 
@@ -64,13 +64,16 @@ def signature_of(definition: Definition, hops: int = 0) -> Signature:
     parameters = [
         Parameter(
             name=param.name.value,
-            annotation=syntax.code(param.annotation.annotation) if param.annotation else "",
+            annotation=_spelt_out(function, param.annotation.annotation) if param.annotation else "",
             default=param.default,
             positional_only=applied or param in declared.posonly_params,  # `apply` takes no keywords
             keyword_only=param in declared.kwonly_params,
         )
         for param in named
     ]
+    if inputs := factories.kernel_inputs(definition):  # its kernel's go by position, and its own by name
+        theirs = [Parameter(name, _kind_of_input(each), None, positional_only=True) for name, each in inputs.items()]
+        return Signature(function, (*theirs, *(replace(each, keyword_only=True) for each in parameters)))
     star = None
     if isinstance(rest := declared.star_arg, cst.Param):
         annotation = syntax.code(rest.annotation.annotation) if rest.annotation else ""
@@ -80,6 +83,18 @@ def signature_of(definition: Definition, hops: int = 0) -> Signature:
                 return Signature(function, (*places, *parameters), star, True, tuple(each.name for each in places))
             parameters.insert(0, star)
     return Signature(function, tuple(parameters), star, declared.star_kwarg is not None)
+
+
+def _spelt_out(function: Definition, annotation: cst.BaseExpression) -> str:
+    """Through an alias such as `Quantised = tuple[Tensor, Tensor]`."""
+    aliases = [each.value for each in function.resolve(annotation) if isinstance(each, Definition)]
+    return syntax.code(next((each for each in aliases if isinstance(each, cst.Subscript)), annotation))
+
+
+def _kind_of_input(parameter: cst.Param) -> str:
+    """As an annotation. A scalar's declaration settles what it is, once the kernel is followed."""
+    declared = syntax.code(parameter.annotation.annotation) if parameter.annotation else ""
+    return "Tensor" if re.search("Tensor|Buffer", declared) else ""
 
 
 def _unpacked(function: Definition, args: str, kwargs: str) -> list[Parameter]:

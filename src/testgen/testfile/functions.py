@@ -152,6 +152,9 @@ class _Functions:
             given += [f"dict({', '.join(keywords)})"] if keywords else []
             body = self._body("torch.func.functional_call(", given, closing, returns_none=contract.returns_none)
             return [code.call("weights = {", weights, "}"), *body]
+        if contract.is_factory:
+            body = self._body("operator_kernel(", positional, closing, returns_none=contract.returns_none)
+            return [code.call("operator_kernel = operator_api(", keywords), *body]
         if contract.destination:
             call = code.call("result = operator_api(", [*positional, *keywords], closing)
             return [call, "return result if {0} is None else {0}".format(self.local[contract.destination])]

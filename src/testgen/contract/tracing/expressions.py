@@ -140,7 +140,7 @@ class Evaluator(ABC):
         match owner:
             case Tensor():
                 return torch_calls.attribute(self.trace, owner, name)
-            case TracedFunction() if name == "compile":
+            case TracedFunction() if name in ("compile", "get_tir"):
                 return Method(owner, name)
             case Library():
                 return self.value_of(f"{owner.name}.{name}")
@@ -165,6 +165,8 @@ class Evaluator(ABC):
                 return Partial(self.value_of(forward), () if owner.method("setup_context") else (Instance(),))
             case Definition() if method := owner.method(name):
                 return self.value_of(method)
+            case DType() if name in ("bits", "bytes"):  # TileLang's
+                return DTYPE_BYTES[owner.name] * (8 if name == "bits" else 1)
             case DType() if self.language is None:
                 return {"is_floating_point": owner.is_float, "itemsize": DTYPE_BYTES[owner.name]}.get(name, UNKNOWN)
         if all(condition is not UNKNOWN for condition in self.trace.path):  # else it may be behind an isinstance

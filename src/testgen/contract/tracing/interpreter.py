@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import libcst as cst
 
 from testgen.contract.tracing import builtins, gradients, objects, operators, symbols, torch_calls, triton_host
+from testgen.contract.tracing.command_line import TracedParser
 from testgen.contract.tracing.errors import SKIPPABLE, call_model, reason_for
 from testgen.contract.tracing.expressions import Evaluator
 from testgen.contract.tracing.layers import Forward
 from testgen.contract.tracing.symbols import Size, Sym
 from testgen.contract.tracing.tilelang import host as tilelang
 from testgen.contract.tracing.tilelang.language import TileLanguage
-from testgen.contract.tracing.tilelang.values import Factory, TracedKernel
-from testgen.contract.tracing.trace import WouldRaise
+from testgen.contract.tracing.tilelang.values import Factory, FactoryEntry, TracedKernel
+from testgen.contract.tracing.trace import WouldRaise, learn
 from testgen.contract.tracing.values import (
     UNKNOWN,
     Instance,
@@ -27,7 +28,8 @@ from testgen.contract.tracing.values import (
     TracedRecord,
     Value,
 )
-from testgen.source import kinds, syntax
+from testgen.model.contract import Certainty
+from testgen.source import factories, kinds, syntax
 from testgen.source.modules import Definition
 
 _MAX_CALL_DEPTH = 24
@@ -72,9 +74,15 @@ class Interpreter(Evaluator):
                 return triton_host.launch(self, callee, args, kwargs)
             case Factory():
                 return tilelang.call_factory(self, callee, args, kwargs)
+            case FactoryEntry():
+                return tilelang.build_and_run(self, callee, kwargs)
+            case Method(receiver=TracedParser() as parser):
+                return parser.call(callee.name, args, kwargs)
+            case Library(name="argparse.ArgumentParser"):
+                return TracedParser()
             case TracedKernel():
                 return tilelang.launch(self, callee, args)
-            case Method(receiver=TracedFunction() as function, name="compile"):
+            case Method(receiver=TracedFunction() as function, name="compile" | "get_tir"):
                 return tilelang.compile_jit(self, function, args, kwargs)
             case Definition() if objects.fields_of(callee):
                 return self._fill(callee, args, kwargs)
@@ -161,13 +169,16 @@ class Interpreter(Evaluator):
                 with self.trace.inside(function.scope, decorator):
                     self.trace.skip("the function is followed, but not what this decorator does around it")
 
+    def note_call(self, function: TracedFunction, given: dict[str, Value]) -> None:
+        if function.scope is self.stops_at and function.node is function.scope.node:
+            raise Reached(given)
+
     def bind(self, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]) -> TracedFrame:
         frame = TracedFrame(function.scope, {}, function.closure)
         declared = function.node.params
         positional = [*declared.posonly_params, *declared.params]
         given = dict(zip((param.name.value for param in positional), args, strict=False)) | kwargs
-        if function.scope is self.stops_at and function.node is function.scope.node:
-            raise Reached(given)
+        self.note_call(function, given)
         if function.scope.name == "forward" and function.scope.parent:
             self.trace.differentiable |= gradients.differentiable(function.scope, given, args[len(positional) :])
         elif any(
@@ -178,6 +189,8 @@ class Interpreter(Evaluator):
             name = param.name.value
             default = UNKNOWN if name in given or not param.default else self.evaluate(param.default, frame)
             frame.variables[name] = given.pop(name, default)
+            if param.annotation and syntax.dotted(param.annotation.annotation) == ("float",) and not self.language:
+                learn(frame.variables[name], "float")
         if isinstance(declared.star_arg, cst.Param):
             frame.variables[declared.star_arg.name.value] = tuple(args[len(positional) :])
         if declared.star_kwarg:
@@ -242,6 +255,9 @@ class Interpreter(Evaluator):
                 self._augment(node, frame)
             case cst.Assert(test=test):
                 self._assert(test, frame)
+            case cst.Raise() if frame.fallback and not self.trace.path:  # the end of a search for a block that fits
+                self.trace.demand(frame.fallback[1], Certainty.INFERRED)
+                return Exit(frame.fallback[0])
             case cst.Raise():
                 raise WouldRaise
             case cst.Return(value=expression):
@@ -336,6 +352,8 @@ class Interpreter(Evaluator):
                 self.trace.demand(operators.negation(holds))
         if not sides:
             raise WouldRaise
+        if len(sides) == 2 and (left := sides[0][0]) and type(left.value) is int and symbols.is_uniform(condition):
+            frame.fallback = left.value, condition
         matters = len(self.trace.launches) > launches or any(outcome for outcome, _ in sides)
         if len(sides) == 2 and matters and self.language is None and symbols.is_uniform(condition):
             self.trace.branches.append(condition)
@@ -406,6 +424,8 @@ class Interpreter(Evaluator):
             return self.attribute(definition, "apply")
         if kinds.is_module_class(definition):
             return self.call(definition, init_arguments, {})
+        if inputs := factories.kernel_inputs(definition):
+            return FactoryEntry(self.value_of(definition), tuple(inputs))
         return self.value_of(definition)
 
 

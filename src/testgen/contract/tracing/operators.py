@@ -186,6 +186,8 @@ def compare(op: str, a: Value, b: Value, trace: CallTrace, *, in_kernel: bool) -
         if isinstance(other, DType) and other.library == "torch":
             learn(one, "object", FormKind.DTYPE)
     a, b = (side.value if isinstance(side, EnumMember) and side.is_plain else side for side in (a, b))
+    if isinstance(a, str) or isinstance(b, str):  # TileLang's dtypes are their names
+        a, b = (side.name if isinstance(side, DType) and side.library == "tilelang" else side for side in (a, b))
     for one, other in (a, b), (b, a):
         if isinstance(other, str | bool | float | DType):
             learn(one, {str: "text", bool: "flag", float: "number", DType: "object"}[type(other)])

@@ -47,6 +47,15 @@ class Demand:
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """What the declaration that rejected an argument says it should be."""
+
+    name: str | None
+    rank: int | None = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
 class Skip:
     """Something in this statement wasn't followed. It is located only if it is reported, since that is slow."""
 
@@ -71,6 +80,15 @@ class Access:
     writes: bool
 
 
+@dataclass(frozen=True)
+class Pick:
+    """A tensor's integers steer an axis that a kernel indexes by itself."""
+
+    name: str
+    limit: Size  # below which they stay inside it
+    is_length: bool  # they say how far a loop goes, and not where
+
+
 @dataclass
 class LaunchTrace:
     kernel: str
@@ -79,6 +97,7 @@ class LaunchTrace:
     accesses: list[Access] = field(default_factory=list)
     lanes: list[Atom] = field(default_factory=list)
     matches: list[tuple[Atom, Size]] = field(default_factory=list)  # a loaded integer tested against an index
+    picks: list[Pick] = field(default_factory=list)
     tensors: set[str] = field(default_factory=set)  # the arguments that it is given
     counts: list[Size] = field(default_factory=list)  # what loops and integer divisions were given
     loops: list[tuple[Value, Value, Value]] = field(default_factory=list)  # start, stop and step
@@ -95,6 +114,7 @@ class CallTrace:
     open_statements: list[CodePlace] = field(default_factory=list)  # those begun and not finished, the innermost last
     skips: set[Skip] = field(default_factory=set)
     rejection: CodePlace | None = None
+    wanted: Wanted | None = None
     result: Value = UNKNOWN
     path: list[Value] = field(default_factory=list)  # the conditions of the enclosing branches
 

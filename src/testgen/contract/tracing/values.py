@@ -23,6 +23,7 @@ class _Unknown:
 UNKNOWN = _Unknown()
 
 DTYPE_ALIASES = {"half": "float16", "float": "float32", "double": "float64", "long": "int64", "int": "int32"}
+DTYPE_ALIASES |= {"float8_e4m3": "float8_e4m3fn"}  # TileLang's
 DTYPE_BYTES = {
     **dict.fromkeys(("bool", "int8", "uint8", "float8_e4m3fn", "float8_e5m2"), 1),
     **dict.fromkeys(("float16", "bfloat16", "int16"), 2),
@@ -99,6 +100,7 @@ class TracedFrame:
     scope: Definition
     variables: dict[str, Value]
     parent: TracedFrame | None = None
+    fallback: tuple[Size, Size] | None = None  # the last number that was returned on a condition, and the condition
 
 
 @dataclass(frozen=True, eq=False)

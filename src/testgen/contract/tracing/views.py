@@ -15,8 +15,8 @@ from testgen.model.contract import Certainty
 
 
 def reshape(trace: CallTrace, tensor: Tensor, args: list[Value], kwargs: dict[str, Value]) -> Tensor:
-    if args and isinstance(args[0], DType):
-        return replace(tensor, dtype=args[0])
+    if isinstance(dtype := args[0] if args else kwargs.get("dtype"), DType):
+        return replace(tensor, dtype=dtype)
     shape = listed_sizes(args)
     if tensor.shape is None or not is_sizes(shape):
         return replace(tensor.packed(), shape=None, rank_of=frozenset())

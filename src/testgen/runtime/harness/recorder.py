@@ -25,9 +25,15 @@ _MAX_KEPT_BYTES = 2**30
 
 class Recorder:
     def __init__(
-        self, backend: Backend, channel: Channel, mutates: tuple[str, ...] | None, mutates_if: str | None = None
+        self,
+        backend: Backend,
+        channel: Channel,
+        mutates: tuple[str, ...] | None,
+        mutates_if: str | None = None,
+        kernel_inputs: tuple[str, ...] = (),
     ) -> None:
         self.mutates_if = mutates_if
+        self.kernel_inputs = kernel_inputs
         self.backend, self.channel, self.mutates = backend, channel, mutates
         self.pending: list[Call] = []  # made since the last case ended
         self.kept: list[Call] = []
@@ -44,6 +50,8 @@ class Recorder:
             forward = api.forward
             api.forward = lambda *args, **kwargs: self._call(forward, api, args, kwargs)
             return api
+        if self.kernel_inputs:
+            return _Proxy(api, lambda args, kwargs: self._kernel_of(api, args, kwargs))
         return _Proxy(api, lambda args, kwargs: self._call(api, None, args, kwargs)) if callable(api) else api
 
     @contextmanager
@@ -53,6 +61,16 @@ class Recorder:
             yield
         finally:
             self._inside = False
+
+    def _kernel_of(self, factory: Any, args: tuple[Any, ...], settings: dict[str, Any]) -> Callable[..., Any]:
+        """Building a kernel and running it are one call, so that a repeat can build it with another config."""
+
+        def build_and_run(*inputs: Any, **kwargs: Any) -> Any:
+            return factory(*args, **kwargs)(*inputs)
+
+        places = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in self.kernel_inputs]
+        vars(build_and_run)["__signature__"] = inspect.Signature(places)
+        return lambda *inputs: self._call(build_and_run, None, inputs, settings)
 
     def _call(self, function: Callable[..., Any], module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._inside:
@@ -161,6 +179,9 @@ class _Proxy:
 
 
 def positional_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
+    kernel = getattr(function, "jit_impl", function)  # TileLang's decorators hide an eager kernel's parameters
+    if type(kernel).__name__ == "JITImpl" and hasattr(kernel, "signature"):
+        return tuple(kernel.signature.parameters)[:count]
     owner = getattr(function, "__self__", None)
     applied = isinstance(owner, type) and issubclass(owner, torch.autograd.Function)
     try:

@@ -56,7 +56,8 @@ class Session:
     def __init__(self, request: RunRequest, backend: Backend, channel: Channel) -> None:
         self.request, self.backend, self.channel = request, backend, channel
         self.header = request.header
-        self.recorder = Recorder(backend, channel, self.header.mutates, self.header.mutates_if)
+        kernel_inputs = request.operator.kernel_inputs if request.operator else ()
+        self.recorder = Recorder(backend, channel, self.header.mutates, self.header.mutates_if, kernel_inputs)
         self.compute = self.header.compute_kind is ComputeKind.COMPUTE
         self.tally = Tally()
         self.results: list[CaseResult] = []

@@ -10,14 +10,16 @@ from testgen.contract.tracing import builtins, symbols
 from testgen.contract.tracing.protocol import InterpreterView
 from testgen.contract.tracing.tilelang.language import TileLanguage
 from testgen.contract.tracing.tilelang.values import (
+    TUNED,
     Declaration,
     Factory,
+    FactoryEntry,
     TracedBuffer,
     TracedKernel,
     dtype_of,
     new_extents,
 )
-from testgen.contract.tracing.trace import LaunchTrace, WouldRaise, learn
+from testgen.contract.tracing.trace import LaunchTrace, Wanted, WouldRaise, learn
 from testgen.contract.tracing.values import (
     HALVES,
     UNKNOWN,
@@ -54,7 +56,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "StridedTensor": lambda shape, strides, dtype="float32", **_: _declare(shape, dtype),
     **dict.fromkeys(("dynamic", "symbolic", "const"), new_extents),
     "jit": _jit,
-    "dtype": lambda value: value,
+    "dtype": lambda value: replace(known, library="tilelang") if (known := dtype_of(value)) else value,
 }
 
 
@@ -62,7 +64,7 @@ def call_jit(
     interpreter: InterpreterView, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]
 ) -> Value:
     """A lazy-style function gives a kernel. An eager-style one is the kernel, and runs."""
-    given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
+    given = _with_config(interpreter, function, args, kwargs)
     for name, value in given.items():
         if dimension := symbols.lone(value, "dim"):
             interpreter.trace.names.setdefault(dimension, name)
@@ -71,6 +73,20 @@ def call_jit(
         allocated = [_option(interpreter, function, "jit", keyword) for keyword in ("out_idx", "workspace_idx")]
         return TracedKernel(built, function.scope.name, *allocated) if isinstance(built, TracedFunction) else UNKNOWN
     return launch(interpreter, TracedKernel(function, function.scope.name, options=given), [])
+
+
+def _with_config(
+    interpreter: InterpreterView, function: TracedFunction, args: list[Value], kwargs: dict[str, Value]
+) -> dict[str, Value]:
+    given = dict(zip(_names(function), args, strict=False)) | kwargs
+    interpreter.note_call(function, given)
+    return _tuned(interpreter, function) | {name: value for name, value in given.items() if value is not TUNED}
+
+
+def build_and_run(interpreter: InterpreterView, entry: FactoryEntry, given: dict[str, Value]) -> Value:
+    kernel = interpreter.call(entry.function, [], {k: v for k, v in given.items() if k not in entry.inputs})
+    interpreter.trace.place = entry.function.scope, entry.function.node
+    return interpreter.call(kernel, [given[name] for name in entry.inputs], {})
 
 
 def call_factory(interpreter: InterpreterView, factory: Factory, args: list[Value], kwargs: dict[str, Value]) -> Value:
@@ -83,7 +99,7 @@ def compile_jit(
     """`function.compile(...)`."""
     if not kinds.is_eager_kernel(function.scope):
         return call_jit(interpreter, function, args, kwargs)
-    given = _tuned(interpreter, function) | dict(zip(_names(function), args, strict=False)) | kwargs
+    given = _with_config(interpreter, function, args, kwargs)
     tensors = _declared_names(function)
     return TracedKernel(function, function.scope.name, options={k: v for k, v in given.items() if k not in tensors})
 
@@ -158,21 +174,32 @@ def _check(language: TileLanguage, tensor: Tensor, declared: Declaration) -> Non
     # A tensor that the wrapper makes by itself is the same for any input, and we may well have misread it.
     if is_comparable and len(declared.shape) != len(tensor.shape or ()):
         if tensor.owner or tensor.rank_of:
+            trace.wanted = Wanted(tensor.owner, rank=len(declared.shape))
             raise WouldRaise
         is_comparable = False
     trace.steps += 1  # so that getting the rank right counts as progress
     if dtype and tensor.dtype and dtype.name != tensor.dtype.name and (tensor.owner or tensor.dtype.follows_input):
+        trace.wanted = Wanted(tensor.owner, dtype=dtype.name)
         raise WouldRaise
     language.takes_halves |= tensor.dtype is not None and tensor.dtype.name in HALVES
     if tensor.dtype and tensor.dtype.follows_input:
         language.input_dtypes.append(declared.dtype)
     trace.steps += 1
     if is_comparable:
-        for stated, size in zip(declared.shape, tensor.shape or (), strict=True):
+        pairs = [*zip(declared.shape, _in_elements(tensor, declared), strict=True), *language.unchecked]
+        language.unchecked = []
+        for stated, size in pairs:
             _check_size(language, language.resolved(stated), size)
     trace.sizes += [size for size in tensor.shape or () if isinstance(size, symbols.Sym)]
     if tensor.owner and is_comparable and _is_settled(language, declared.shape):
         trace.declared.add(tensor.owner)
+
+
+def _in_elements(tensor: Tensor, declared: Declaration) -> list[symbols.Size]:
+    """A byte holds two 4-bit numbers, along the last axis."""
+    *sizes, last = tensor.shape or [None]
+    is_packed = "float4_" in str(getattr(declared.dtype, "name", declared.dtype))
+    return [] if last is None else [*sizes, symbols.apply("*", last, 2) if is_packed else last]
 
 
 def _check_size(language: TileLanguage, stated: Value, size: symbols.Size) -> None:
@@ -180,7 +207,10 @@ def _check_size(language: TileLanguage, stated: Value, size: symbols.Size) -> No
     unsettled = symbols.atoms(stated, "extent")
     if len(unsettled) == 1 and symbols.coefficient_of(stated, unsettled[0]) == 1:
         language.extents[unsettled[0]] = symbols.apply("-", size, symbols.without(stated, ["extent"]))
+    elif any(item.kind == "extent" for item in symbols.nested(stated)):
+        language.unchecked.append((stated, size))
     elif isinstance(stated, symbols.Size):
+        language.demand_whole([stated])
         language.trace.demand(symbols.apply("==", size, stated))
 
 
@@ -231,14 +261,24 @@ def _option(interpreter: InterpreterView, function: TracedFunction, decorator: s
     return None
 
 
+def configs_of(interpreter: InterpreterView, function: TracedFunction) -> list[dict[str, Value]] | None:
+    """Those that `autotune` tries, as far as they are known; None if it isn't tuned."""
+    try:
+        configs = _option(interpreter, function, "autotune", "configs")
+        if isinstance(configs, TracedFunction):
+            configs = interpreter.call(configs, [], {})
+    except WouldRaise:  # no input is to blame for that, so we have misread it
+        return []
+    return None if configs is None else [table for table in builtins.items(configs) or () if isinstance(table, dict)]
+
+
 def _tuned(interpreter: InterpreterView, function: TracedFunction) -> dict[str, Value]:
     """The largest of each size that `autotune` tries, which the smaller ones nearly always divide."""
-    configs = _option(interpreter, function, "autotune", "configs")
-    if isinstance(configs, TracedFunction):
-        configs = interpreter.call(configs, [], {})
-    tables = [table for table in builtins.items(configs) or () if isinstance(table, dict)]
-    if configs is not None and not tables:  # then a usual block stands in for what only the configs would give
+    tables = configs_of(interpreter, function)
+    if tables is None:
+        return {}
+    if not tables:  # then a usual block stands in for what only the configs would give
         open_ones = [p for p in function.node.params.params if not p.default or syntax.code(p.default) == "None"]
         return {parameter.name.value: _USUAL_BLOCK for parameter in open_ones}
-    columns = {key: [table[key] for table in tables if key in table] for key in tables[0]} if tables else {}
+    columns = {key: [table[key] for table in tables if key in table] for key in tables[0]}
     return {key: max(column) if all(type(v) is int for v in column) else column[0] for key, column in columns.items()}

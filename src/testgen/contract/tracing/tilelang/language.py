@@ -1,13 +1,14 @@
 """`tilelang.language`, as far as it shows where a kernel reads and writes, and in what precision it computes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from testgen.contract.tracing import builtins, operators, symbols
+from testgen.contract.tracing import builtins, operators, symbols, tensors
 from testgen.contract.tracing.errors import NotFollowed, call_model
 from testgen.contract.tracing.language import TracedLanguage
 from testgen.contract.tracing.symbols import INDICES, Atom, Size, Sym
 from testgen.contract.tracing.tilelang.values import TracedBuffer, TracedRegion, dtype_of
-from testgen.contract.tracing.trace import Access, Bound, CallTrace, LaunchTrace
+from testgen.contract.tracing.trace import Access, Bound, CallTrace, LaunchTrace, Pick
 from testgen.contract.tracing.values import UNKNOWN, Data, Tensor, Value, is_sizes
 from testgen.model.contract import Certainty, Trait
 
@@ -42,6 +43,9 @@ class TileLanguage(TracedLanguage):
         super().__init__(trace, launch)
         self.takes_halves = False
         self.extents: dict[Atom, Size] = {}
+        self.unchecked: list[
+            tuple[Size, Size]
+        ] = []  # a declared size that a later tensor may settle, and the given one
         self.input_dtypes: list[Value] = []  # what the kernel calls the dtype that follows the case
 
     def resolved(self, value: Value) -> Value:
@@ -54,6 +58,12 @@ class TileLanguage(TracedLanguage):
         if known and any(dtype is other for other in self.input_dtypes):
             known = replace(known, follows_input=True)
         return TracedBuffer((shape,) if isinstance(shape, Size) else shape, known, tensor)
+
+    def demand_whole(self, shape: Value) -> None:
+        """An axis of `S // chunk` has no place for a remainder. `(length - window) // stride` may leave one."""
+        for size in shape or ():
+            if (part := symbols.lone(size, "//")) and len(symbols.terms(part.args[0])) == 1:
+                self.trace.demand(symbols.apply("==", symbols.apply("%", *part.args), 0), Certainty.INFERRED)
 
     def library(self, name: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
         verb = name.rpartition(".")[2]
@@ -80,7 +90,10 @@ class TileLanguage(TracedLanguage):
                 self.trace.traits.add(Trait.SUMS)
             shape = _extents(args[1]) if len(args) > 1 else None
             self.read(args[0], shape)
-            self.write(args[0], self.read(args[1]) if len(args) > 1 else Data(), shape)
+            value = self.read(args[1]) if len(args) > 1 else Data()
+            seen = len(self.launch.accesses)
+            self.write(args[0], value, shape)
+            self.launch.accesses[seen:] = [replace(access, reads=True) for access in self.launch.accesses[seen:]]
             return Data()
         if dtype := dtype_of(name):  # `T.float32(x)`
             return args[0] if isinstance(args[0], Size) and not dtype.is_float else self.tl_to(args[0], dtype)
@@ -133,6 +146,7 @@ class TileLanguage(TracedLanguage):
                 self.trace.skip(f"a part of the index isn't known, so it says nothing of the shape of {owner}")
             self.launch.accesses.append(Access(buffer.tensor, None, (), not writes, writes))
             return
+        self.launch.picks += [pick for pair in zip(positions, sizes, strict=True) for pick in _picks(*pair)]
         steps = [symbols.product(sizes[axis + 1 :]) for axis in range(len(sizes))]
         offset = symbols.fold("+", [0, *(symbols.apply("*", *pair) for pair in zip(positions, steps, strict=True))])
         limited = {
@@ -223,6 +237,7 @@ class TileLanguage(TracedLanguage):
         known = tuple(buffer.shape) if is_sizes(buffer.shape) and all(map(symbols.is_uniform, buffer.shape)) else None
         if known:
             self.trace.allocated.append(known)
+            self.demand_whole(known)
         windowed = [size for size in known or () if symbols.unknowns(size) and min(symbols.terms(size).values()) < 0]
         for size in windowed:
             self.trace.demand(symbols.apply(">=", size, 1), Certainty.INFERRED)
@@ -270,6 +285,17 @@ class TileLanguage(TracedLanguage):
 def takes_regions(name: str) -> bool:
     verb = name.rpartition(".")[2]
     return name.startswith("tilelang.") and (verb in (*_COPIES, "fill", "clear") or verb.startswith("atomic_"))
+
+
+def _picks(position: Size, size: Size) -> Iterator[Pick]:
+    if not symbols.is_uniform(size):
+        return
+    direct = symbols.atoms(position, "loaded")
+    for item in (item for item in symbols.nested(position) if item.kind == "loaded"):
+        step = symbols.coefficient_of(position, item) if item in direct else 1
+        if symbols.is_uniform(step) and not (isinstance(step, int) and step < 1):
+            limit = size if step == 1 else symbols.apply("cdiv", size, step)
+            yield Pick(tensors.loaded_from(item), limit, is_length=item not in direct)
 
 
 def _has_extent(value: Value) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from testgen.contract.tracing import symbols
 from testgen.contract.tracing.values import DTYPE_ALIASES, DTYPE_BYTES, UNKNOWN, DType, Tensor, TracedFunction, Value
 
+TUNED = object()  # an argument that is left out, for `autotune` to supply
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -31,6 +33,14 @@ class Factory:
 
     function: TracedFunction
     out_idx: Value = None
+
+
+@dataclass(frozen=True)
+class FactoryEntry:
+    """A factory as the entrypoint: one call gives it its own arguments and its kernel's."""
+
+    function: TracedFunction
+    inputs: tuple[str, ...]
 
 
 @dataclass(eq=False)
