@@ -7,10 +7,14 @@ import sys
 from typing import Any
 
 
-def testgen(*arguments: object, environment: dict[str, str] | None = None) -> list[dict[str, Any]]:
+def testgen(
+    *arguments: object, environment: dict[str, str] | None = None, limit: float | None = None
+) -> list[dict[str, Any]]:
     """The results of one command."""
     command = [sys.executable, "-m", "testgen", str(arguments[0]), "--json", *map(str, arguments[1:])]
-    process = subprocess.run(command, capture_output=True, check=False, env=os.environ | (environment or {}))
+    process = subprocess.run(
+        command, capture_output=True, check=False, env=os.environ | (environment or {}), timeout=limit
+    )
     results: list[dict[str, Any]] = json.loads(process.stdout)["results"]
     return results
 
