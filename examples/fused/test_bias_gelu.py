@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a97cd458f74ba2339a
+# testgen-sources: 23bad5a9033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: b1d0bef4567b4e1c
+# testgen-digest: 7a7fb898afc635ac
 
 """Standalone test of bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac27cd458f74ba2339a
+# testgen-sources: f2fbaac2033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: 00c74e26ebc5f77e
+# testgen-digest: 0d12c869ee75e89f
 
 """Standalone test of bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d817cd458f74ba2339a
+# testgen-sources: c66c2d81033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: eb1d52e0769fb378
+# testgen-digest: 0c3f7ab8071c64d3
 
 """Standalone test of bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e57cd458f74ba2339a
+# testgen-sources: d82bc3e5033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: 5fdd0e6f0d730bbf
+# testgen-digest: a9213cf9a66ee862
 
 """Standalone test of geglu, written by testgen.
 

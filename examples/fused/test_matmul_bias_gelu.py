@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: 21ccc4af7cd458f74ba2339a
+# testgen-sources: 21ccc4af033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: f2a4824bbf6f487f
+# testgen-digest: 0f16b0eeffc470de
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

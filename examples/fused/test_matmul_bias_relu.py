@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d597cd458f74ba2339a
+# testgen-sources: b1156d59033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: 2b00566b8c13e9ef
+# testgen-digest: da2cf4a5aa2d69f1
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

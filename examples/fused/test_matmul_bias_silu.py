@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647d7cd458f74ba2339a
+# testgen-sources: ec33647d033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: 61c8b75d79416b76
+# testgen-digest: bf3a6c3b0c0095a4
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee057cd458f74ba2339a
+# testgen-sources: e7a8ee05033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: 8c9862452ba5fa05
+# testgen-digest: cc3a094c561442e3
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

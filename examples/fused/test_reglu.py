@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c497cd458f74ba2339a
+# testgen-sources: 861d8c49033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: ef0f1eb808113f72
+# testgen-digest: 3b43b24a1b64228f
 
 """Standalone test of reglu, written by testgen.
 

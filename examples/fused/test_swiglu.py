@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b72677cd458f74ba2339a
+# testgen-sources: 724b7267033a15d04ba2339a
 # testgen-format: 1
-# testgen-digest: 06cac414f0234db7
+# testgen-digest: 5fbfd2fed23e675f
 
 """Standalone test of swiglu, written by testgen.
 
