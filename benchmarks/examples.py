@@ -8,7 +8,10 @@ exported: the functions that an `__init__.py` under FOLDER imports, and that rea
 
 Where `gen` asks for `--api`, it gets the first name that it lists. A verdict counts only if a kernel was launched.
 STATE is a folder for the tests and the results. What is there is kept, so a run can be resumed; --only runs the
-operators whose path or name holds a TEXT again. Nothing is written to FOLDER.
+operators whose path or name holds a TEXT again.
+
+With --record, a file that is refused is run under `testgen record`, and `gen` gets a second try. That leaves a
+recording beside it, so give a copy of the project. Without it, nothing is written to FOLDER.
 """
 
 import argparse
@@ -17,8 +20,10 @@ import json
 import re
 import shutil
 import subprocess
+import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,13 +79,27 @@ def generate(path: Path, api: str, folder: Path, budget: int) -> dict[str, Any]:
     )
 
 
-def result_of(operator: Operator, folder: Path, budget: int, *, again: bool) -> dict[str, Any]:
+def taught(operator: Operator, first: dict[str, Any], folder: Path, budget: int) -> dict[str, Any]:
+    path, api = operator
+    command = [sys.executable, "-m", "testgen", "record", "--force", "--", path.name]
+    with suppress(subprocess.TimeoutExpired):
+        subprocess.run(command, cwd=path.parent, capture_output=True, check=False, timeout=budget + OVERTIME)
+    if not path.with_suffix(".calls.json").exists():
+        return first
+    return generate(path, api or first["api_name"] or "", folder, budget) | {"needed_recording": True}
+
+
+def result_of(operator: Operator, folder: Path, options: argparse.Namespace) -> dict[str, Any]:
     kept = folder / "result.json"
-    if again or not kept.exists():
+    if options.only or not kept.exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         start = time.monotonic()
-        fresh = generate(*operator, folder, budget)
+        if options.record:
+            operator[0].with_suffix(".calls.json").unlink(missing_ok=True)
+        fresh = generate(*operator, folder, options.budget)
+        if options.record and fresh["status"] == "refused":
+            fresh = taught(operator, fresh, folder, options.budget)
         kept.write_text(json.dumps(fresh | {"seconds": round(time.monotonic() - start)}, indent=1))
     result: dict[str, Any] = json.loads(kept.read_text())
     return result
@@ -96,23 +115,27 @@ def main() -> None:
     parser.add_argument("--offset", type=int, default=0)
     parser.add_argument("--budget", type=int, default=120, help="seconds for each operator")
     parser.add_argument("--only", nargs="+", default=[])
+    parser.add_argument("--record", action="store_true")
     options = parser.parse_args()
     every = listings[options.listing](options.folder)
     names = {each: f"{each[0].relative_to(options.folder)} {each[1]}".strip() for each in every}
     chosen = [each for each in every if any(text in names[each] for text in options.only)]
     taken = chosen or every[options.offset :: options.stride]
     statuses = Counter[str]()
+    recorded = 0
     for operator in taken:
         folder = options.state / re.sub(r"\W+", "_", names[operator])
-        result = result_of(operator, folder, options.budget, again=bool(chosen))
+        result = result_of(operator, folder, options)
         launched = any(case["launches"] for case in result["cases"])
         statuses[result["status"] if launched or result["status"] not in VERDICTS else "no launch"] += 1
+        recorded += launched and result["status"] in VERDICTS and "needed_recording" in result
         first = next((" ".join(finding["message"].split())[:300] for finding in result["findings"]), "")
         print(
             f"{names[operator]} [{result['api_name']}]: {summary(result)}, {result['seconds']} s. {first}", flush=True
         )
     reached = sum(statuses[each] for each in VERDICTS)
     print(f"a verdict: {reached} of {len(taken)} ({reached / len(taken):.0%}), out of {len(every)}; {dict(statuses)}")
+    print(f"of the verdicts, {recorded} came only after `record`")
 
 
 if __name__ == "__main__":

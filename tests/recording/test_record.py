@@ -279,6 +279,23 @@ SUMS_SUITE = """
     """
 
 
+@pytest.mark.slow
+def test_offsets_that_were_all_aligned_prove_nothing_of_others(tmp_path):
+    kernel = edited(SUMS, "tl.load(offsets + n + 1))", "tl.load(offsets + n + 1) // 16 * 16)")
+    operator = write(tmp_path / "op.py", BARE.partition("\n\n\n")[0] + "\n", kernel)
+    check = """
+    def test_aligned():
+        for ends in [0, 16, 48], [0, 32, 48, 64]:
+            x, w, ends = inputs(ends, 3, 3, 16)
+            torch.testing.assert_close(sums(x, w, ends), plain(x, w, ends))
+    """
+    write(tmp_path / "suite.py", SUMS_SUITE.partition("@pytest")[0], check)
+    assert record(tmp_path, "--", "pytest", "-q", "suite.py").status == "ok"
+    outcome = gen(operator, "--fail-on", "wrong")
+    assert outcome.status == "passed"
+    assert any("one recorded call" in str(each) for each in outcome.result["repairs"])
+
+
 def test_the_reference_holds_at_sizes_and_dtypes_that_few_calls_have(tmp_path):
     operator = write(tmp_path / "op.py", BARE.partition("\n\n\n")[0] + "\n", SUMS)
     write(tmp_path / "suite.py", SUMS_SUITE)

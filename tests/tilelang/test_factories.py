@@ -1,8 +1,10 @@
 """Kernels and factories that no wrapper hides: their settings come from the file's own call."""
 
+import json
+
 import pytest
 import yaml
-from support import cli, edited, gen, run, write
+from support import cli, edited, gen, launch, run, write
 
 import testgen
 
@@ -191,3 +193,22 @@ def test_an_atomic_on_four_elements_adds_each(tmp_path):
         Total += X.sum(0)
     """
     assert gen(write(tmp_path / "op.py", IMPORTS, source)).verdict == "passed"
+
+
+@pytest.mark.slow
+def test_a_factory_and_an_eager_function_learn_from_a_recording(tmp_path):
+    script = """
+    if __name__ == "__main__":
+        x, shift = torch.randn(5, 96, device="cuda").half(), torch.randn(96, device="cuda")
+        kernel = shifted(*x.shape, True, T.float16, int("3" + "2"))
+        torch.testing.assert_close(kernel(x, shift), (x.float() * 2 + shift).half())
+        segment_sums(shift, torch.tensor([0, 7, 96], device="cuda").int(), torch.empty(2, device="cuda"))
+    """
+    kernels = (each.partition("def ref_program")[0] for each in (FACTORY, SEGMENTS))
+    operator = write(tmp_path / "op.py", IMPORTS, *kernels, script)
+    assert launch("record", "--", "op.py", cwd=tmp_path).returncode == 0
+    assert json.loads((tmp_path / "op.calls.json").read_text())["entrypoints"].keys() == {"shifted", "segment_sums"}
+    arguments = yaml.safe_load(testgen.inspect(operator, api="shifted").spec)["args"]
+    assert (arguments["span"], arguments["rows"]) == (32, {"size": "rows"})
+    outcome = gen(operator, "--api", "shifted", "--fail-on", "wrong")
+    assert (outcome.status, outcome.result["values"]) == ("passed", "matched")

@@ -60,6 +60,7 @@ class Precedent:
     origins: dict[str, str]  # by argument: what it was learned from, in words
     tests: tuple[str, ...]  # their files
     unfaithful: tuple[str, ...] = ()  # tensors whose recorded values may have a structure that drawn ones lack
+    aligned: tuple[str, ...] = ()  # offsets that were whole tiles in every call, which drawn ones aren't
     unsigned: str | None = None  # the data, if only `torch.rand` kept it from being negative
     training: bool = False  # the mode of a module
     is_exact: bool = False  # the sizes and the integers are those of one call

@@ -21,7 +21,7 @@ from testgen.model.words import counted
 from testgen.pipeline.gate import failing_part
 from testgen.project.accepted import accepted_for
 from testgen.project.interrupts import signals_held
-from testgen.runner import Runner
+from testgen.runner import Runner, preloading
 from testgen.source.imports import digest_with_imports, local_files
 
 if TYPE_CHECKING:
@@ -145,6 +145,7 @@ class Job:
 
     def _preloaded(self, request: RunRequest) -> RunRequest:
         place = replace(request.options.place, preload=self.options.place.preload)
+        place = preloading.place_for(request.operator, place)
         return replace(request, options=replace(request.options, place=place))
 
     def _within_budget(self, request: RunRequest, share: object = None) -> RunResult:
@@ -156,8 +157,7 @@ class Job:
             request = replace(request, scratch=str(self.folder))
         outcome = self.runner.run(self._preloaded(request), share=share)
         if outcome.backend and outcome.backend.emulated and "tilelang" in outcome.backend.versions:
-            # Its import takes seconds. With a real device it might touch that, which wouldn't survive a fork.
-            self.options = replace(self.options, place=replace(self.options.place, preload=("tilelang",)))
+            self.options = replace(self.options, place=preloading.with_tilelang(self.options.place))
         self._hangs += any(finding.code in (Code.TIMEOUT, Code.TOO_SLOW) for finding in outcome.findings)
         return outcome
 

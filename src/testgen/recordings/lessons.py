@@ -24,6 +24,8 @@ from testgen.recordings.calls import FlatCall, axes_of, is_same, known, varies
 from testgen.recordings.sizes import CallSizes
 from testgen.recordings.syllabus import Syllabus
 
+_LEAST_TILE = 16
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -117,6 +119,7 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         origins={name: _origin(name, notes.get(name), sizing) for name in arguments if name not in stated.arguments},
         tests=tuple(dict.fromkeys(call.call.test_file for call in calls)),
         unfaithful=tuple(name for name, note in notes.items() if tensor_values.may_have_structure(note)),
+        aligned=tuple(name for name, each in arguments.items() if _were_aligned(each, calls)),
         unsigned=_unsigned(syllabus, theirs),
         training=_frame(model, stated).training,
         is_exact=is_exact,
@@ -132,6 +135,13 @@ def lesson_of(syllabus: Syllabus, inferred: Contract | None, stated: Spec, *, is
         model.weights,
         tuple(dict.fromkeys(differentiated)),
     )
+
+
+def _were_aligned(argument: Argument, calls: Sequence[FlatCall]) -> bool:
+    if not isinstance(argument, TensorArgument) or argument.values is not Values.OFFSETS:
+        return False
+    listed = [call.tensors[argument.name].elements for call in calls if argument.name in call.tensors]
+    return all(each[1:-1] for each in listed) and not any(offset % _LEAST_TILE for each in listed for offset in each)
 
 
 def _unsigned(syllabus: Syllabus, theirs: dict[str, Argument]) -> str | None:

@@ -64,6 +64,8 @@ def _doubt(contract: Contract, plan: Plan, outcome: RunResult, faults: list[Find
         return f"the recorded {listing(unfaithful)} may have a structure that drawn values lack"
     if _compiles_for_nothing(contract, doubtful):
         return None
+    if contract.precedent and (aligned := contract.precedent.aligned):
+        return f"the recorded {listing(aligned)} held only whole tiles, and drawn ones don't"
     # A reference that accepts the inputs vouches for them, as long as the kernel stays inside them.
     steered = any(tensor.limit and tensor.name in contract.guessed for tensor in contract.tensors)
     is_vouched_for = not (steered and contract.guards_accesses)

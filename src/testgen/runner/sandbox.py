@@ -1,19 +1,18 @@
 """Puts a keeper, and so every worker that it forks, into bubblewrap. docs/judge.md says what that guarantees."""
 
-import glob
 import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
 
 from testgen.model.findings import Code, FindingError
+from testgen.runner.preloading import device_files
 
-_DEVICES = ("/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/davinci*", "/dev/devmm_svm", "/dev/hisi_hdc")
 _ADVICE = "Install bubblewrap and allow user namespaces, or leave out --sandbox for code that you trust."
 
 
 def around(command: Sequence[str], scratch: str) -> list[str]:
-    devices = [word for pattern in _DEVICES for path in glob.glob(pattern) for word in ("--dev-bind", path, path)]
+    devices = [word for path in device_files() for word in ("--dev-bind", path, path)]
     return [
         *("bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
         *("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", *devices),

@@ -24,6 +24,7 @@ from testgen.pipeline.judging.posed import PosedProblem
 from testgen.pipeline.keys import identified
 from testgen.pipeline.verdict import placed, values_of
 from testgen.repair.attempt import cause
+from testgen.runner import preloading
 
 _NO_PROGRAM = (Code.IMPORT_ERROR, Code.NOT_IMPLEMENTED, Code.COMPILE_ERROR, Code.SHARED_MEMORY)
 _AT_RUN_TIME = ("grid-too-large", "memory-fault", "core-fault", "device-timeout", "device-memory")  # diagnoses
@@ -51,6 +52,7 @@ def graded(path: Path, problem: PosedProblem, reference: Party, options: RunOpti
         return _Grading(result, problem, options).stopped(submission.stub)
     is_for_npu = submission.operator and submission.operator.device == "npu" and not options.require
     problem = replace(problem, rules=replace(problem.rules, device="npu")) if is_for_npu else problem
+    options = replace(options, place=preloading.place_for(submission.operator, options.place))
     request = replace(
         problem.request,
         operator_path=str(submission.path),

@@ -1,6 +1,6 @@
 """The operator against itself in float64. Rounding is no fault, so a finding needs a cause besides a difference."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
 
 import torch
@@ -18,6 +18,7 @@ from testgen.runtime.checks.evaluation import (
     upstream_gradients,
 )
 from testgen.runtime.checks.probe import NotChecked, OutOfTime, Probe, Unsuited
+from testgen.runtime.harness.own_rounding import ExactResults
 
 _TF32 = 2.0**-10
 _FLOAT32 = 32 * 2.0**-23  # its sums are long, and nothing wider backs them
@@ -117,17 +118,18 @@ def check_precision(probe: Probe) -> Iterator[Finding]:
             raise NotChecked(f"{name} differs there, which the operator's own rounding may explain")
 
 
-def outputs_in_float64(probe: Probe) -> Mapping[str, torch.Tensor]:
-    """Of a call whose kernels round to nothing narrower than float32. Empty for any other."""
+def results_in_float64(probe: Probe) -> ExactResults | None:
+    """With the gradients that the test asked for. None where its kernels round to TF32, whole numbers or 8 bits."""
     watch = probe.call.outcome.watch
     if not watch.launches or watch.tf32 or probe.is_random:
-        return {}
+        return None
     try:
-        wide = evaluate(probe, wide=True)
+        wide = evaluate(probe, wide=True, upstream=probe.call.upstream)
     except (NotChecked, OutOfTime, Unsuited):
-        return {}
-    is_single = wide.arithmetic.epsilon <= torch.finfo(torch.float32).eps and not wide.arithmetic.rounds
-    return wide.outputs if is_single else {}
+        return None
+    tensors = [each for each in (*wide.outputs.values(), *wide.gradients.values()) if each is not None]
+    is_single = wide.arithmetic.epsilon <= torch.finfo(torch.float32).eps
+    return None if wide.arithmetic.rounds else ExactResults(tensors, is_single)
 
 
 def _fits(exact: torch.Tensor, own: torch.Tensor) -> bool:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -63,6 +64,18 @@ class Call:
     findings: list[Finding] = field(default_factory=list)
     case_id: str | None = None
     is_backward: bool = False  # the target also takes an upstream gradient, and gives the gradients
+    upstream: dict[str, torch.Tensor] = field(default_factory=dict)  # the first gradient that reached each output
+
+    def watch_gradients(self) -> None:
+        upstream = self.upstream  # a hook that held the call would keep its tensors alive
+
+        def keep(path: str, gradient: torch.Tensor | None) -> None:
+            if gradient is not None:
+                upstream.setdefault(path, gradient.detach().clone())
+
+        for path, output in trees.tensors(self.outcome.result, "output").items():
+            if output.grad_fn:
+                output.register_hook(partial(keep, path))  # type: ignore[no-untyped-call]
 
 
 def execute(backend: Backend, target: Callable[..., Any], arguments: Arguments, variation: Variation) -> Outcome:

@@ -90,6 +90,7 @@ class Recorder:
             raise
         findings = [*outcome.watch.findings, *self._unmeant_changes(arguments, untouched, outcome)]
         self.pending.append(Call(target, untouched, random_state, outcome, random_state.has_moved(), findings))
+        self.pending[-1].watch_gradients()
         return outcome.result
 
     def _unmeant_changes(self, arguments: Arguments, untouched: Arguments, outcome: Outcome) -> list[Finding]:

@@ -22,7 +22,7 @@ from testgen.model.status import Status, worst
 from testgen.runtime import trees
 from testgen.runtime.accuracy import Comparison, Standard, calibrate, compare, growth, host, judgement, promised
 from testgen.runtime.backend import Backend, Variation
-from testgen.runtime.harness import blame, evidence, importer
+from testgen.runtime.harness import blame, evidence, importer, own_rounding
 from testgen.runtime.harness.calls import Call
 from testgen.runtime.harness.device_loss import DeviceLost, is_lost
 from testgen.runtime.harness.random_state import RandomState, seed_everything
@@ -32,8 +32,6 @@ from testgen.runtime.process.channel import Channel
 from testgen.runtime.watch import wrapper_paths
 
 _MAX_LAUNCHES = 32  # recorded for one case
-_SLIGHT = 8  # times the bound
-_OWN_ROUNDING = Tolerance(ratio=2.0**-14)
 _ONLY_ROUNDING = "the same code agrees with the reference in float64, so it only rounds more than the reference does"
 # Operators, kept from one trial case to the next along with their translated kernels.
 _imported: dict[str, ModuleType] = {}
@@ -76,7 +74,7 @@ class Session:
         # The other policy gives the verdicts of pipelines that know nothing of promises.
         self.accuracy = self.header.promises.accuracy if request.options.policy is Policy.CALIBRATED else None
         # A call's outputs when the same code runs in float64, if they can be had.
-        self.in_float64: Callable[[Call], Mapping[str, torch.Tensor]] = lambda call: {}
+        self.in_float64: Callable[[Call], own_rounding.ExactResults | None] = lambda call: None
         self.blind_spots = promised.BlindSpots(self.accuracy if self.compute else None)
 
     def load_operator(self) -> ModuleType:
@@ -220,8 +218,8 @@ class Session:
         overlooks = bool(self.header.format)  # only where testgen chose the inputs
         comparison = judgement.judge(actual, golden, standard, path, overlooks_undefined=overlooks)
         excuse = f"that is more than rounding explains, but the project's tests allow {standard.tolerance}"
-        if self._is_own_rounding(comparison, actual, golden, standard, path):
-            standard, excuse = replace(standard, tolerance=_OWN_ROUNDING), _ONLY_ROUNDING
+        if tolerance := self._own_rounding(comparison, actual, golden, standard, path):
+            standard, excuse = replace(standard, tolerance=tolerance), _ONLY_ROUNDING
             comparison = judgement.judge(actual, golden, standard, path, overlooks_undefined=overlooks)
         self.tally.diverged |= overlooks and growth.has_diverged(golden, standard.inputs)
         self.blind_spots.look_at(golden, path, self.channel.case_id)
@@ -246,18 +244,17 @@ class Session:
             self._try_a_constant(trees.snapshot(golden), standard, path)
         return comparison
 
-    def _is_own_rounding(self, comparison: Comparison, actual: Any, golden: Any, standard: Standard, path: str) -> bool:
+    def _own_rounding(
+        self, comparison: Comparison, actual: Any, golden: Any, standard: Standard, path: str
+    ) -> Tolerance | None:
         """Another algorithm than the reference's may round a little more, as a chunked scan does."""
-        is_slight = not comparison.passed and 1 < (comparison.error_ratio or 0) < _SLIGHT
         is_calibrated = standard.calibration and standard.policy is Policy.CALIBRATED
-        if not (is_slight and is_calibrated and len(self.recorder.pending) == 1):
-            return False
+        if not (own_rounding.is_slight(comparison) and is_calibrated and len(self.recorder.pending) == 1):
+            return None
         exact = self.in_float64(replace(self.recorder.pending[0], case_id=self.channel.case_id))
-        actual = trees.snapshot(actual)
-        paths = {id(tensor): where for where, tensor in trees.tensors(actual, path).items()}
-        twin = trees.mapped(actual, lambda tensor: exact.get(paths[id(tensor)], tensor).to(tensor.dtype))
-        again = compare(twin, golden, standard, path)
-        return again.passed and (again.error_ratio or 0) < 1 / _SLIGHT
+        if exact is None:
+            return None
+        return own_rounding.tolerance_for(actual, exact, lambda twin: compare(twin, golden, standard, path))
 
     def _try_a_constant(self, golden: Any, standard: Standard, path: str) -> None:
         """Would an operator that always gives the first expected value have passed this comparison too?"""

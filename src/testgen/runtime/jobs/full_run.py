@@ -19,7 +19,7 @@ from testgen.model.words import counted, listing
 from testgen.runtime.accuracy import judgement
 from testgen.runtime.backend import Backend
 from testgen.runtime.checks import run_checks
-from testgen.runtime.checks.precision import outputs_in_float64
+from testgen.runtime.checks.precision import results_in_float64
 from testgen.runtime.checks.probe import Bench, Probe
 from testgen.runtime.formats import baseline, preflight
 from testgen.runtime.formats.differential import Differential
@@ -79,7 +79,7 @@ def _run_test(request: RunRequest, backend: Backend, channel: Channel) -> None:
         api = test.entrypoint(operator)
         test.prepare(api, operator)
         bench = bench_for(session, test.entrypoint, math.inf)
-        session.in_float64 = lambda call: outputs_in_float64(Probe(bench, call))
+        session.in_float64 = lambda call: results_in_float64(Probe(bench, call))
         seed_everything()
         test.run(session.recorder.wrap(api))
     channel.case_id = None

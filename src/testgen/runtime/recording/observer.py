@@ -49,6 +49,7 @@ class _Claim:
 class CallObserver(Observer):
     def __init__(self, backend: DeviceBackend, watch: Observation, timeout: float, budget: float) -> None:
         super().__init__(backend, watch, timeout, budget)
+        watch.notes_calls = True
         self.tracer = Tracer(self)
         self._folder = Path(os.environ[suite.FOLDER])
         self._keys = itertools.count()

@@ -15,7 +15,7 @@ from testgen.runtime.backend import Compilation
 from testgen.runtime.gpus import EMULATED, parse_target
 from testgen.runtime.language import Host
 from testgen.runtime.machine.faults import KernelStop, attach, attached, blame_emulator
-from testgen.runtime.tilelang import errors, jit
+from testgen.runtime.tilelang import errors, frames, jit
 from testgen.runtime.tilelang.moved_modules import MovedModules
 from testgen.runtime.tilelang.origin import Origin
 
@@ -30,13 +30,15 @@ _VERSION = str(getattr(tilelang, "__version__", "0"))
 class TileLang:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._functions: dict[Origin, EmulatedFunction] = {}
+        self._functions: dict[tuple[Origin, bool], EmulatedFunction] = {}
         self._launched: dict[Origin, None] = {}
         self._built: dict[str, Builds] = {}  # by target
         self._tuned: set[str] = set()
         self._is_known = tuple(int(p) for p in _VERSION.partition("+")[0].split(".")[:3] if p.isdecimal()) >= _OLDEST
         jit.route_calls(self._call)
         jit.name_kernels()
+        if self._is_known:
+            frames.install(lambda: bool(host.watching and host.watching.notes_calls))
         if not host.native and self._is_known:
             self._pretend()
 
@@ -102,13 +104,12 @@ class TileLang:
     def _emulate(self, origin: Origin, kernel: Any, args: tuple[Any, ...]) -> Any:
         self._host.emulated = True
         try:
-            if self._host.watching and self._host.watching.variation.wide:
-                raise KernelStop(Code.NOT_EMULATED, "TileLang kernels aren't emulated in float64")
-            function = self._function(origin, kernel)
+            watch = self._host.watching
+            function = self._function(origin, kernel, wide=bool(watch and watch.variation.wide))
             tensors = [(f"argument {i}", arg) for i, arg in enumerate(args, 1) if isinstance(arg, torch.Tensor)]
             if not origin.is_for_cpu and (name := self._host.out_of_reach(tensors)):
                 raise KernelStop(Code.KERNEL_ERROR, f"it is launched with a tensor that is on the host, as {name}")
-            return function.call(args, self._host.watching)
+            return function.call(args, watch)
         except Exception as error:
             finding = attached(error) or blame_emulator(error, origin.name, origin.location)
             attach(error, finding)
@@ -117,15 +118,15 @@ class TileLang:
                 self._host.watching.report([finding])
             raise
 
-    def _function(self, origin: Origin, kernel: Any) -> "EmulatedFunction":
+    def _function(self, origin: Origin, kernel: Any, *, wide: bool) -> "EmulatedFunction":
         if origin.target in ("ascend", "pto", "npu", "npuir", "ascendc"):
             raise KernelStop(Code.NOT_EMULATED, errors.ASCEND)
         if not self._is_known:
             raise KernelStop(Code.NOT_EMULATED, f"TileLang {_VERSION} is not emulated, only 0.1.16 and later")
-        if origin not in self._functions:
+        if (origin, wide) not in self._functions:
             from testgen.runtime.tilelang.emulator.prim_func import EmulatedFunction
 
-            function = EmulatedFunction(origin, kernel.out_idx, self._host.count_program)
+            function = EmulatedFunction(origin, kernel.out_idx, self._host.count_program, wide=wide)
             jit.check_semantics(origin)
-            self._functions[origin] = function
-        return self._functions[origin]
+            self._functions[origin, wide] = function
+        return self._functions[origin, wide]

@@ -59,6 +59,7 @@ class Observation:
         self.skips_launches = False  # emulated ones store nothing
         self.dry_run: Callable[[DryLaunch], None] | None = None  # takes each launch, where tensors have no memory
         self.listener: LaunchListener | None = None
+        self.notes_calls = False  # for a recording
         self._history: list[Execution] = []
         self._history_bytes = 0
         self.inputs = dict(inputs)  # kept, so that no later tensor takes an input's address

@@ -84,7 +84,7 @@ class Binding:
         if not isinstance(tensor, torch.Tensor):
             raise self._mismatch(f"{buffer.name} is a {type(tensor).__name__}, and should be a tensor")
         dtype = tensor.dtype
-        wanted = torch_dtype(buffer)
+        wanted = torch.float64 if kind_of(buffer.dtype) is kind_of("float64") else torch_dtype(buffer)
         takes_bytes = wanted == torch.bool or kind_of(buffer.dtype) is FLOAT4
         if dtype != wanted and not (takes_bytes and dtype in (torch.int8, torch.uint8)):
             raise self._mismatch(f"the dtype of {buffer.name} is {dtype}, and should be {wanted}", about_dtype=True)

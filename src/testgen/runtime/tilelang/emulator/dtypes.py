@@ -8,6 +8,7 @@ from testgen.runtime.machine.faults import KernelStop
 from testgen.runtime.machine.libdevice import saturate
 from testgen.runtime.machine.numbers import Array, Format, Function, format_of
 from testgen.runtime.tilelang.emulator.nibbles import FLOAT4
+from testgen.runtime.tilelang.emulator.widening import EPSILONS, is_wide
 
 _FORMATS = {
     "bool": format_of("i1"),
@@ -30,7 +31,7 @@ def unsupported(what: str, location: Location | None = None) -> KernelStop:
 def kind_of(dtype: object) -> Format:
     if str(dtype) not in _FORMATS:
         raise unsupported(f"the type {dtype}")
-    return _FORMATS[str(dtype)]
+    return _FORMATS["float64" if is_wide.get() and str(dtype) in EPSILONS else str(dtype)]
 
 
 def is_float(kind: Format) -> bool:

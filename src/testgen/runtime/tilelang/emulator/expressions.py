@@ -174,7 +174,7 @@ class Expressions:
 
     def _exponential(self, name: str, power: Node, base: float) -> Compute:
         function, kind = maths.lookup(name, self.kind(power)), self.kind(power)
-        largest = float(np.finfo(np.float16 if kind is kind_of("float16") else kind.held).max)
+        largest = float(np.finfo(np.float16 if kind.name == "f16" else kind.held).max)
         operand = self.gauged(self.translate(power), self.gauges.exponential(self.location, base, largest))
         return lambda frame: function(operand(frame))
 

@@ -24,6 +24,7 @@ from testgen.runtime.tilelang.emulator.frame import Frame, Leave, Step
 from testgen.runtime.tilelang.emulator.nibbles import FLOAT4
 from testgen.runtime.tilelang.emulator.statements import Grid, Statements
 from testgen.runtime.tilelang.emulator.threads import ThreadsNeeded
+from testgen.runtime.tilelang.emulator.widening import arithmetic_of, widened
 from testgen.runtime.tilelang.origin import Origin
 from testgen.runtime.watch import emulated_launch
 from testgen.runtime.watch.observation import Observation
@@ -31,16 +32,18 @@ from testgen.runtime.watch.tensors import start_of, view_of
 
 
 class EmulatedFunction:
-    def __init__(self, origin: Origin, outputs: Sequence[int], progress: Callable[[], None]) -> None:
+    def __init__(self, origin: Origin, outputs: Sequence[int], progress: Callable[[], None], *, wide: bool) -> None:
         self._origin, self._outputs, self._progress = origin, outputs, progress
         function = origin.function
         self._parameters = [function.buffer_map.get(each, each) for each in function.params]
         if len(set(self._parameters)) < len(self._parameters):
             raise unsupported("one T.Tensor object as the annotation of several parameters")
-        try:
-            self._code, self._body = self._translate(threaded=False)
-        except ThreadsNeeded:
-            self._code, self._body = self._translate(threaded=True)
+        self._narrow = arithmetic_of(function) if wide else None  # what it would do, if it weren't widened
+        with widened(wide):
+            try:
+                self._code, self._body = self._translate(threaded=False)
+            except ThreadsNeeded:
+                self._code, self._body = self._translate(threaded=True)
 
     def _translate(self, *, threaded: bool) -> tuple[Statements, Step]:
         guarded = not self._origin.pass_configs.get("tl.disable_safe_memory_legalize")
@@ -53,6 +56,12 @@ class EmulatedFunction:
         return code, code.statement(self._origin.function.body)
 
     def call(self, args: Sequence[Any], watch: Observation | None) -> Any:
+        if watch and self._narrow:
+            watch.arithmetic |= self._narrow
+        with widened(self._narrow is not None):
+            return self._call(args, watch)
+
+    def _call(self, args: Sequence[Any], watch: Observation | None) -> Any:
         inputs = [each for position, each in enumerate(self._parameters) if position not in self._outputs]
         if len(args) != len(inputs):
             raise KernelStop(Code.KERNEL_ERROR, f"it takes {len(inputs)} arguments, and is given {len(args)}")
