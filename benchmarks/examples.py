@@ -34,7 +34,7 @@ from testgen.source.modules import Definition, Project
 
 Operator = tuple[Path, str]  # its file, and its name or nothing
 VERDICTS = ("passed", "unverified", "failed")
-OVERTIME = 60  # seconds past the budget, after which there is no verdict
+OVERTIME = 120  # seconds past the budget, after which there is no verdict
 # Threads, barriers, one chip's instructions and external code.
 BENEATH_TILES = re.compile(
     r"\bT\.(get_thread_binding\w*|thread_binding|get_lane_idx|get_warp\w*|shfl\w*|tvm_\w+|ptx_\w+|\w*barrier\w*|tma_\w+"

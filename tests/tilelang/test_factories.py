@@ -212,3 +212,12 @@ def test_a_factory_and_an_eager_function_learn_from_a_recording(tmp_path):
     assert (arguments["span"], arguments["rows"]) == (32, {"size": "rows"})
     outcome = gen(operator, "--api", "shifted", "--fail-on", "wrong")
     assert (outcome.status, outcome.result["values"]) == ("passed", "matched")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("store", "verdict"), [("Z[row, 0] = 1", "unverified"), ("pass", "failed output-unwritten")])
+def test_an_output_that_a_setting_switches_off_is_no_fault_but_a_forgotten_one_is(tmp_path, store, verdict):
+    source = edited(FACTORY, "out_idx=[2]", "out_idx=[2, 3]").replace("ref_program", "unrelated")
+    source = edited(source, "Y: T.Tensor(shape, dtype))", "Y: T.Tensor(shape, dtype), Z: T.Tensor([rows, 1], dtype))")
+    source = edited(source, "\n    return main", f"            if doubles:\n                {store}\n    return main")
+    assert gen(write(tmp_path / "op.py", IMPORTS, source), "--api", "shifted", "--budget", 5).verdict == verdict

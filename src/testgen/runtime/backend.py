@@ -15,6 +15,8 @@ from testgen.model.shortcuts import Shortcut
 from testgen.runtime.machine.gauges import Gauges, Marks
 from testgen.runtime.machine.poison import HARMLESS
 
+UNWRAPPED = "_testgen_unwrapped"  # set on a kernel that a test calls itself, with no wrapper to choose its outputs
+
 
 @dataclass(frozen=True)
 class Variation:

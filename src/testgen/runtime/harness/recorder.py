@@ -12,7 +12,7 @@ from testgen.model.containers import lies_in, root_of
 from testgen.model.findings import Code, Finding
 from testgen.model.run import CallForm, Phase
 from testgen.runtime import trees
-from testgen.runtime.backend import Backend, Variation
+from testgen.runtime.backend import UNWRAPPED, Backend, Variation
 from testgen.runtime.harness import blame
 from testgen.runtime.harness.calls import Arguments, Call, Outcome, detached_copy, execute
 from testgen.runtime.harness.random_state import RandomState
@@ -66,7 +66,9 @@ class Recorder:
         """Building a kernel and running it are one call, so that a repeat can build it with another config."""
 
         def build_and_run(*inputs: Any, **kwargs: Any) -> Any:
-            return factory(*args, **kwargs)(*inputs)
+            kernel = factory(*args, **kwargs)
+            setattr(kernel, UNWRAPPED, True)
+            return kernel(*inputs)
 
         places = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in self.kernel_inputs]
         vars(build_and_run)["__signature__"] = inspect.Signature(places)

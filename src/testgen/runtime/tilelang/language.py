@@ -11,7 +11,7 @@ import torch
 from testgen.model.findings import Code, Finding
 from testgen.model.launch import Launch
 from testgen.model.status import Status
-from testgen.runtime.backend import Compilation
+from testgen.runtime.backend import UNWRAPPED, Compilation
 from testgen.runtime.gpus import EMULATED, parse_target
 from testgen.runtime.language import Host
 from testgen.runtime.machine.faults import KernelStop, attach, attached, blame_emulator
@@ -109,7 +109,11 @@ class TileLang:
             tensors = [(f"argument {i}", arg) for i, arg in enumerate(args, 1) if isinstance(arg, torch.Tensor)]
             if not origin.is_for_cpu and (name := self._host.out_of_reach(tensors)):
                 raise KernelStop(Code.KERNEL_ERROR, f"it is launched with a tensor that is on the host, as {name}")
-            return function.call(args, watch)
+            result = function.call(args, watch)
+            for position, name in function.idle_outputs.items() if hasattr(kernel, UNWRAPPED) else ():
+                result[position].zero_()
+                self._host.gaps.append(f"{name} is taken to be 0 where the settings leave out the code that writes it")
+            return result
         except Exception as error:
             finding = attached(error) or blame_emulator(error, origin.name, origin.location)
             attach(error, finding)

@@ -1,6 +1,9 @@
 """Where a compiled kernel came from."""
 
+import ast
+import inspect
 import re
+import textwrap
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -31,6 +34,13 @@ class Origin:
         operands = re.findall(r"T\.\w*gemm\w*\(T\.\w+\((\w+)", text)
         # The printer leaves out the dtype of a buffer when it is float32.
         return any(re.search(rf"\b{name} = T\.\w+\(\([^)]*\)(?!, \")", text) for name in operands)
+
+    @property
+    def names_used(self) -> set[str]:
+        """In the source of the `@T.prim_func`."""
+        source = getattr(self.function, "orig_func", None)
+        tree = ast.parse(textwrap.dedent(inspect.getsource(source)) if source else "")
+        return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
     @property
     def variant(self) -> tuple[object, ...]:

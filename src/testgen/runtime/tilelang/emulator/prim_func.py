@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,14 @@ class EmulatedFunction:
             for variable in (variable for size in sizes for variable in tirx.analysis.undefined_vars(size)):
                 code.slot(variable)
         return code, code.statement(self._origin.function.body)
+
+    @cached_property
+    def idle_outputs(self) -> dict[int, str]:
+        """By their places in the result: those that its source uses, but not the code that its settings have kept."""
+        outputs = [self._parameters[position] for position in self._outputs]
+        unused = {n: each.name for n, each in enumerate(outputs) if self._code.slots[each.data] not in self._code.used}
+        named = self._origin.names_used if 0 < len(unused) < len(outputs) else ()
+        return {position: name for position, name in unused.items() if name in named}
 
     def call(self, args: Sequence[Any], watch: Observation | None) -> Any:
         if watch and self._narrow:
