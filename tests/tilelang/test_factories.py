@@ -221,3 +221,18 @@ def test_an_output_that_a_setting_switches_off_is_no_fault_but_a_forgotten_one_i
     source = edited(source, "Y: T.Tensor(shape, dtype))", "Y: T.Tensor(shape, dtype), Z: T.Tensor([rows, 1], dtype))")
     source = edited(source, "\n    return main", f"            if doubles:\n                {store}\n    return main")
     assert gen(write(tmp_path / "op.py", IMPORTS, source), "--api", "shifted", "--budget", 5).verdict == verdict
+
+
+@pytest.mark.slow
+def test_a_reference_that_fails_on_every_declared_input_is_set_aside(tmp_path):
+    source = edited(FACTORY, "Shift, doubles):", "Shift, doubles, dtype):").replace("to(X.dtype)", "type_as(dtype)")
+    outcome = gen(write(tmp_path / "op.py", IMPORTS, source), "--api", "shifted", "--budget", 5)
+    assert outcome.status == "unverified"
+    assert any("ref_program isn't used" in gap and "TypeError" in gap for gap in outcome.result["gaps"])
+
+
+def test_a_driver_that_only_prints_and_a_timing_are_demo_code(tmp_path, analyse):
+    driver = "def show(n=64):\n    print(shifted(n, n, True, 'float16', 8).get_kernel_source())\n"
+    assert testgen.inspect(write(tmp_path / "lone.py", IMPORTS, FACTORY, driver)).candidates == ("shifted",)
+    timing = "from tilelang.profiler import do_bench\ntook = do_bench(lambda: torch.randn(9).sum())\n"
+    assert len(analyse(IMPORTS, SEGMENTS, timing).demo_lines) == 1

@@ -168,7 +168,7 @@ class _Statement:
     @property
     def runs_operator(self) -> bool:
         libraries = (self.code.external(_callee(call)) for call in self.code.calls)
-        if any(name.startswith(("torch.ops.", "triton.testing.do_bench")) for name in libraries):
+        if any(name.startswith("torch.ops.") or ".do_bench" in name for name in libraries):
             return True
         return any(
             (self.graph.runs_device_code(target) or roles.is_reference(target, self.graph))

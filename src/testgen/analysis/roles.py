@@ -78,7 +78,10 @@ def _drives_tilelang(definition: Definition, graph: CallGraph) -> bool:
     makes_inputs = any(definition.external(call.func).startswith(_MAKES_INPUTS) for call in definition.calls)
     needs_nothing = all(parameter.default is not None for parameter in syntax.named_parameters(node.params))
     compiles = any(definition.external(call.func) in kinds.TILELANG_COMPILERS for call in definition.calls)
-    return (needs_nothing and compiles) or (makes_inputs and (needs_nothing or _compares_or_times(definition)))
+    gives_nothing = not _returns_value(definition) and not any(is_write for _, _, is_write in _changes(definition))
+    return (needs_nothing and (compiles or gives_nothing)) or (
+        makes_inputs and (needs_nothing or _compares_or_times(definition))
+    )
 
 
 def _only_tunes(definition: Definition, graph: CallGraph) -> bool:

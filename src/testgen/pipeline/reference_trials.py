@@ -24,6 +24,8 @@ class Decision:
 
 
 def choose_reference(validator: Validator, references: Sequence[Reference]) -> Decision:
+    if references and references[0].kind == "in-file" and validator.setup.subject.operator.kernel_inputs:
+        return _unless_it_never_runs(validator, references[0])
     if not references or not references[0].is_tried:
         return Decision(next(iter(references), None))
     unfit: list[Reference] = []
@@ -37,6 +39,15 @@ def choose_reference(validator: Validator, references: Sequence[Reference]) -> D
     shown = [title_of(each) for each in unfit if each.kind == "project" or decision.reference is None]
     gaps = [f"the name suggests {title}, which disagrees or doesn't fit" for title in dict.fromkeys(shown)]
     return replace(decision, gaps=(*gaps, *decision.gaps))
+
+
+def _unless_it_never_runs(validator: Validator, reference: Reference) -> Decision:
+    """A factory declares its inputs, so a reference that takes none of them wants them in another form."""
+    trial = validator.sketched(reference, thorough=True)
+    failures = [finding for finding in trial.outcome.findings if finding.code is Code.BAD_REFERENCE]
+    if not failures or trial.mismatched or any(case.error_ratio is not None for case in trial.outcome.cases):
+        return Decision(reference, trial=trial)
+    return Decision(None, [f"{reference.definition.name} isn't used as the reference, since {failures[0].message}"])
 
 
 def _among(validator: Validator, references: Sequence[Reference]) -> Decision | None:
