@@ -147,6 +147,14 @@ def test_a_hint_in_a_name_is_dropped_unless_it_agrees(tmp_path):
     assert outcome.verdict == "unverified" and outcome.result["oracle"]["kind"] == "none"
 
 
+def test_a_hint_that_is_not_given_a_tensor_blames_nothing(tmp_path):
+    source = edited(BARE, "x + 2 * y", "tl.where(tl.abs(x) > 20, y, tl.maximum(x, 0))").replace(
+        "frob(", "guarded_relu("
+    )
+    outcome = gen(write(tmp_path / "op.py", source))
+    assert outcome.verdict == "unverified" and any("catalogue's relu" in gap for gap in outcome.result["gaps"])
+
+
 def test_a_bound_name_is_a_claim(tmp_path):
     outcome = gen(write(tmp_path / "op.py", BARE.replace("frob(", "triton_add(")))
     assert outcome.verdict == "failed mismatch" and "--ref" in outcome.findings[0]["next"]

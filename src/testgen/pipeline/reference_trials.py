@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from testgen.model.case import GRADIENTS, Case
+from testgen.model.containers import root_of
 from testgen.model.evidence import Aspect
 from testgen.model.findings import Code
 from testgen.model.plan import Plan
@@ -110,9 +111,18 @@ def _fits(trial: Trial) -> bool:
         return False
     if _has_other_convention(trial) or 2 * sum(case.reference_undefined for case in outcome.cases) > len(outcome.cases):
         return False
-    if trial.test.contract.guessed:
+    if trial.test.contract.guessed or _overlooks_an_input(trial):
         return not _disagreements(trial)
     return (trial.reference is not None and not trial.reference.is_hint) or _confirms_hint(trial)
+
+
+def _overlooks_an_input(trial: Trial) -> bool:
+    """A hint that isn't given a tensor, such as a mask, may agree on a few cases and know nothing of the rest."""
+    contract, hint = trial.test.contract, trial.reference
+    if hint is None or not hint.is_hint:
+        return False
+    accounted = {root_of(name) for name in (*hint.binding.values(), *contract.writes, *contract.mutates)}
+    return any(not tensor.optional and root_of(tensor.name) not in accounted for tensor in contract.tensors)
 
 
 def _disagreements(trial: Trial) -> set[str | None]:
