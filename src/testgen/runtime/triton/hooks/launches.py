@@ -64,6 +64,7 @@ def install(launch: Callable[[Request], Any]) -> None:
     def run(function: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         return launch(Request(function, args, kwargs, grid, warmup))
 
+    run.__qualname__ = "JITFunction.run"  # Python names it in the error for a bad launch
     replace(JITFunction, "run", run)
     # An operator that sets TRITON_INTERPRET itself would otherwise run unwatched.
     replace(interpreter, "InterpretedFunction", type("InterpretedFunction", (), {"__new__": _jit_function}))
