@@ -6,9 +6,9 @@
 # oracle: catalogue bias_gelu(approximate='tanh')
 # mutates: none
 # operator: bias_gelu.py
-# testgen-sources: 23bad5a9033a15d04ba2339a
+# testgen-sources: 23bad5a9e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 7a7fb898afc635ac
+# testgen-digest: 71fce7d382df19f1
 
 """Standalone test of bias_gelu, written by testgen.
 

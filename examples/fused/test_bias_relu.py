@@ -6,9 +6,9 @@
 # oracle: catalogue bias_relu
 # mutates: none
 # operator: bias_relu.py
-# testgen-sources: f2fbaac2033a15d04ba2339a
+# testgen-sources: f2fbaac2e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 0d12c869ee75e89f
+# testgen-digest: 6b61c480fe37173f
 
 """Standalone test of bias_relu, written by testgen.
 

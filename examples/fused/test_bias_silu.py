@@ -6,9 +6,9 @@
 # oracle: catalogue bias_silu
 # mutates: none
 # operator: bias_silu.py
-# testgen-sources: c66c2d81033a15d04ba2339a
+# testgen-sources: c66c2d81e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 0c3f7ab8071c64d3
+# testgen-digest: 09a718c3e2c166ee
 
 """Standalone test of bias_silu, written by testgen.
 

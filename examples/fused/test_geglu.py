@@ -6,9 +6,9 @@
 # oracle: catalogue geglu(approximate='tanh')
 # mutates: none
 # operator: geglu.py
-# testgen-sources: d82bc3e5033a15d04ba2339a
+# testgen-sources: d82bc3e5e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: a9213cf9a66ee862
+# testgen-digest: c1b42be15d715cde
 
 """Standalone test of geglu, written by testgen.
 

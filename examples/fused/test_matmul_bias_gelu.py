@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matmul_bias_gelu.py
-# testgen-sources: 21ccc4af033a15d04ba2339a
+# testgen-sources: 21ccc4afe84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 0f16b0eeffc470de
+# testgen-digest: 44be0c0751c97b05
 
 """Standalone test of matmul_bias_gelu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_relu(transposed=False)
 # mutates: none
 # operator: matmul_bias_relu.py
-# testgen-sources: b1156d59033a15d04ba2339a
+# testgen-sources: b1156d59e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: da2cf4a5aa2d69f1
+# testgen-digest: 4275dd7324b8d3a9
 
 """Standalone test of matmul_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matmul_bias_silu(transposed=False)
 # mutates: none
 # operator: matmul_bias_silu.py
-# testgen-sources: ec33647d033a15d04ba2339a
+# testgen-sources: ec33647de84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: bf3a6c3b0c0095a4
+# testgen-digest: 9f1fdc2fdb4bbc38
 
 """Standalone test of matmul_bias_silu, written by testgen.
 

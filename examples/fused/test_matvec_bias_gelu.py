@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_gelu(approximate='tanh', transposed=False)
 # mutates: none
 # operator: matvec_bias_gelu.py
-# testgen-sources: 0a2baecd033a15d04ba2339a
+# testgen-sources: 0a2baecde84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 03ebed0ba73136c7
+# testgen-digest: d10d0e122f01791a
 
 """Standalone test of matvec_bias_gelu, written by testgen.
 

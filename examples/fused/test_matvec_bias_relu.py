@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_relu(transposed=False)
 # mutates: none
 # operator: matvec_bias_relu.py
-# testgen-sources: c78e1480033a15d04ba2339a
+# testgen-sources: c78e1480e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 407e68c3caec9dce
+# testgen-digest: 58ca018deca4305a
 
 """Standalone test of matvec_bias_relu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue matvec_bias_silu(transposed=False)
 # mutates: none
 # operator: matvec_bias_silu.py
-# testgen-sources: e7a8ee05033a15d04ba2339a
+# testgen-sources: e7a8ee05e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: cc3a094c561442e3
+# testgen-digest: 1c837be35428cca0
 
 """Standalone test of matvec_bias_silu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue reglu
 # mutates: none
 # operator: reglu.py
-# testgen-sources: 861d8c49033a15d04ba2339a
+# testgen-sources: 861d8c49e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 3b43b24a1b64228f
+# testgen-digest: 0f31f65ad55dab80
 
 """Standalone test of reglu, written by testgen.
 

@@ -6,9 +6,9 @@
 # oracle: catalogue swiglu
 # mutates: none
 # operator: swiglu.py
-# testgen-sources: 724b7267033a15d04ba2339a
+# testgen-sources: 724b7267e84d3a8a4ba2339a
 # testgen-format: 1
-# testgen-digest: 5fbfd2fed23e675f
+# testgen-digest: df17e6bd13cafa47
 
 """Standalone test of swiglu, written by testgen.
 
